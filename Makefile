@@ -1,0 +1,74 @@
+# Each target installs what it needs into .deps. CONTRIBUTING.md lists them.
+PRESET ?= release
+PREFIX ?= $(HOME)/.local
+JOBS ?= $(shell nproc)
+
+BUILD := build$(if $(filter-out release,$(PRESET)),/$(PRESET))
+TOOLS := $(CURDIR)/.deps/build/bin
+LINT := $(CURDIR)/.deps/lint/bin
+LEROBOT := PYTHONPATH=tools HF_HUB_OFFLINE=1 .deps/lerobot/bin/python
+CPP_FILES = $(shell find include src tests bench examples -name '*.cpp' -o -name '*.h')
+
+export CCACHE_DIR ?= $(CURDIR)/.deps/ccache
+export PYTHONNOUSERSITE := 1
+# Another environment's flags would mix its libraries into the build.
+unexport CFLAGS CXXFLAGS CPPFLAGS LDFLAGS CMAKE_PREFIX_PATH PYTHONPATH
+
+.PHONY: all configure demo test sanitize install lint format bench bench-layers fixtures clean
+.NOTPARALLEL:
+
+all: configure
+	@$(TOOLS)/cmake --build --preset $(PRESET) -j $(JOBS) --target sinew_cli sinew
+
+env-%:
+	@scripts/setup_env.sh $*
+
+configure: env-build
+	@mkdir -p $(BUILD)
+	@# A new or moved environment invalidates all that CMake found.
+	@cmp -s .deps/build/.installed $(BUILD)/.configured || rm -f $(BUILD)/CMakeCache.txt $(BUILD)/.configured
+	@[ $(BUILD)/.configured -nt CMakePresets.json ] || \
+	  { $(TOOLS)/cmake --preset $(PRESET) --log-level=WARNING && cp .deps/build/.installed $(BUILD)/.configured; }
+
+demo: all
+	@$(BUILD)/bin/sinew infer examples/demo/checkpoint --observation examples/demo/observation.json \
+	  --output build/demo.npy --plot build/demo.svg
+	@echo "That was a tiny π0.5 with RANDOM weights: the whole pipeline ran, but its actions mean nothing."
+	@echo "A plot of the chunk: build/demo.svg"
+
+test: configure env-test
+	$(TOOLS)/cmake --build --preset $(PRESET) -j $(JOBS)
+	$(TOOLS)/ctest --preset $(PRESET) -j $(JOBS)
+	SINEW_BUILD=$(BUILD) .deps/test/bin/python -m pytest
+
+sanitize:
+	@$(MAKE) --no-print-directory test PRESET=sanitizers
+
+install: all
+	$(TOOLS)/cmake --install $(BUILD) --prefix "$(PREFIX)"
+
+lint: configure env-lint
+	$(LINT)/python scripts/check_layers.py
+	$(LINT)/ruff format --check
+	$(LINT)/ruff check
+	$(LINT)/mypy
+	@$(LINT)/clang-format --dry-run --Werror $(CPP_FILES)
+	@scripts/clang_tidy.sh $(JOBS) $(filter %.cpp,$(CPP_FILES))
+
+format: env-lint
+	$(LINT)/ruff check --fix-only --quiet
+	$(LINT)/ruff format --quiet
+	@$(LINT)/clang-format -i $(CPP_FILES)
+
+bench: all env-lerobot
+	$(LEROBOT) bench/compare.py $(BENCH_ARGS)
+
+bench-layers: configure
+	@$(TOOLS)/cmake --build --preset $(PRESET) -j $(JOBS) --target layer_bench
+	$(BUILD)/bin/layer_bench $(BENCH_ARGS)
+
+fixtures: env-lerobot
+	$(LEROBOT) tools/make_fixtures.py
+
+clean:
+	rm -rf build

@@ -1,0 +1,76 @@
+"""LeRobot's side of the benchmark. Each command is a process of its own, so that its memory is its own."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import resource
+import shutil
+import time
+from pathlib import Path
+
+import lerobot
+import numpy as np
+import torch
+from cases import CASES, PROMPT, Case
+
+import lerobot_peer
+
+
+def write(case: Case, folder: Path) -> None:
+    config = lerobot_peer.make_config(
+        case.kind, ["front", "wrist"], case.state_dim, case.action_dim, empty_cameras=case.masked_slots
+    )
+    lerobot_peer.write_settings(folder, config, seed=1)
+    weights = folder.parent / f"{case.kind}.safetensors"
+    if not weights.exists():
+        lerobot_peer.write_weights(weights, config, None, torch.bfloat16, seed=2)
+    (folder / "model.safetensors").unlink(missing_ok=True)
+    (folder / "model.safetensors").hardlink_to(weights)
+    shutil.copy(lerobot_peer.TOKENIZER / "tokenizer.json", folder)
+
+    random = np.random.default_rng(3)
+    np.save(folder / "noise.npy", random.standard_normal((50, 32), dtype=np.float32))
+    photos = lerobot_peer.ROOT / "examples/demo"
+    observation = {
+        "prompt": PROMPT,
+        "state": random.uniform(-0.5, 0.5, case.state_dim).round(4).tolist(),
+        "images": {f"observation.images.{name}": str(photos / f"{name}.png") for name in ("front", "wrist")},
+    }
+    (folder / "observation.json").write_text(json.dumps(observation))
+
+
+def run(folder: Path, threads: int, runs: int) -> None:
+    torch.set_num_threads(threads)
+    peer = lerobot_peer.Peer(folder)
+    frame, noise = lerobot_peer.read_observation(folder / "observation.json"), np.load(folder / "noise.npy")
+    np.save(folder / "lerobot.npy", peer.infer(frame, noise))  # Also the warm-up.
+    runs_ms = []
+    for _ in range(runs):
+        start = time.perf_counter()
+        peer.infer(frame, noise)
+        runs_ms.append((time.perf_counter() - start) * 1e3)
+    result = {
+        "median_ms": float(np.median(runs_ms)),
+        "runs_ms": runs_ms,
+        "peak_rss_mb": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e6,
+        "versions": f"LeRobot {lerobot.__version__}, PyTorch {torch.__version__}",
+    }
+    print(json.dumps(result))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("command", choices=["write", "run"])
+    parser.add_argument("folder", type=Path, help="named after its case")
+    parser.add_argument("--threads", type=int, default=1)
+    parser.add_argument("--runs", type=int, default=3)
+    args = parser.parse_args()
+    if args.command == "write":
+        write(CASES[args.folder.name], args.folder)
+    else:
+        run(args.folder, args.threads, args.runs)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,104 @@
+// Binding a node means choosing its kernel and fixing its memory. The result is a step of the plan.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+
+#include "backends/cpu/matmul.h"
+#include "backends/cpu/matrix.h"
+#include "base/memory.h"
+#include "base/thread_pool.h"
+#include "graph/memory_plan.h"
+
+namespace sinew::cpu {
+
+using Step = std::function<void()>;
+
+/// A weight in panels, as narrow as it was stored.
+struct PackedWeight {
+  Buffer buffer;
+  std::vector<Panel> panels;
+};
+
+/// All that a plan's steps point into.
+struct Runtime {
+  const Kernels& kernels;
+  std::shared_ptr<ThreadPool> pool;
+
+  Buffer arena;
+  std::map<std::pair<graph::Length, bool>, RowLayout> layouts;
+  std::map<graph::ValueId, Buffer> constants;
+  std::map<graph::ValueId, PackedWeight> weights;
+
+  /// A step's temporaries: a part that its threads share, then a part for each thread.
+  Buffer scratch;
+  Index shared_floats = 0;
+  Index thread_floats = 0;
+
+  float* shared_scratch() const { return reinterpret_cast<float*>(scratch.data()); }
+  float* thread_scratch(int thread) const { return shared_scratch() + shared_floats + thread * thread_floats; }
+
+  /// Calls `body(row)` for each row below `rows`, on as many threads as rows of this width are worth.
+  template <class Body>
+  void for_each_row(Index rows, Index cols, const Body& body) const {
+    constexpr Index kValuesPerTask = 16384;
+    const Split split{rows, std::min(rows, ceil_div(rows * cols, kValuesPerTask))};
+    pool->run(split.parts, [&](Index part, int /*thread*/) {
+      for (Index row = split.begin(part), end = split.end(part); row < end; ++row) body(row);
+    });
+  }
+};
+
+/// The floats of whole cache lines.
+constexpr Index aligned_floats(Index floats) { return round_up(floats, kCacheLine / Index{sizeof(float)}); }
+
+class Binder {
+ public:
+  Binder(const graph::Graph& graph, Index max_batch, Runtime& runtime);
+
+  const graph::Graph& graph() const { return graph_; }
+  const Runtime& runtime() const { return runtime_; }
+  Index max_rows(graph::ValueId id) const { return max_samples(id) * graph_.max_rows(id); }
+  Index max_samples(graph::ValueId id) const { return graph_.shape(id).batched ? max_batch_ : 1; }
+
+  const RowLayout& layout(const graph::Shape& shape);
+  Matrix matrix(graph::ValueId id);
+  std::vector<Matrix> matrices(std::span<const graph::ValueId> ids);
+  /// Packed once, however many nodes use it.
+  const PackedWeight& packed(graph::ValueId id);
+  void reserve_scratch(Index shared_floats, Index thread_floats);
+
+  /// Allocates the scratch, once every node is bound.
+  void finish();
+
+ private:
+  const graph::Graph& graph_;
+  Index max_batch_;
+  Runtime& runtime_;
+  graph::MemoryPlan memory_;
+};
+
+// One for each kind of node, in rowwise.cpp, linear.cpp and attention.cpp.
+Step bind(Binder& binder, const graph::Node& node, const graph::op::Positions& op);
+Step bind(Binder& binder, const graph::Node& node, const graph::op::Gather& op);
+Step bind(Binder& binder, const graph::Node& node, const graph::op::Sinusoid& op);
+Step bind(Binder& binder, const graph::Node& node, const graph::op::Affine& op);
+Step bind(Binder& binder, const graph::Node& node, const graph::op::Add& op);
+Step bind(Binder& binder, const graph::Node& node, const graph::op::Multiply& op);
+Step bind(Binder& binder, const graph::Node& node, const graph::op::Activate& op);
+Step bind(Binder& binder, const graph::Node& node, const graph::op::Norm& op);
+Step bind(Binder& binder, const graph::Node& node, const graph::op::AddNorm& op);
+Step bind(Binder& binder, const graph::Node& node, const graph::op::Columns& op);
+Step bind(Binder& binder, const graph::Node& node, const graph::op::JoinRows& op);
+Step bind(Binder& binder, const graph::Node& node, const graph::op::JoinColumns& op);
+Step bind(Binder& binder, const graph::Node& node, const graph::op::RotateHalf& op);
+Step bind(Binder& binder, const graph::Node& node, const graph::op::Rope& op);
+Step bind(Binder& binder, const graph::Node& node, const graph::op::Softmax& op);
+Step bind(Binder& binder, const graph::Node& node, const graph::op::Linear& op);
+Step bind(Binder& binder, const graph::Node& node, const graph::op::GatedLinear& op);
+Step bind(Binder& binder, const graph::Node& node, const graph::op::Scores& op);
+Step bind(Binder& binder, const graph::Node& node, const graph::op::Mix& op);
+Step bind(Binder& binder, const graph::Node& node, const graph::op::Attention& op);
+
+}  // namespace sinew::cpu

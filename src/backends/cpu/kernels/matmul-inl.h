@@ -1,0 +1,132 @@
+// The matrix product's inner loops. Highway includes this once for each instruction set.
+#if defined(SINEW_MATMUL_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef SINEW_MATMUL_INL_H
+#undef SINEW_MATMUL_INL_H
+#else
+#define SINEW_MATMUL_INL_H
+#endif
+
+#include <hwy/cache_control.h>
+#include <hwy/highway.h>
+
+#include "backends/cpu/kernels/kernels.h"
+#include "base/memory.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace sinew::cpu::HWY_NAMESPACE {
+
+namespace hn = hwy::HWY_NAMESPACE;
+using Floats = hn::ScalableTag<float>;
+using Vector = hn::Vec<Floats>;
+constexpr Index kLanes = hn::MaxLanes(Floats());
+
+// A tile's sums take three quarters of the registers: 12 of 16, or 24 of 32.
+constexpr Index kTileRows = kLanes == 16 ? 12 : 6;
+constexpr Index kTileVectors = HWY_ARCH_ARM_A64 ? 4 : 2;
+constexpr Index kPanelCols = kTileVectors * kLanes;
+constexpr Index kBlockDepth = kPanelCols > 16 ? 192 : 256;
+static_assert(kPanelCols % kChunk == 0 && kBlockDepth % kChunk == 0);
+
+#define SINEW_UNROLLED _Pragma("GCC unroll 32")
+
+/// Prefetches one cache line for each chunk, every `step` bytes from `ahead` on.
+template <Index kRows>
+HWY_INLINE void multiply_tile(const PanelProduct& product, const float* a, float* c, const std::byte* ahead,
+                              Index step) {
+  const Floats d;
+  const Index stride = product.c_stride;
+  Vector sums[kRows][kTileVectors];
+  SINEW_UNROLLED for (Index r = 0; r < kRows; ++r) {
+    SINEW_UNROLLED for (Index v = 0; v < kTileVectors; ++v) sums[r][v] = hn::Zero(d);
+    SINEW_UNROLLED for (Index col = 0; col < kPanelCols; col += 16) __builtin_prefetch(c + r * stride + col, 1);
+  }
+
+  const float* const end = product.b + product.depth * kPanelCols;
+  for (const float* b = product.b; b != end; b += kChunk * kPanelCols, a += kChunk * kTileRows, ahead += step) {
+    __builtin_prefetch(ahead, 0, 2);
+    SINEW_UNROLLED for (Index k = 0; k < kChunk; ++k) {
+      Vector weights[kTileVectors];
+      SINEW_UNROLLED for (Index v = 0; v < kTileVectors; ++v) {
+        weights[v] = hn::Load(d, b + k * kPanelCols + v * kLanes);
+      }
+      SINEW_UNROLLED for (Index r = 0; r < kRows; ++r) {
+        const Vector x = hn::Set(d, a[r * kChunk + k]);
+        SINEW_UNROLLED for (Index v = 0; v < kTileVectors; ++v) sums[r][v] = hn::MulAdd(x, weights[v], sums[r][v]);
+      }
+    }
+  }
+
+  const bool accumulate = product.accumulate;
+  SINEW_UNROLLED for (Index r = 0; r < kRows; ++r) {
+    SINEW_UNROLLED for (Index v = 0; v < kTileVectors; ++v) {
+      float* out = c + r * stride + v * kLanes;
+      hn::Store(accumulate ? hn::Add(sums[r][v], hn::Load(d, out)) : sums[r][v], d, out);
+    }
+  }
+}
+
+template <Index kRows>
+HWY_INLINE void multiply_last_tile(const PanelProduct& product, Index rows, const float* a, float* c) {
+  if (rows == kRows) {
+    multiply_tile<kRows>(product, a, c, product.upcoming, 0);
+  } else if constexpr (kRows > 1) {
+    multiply_last_tile<kRows - 1>(product, rows, a, c);
+  }
+}
+
+inline void multiply(const PanelProduct& product) {
+  const Index bytes_per_tile = product.depth / kChunk * kCacheLine;
+  const float* a = product.a;
+  float* c = product.c;
+  Index fetched = 0;
+  Index rows = product.rows;
+  for (; rows >= kTileRows; rows -= kTileRows, a += kTileRows * product.depth, c += kTileRows * product.c_stride) {
+    const bool more = fetched < product.upcoming_bytes;
+    multiply_tile<kTileRows>(product, a, c, product.upcoming + (more ? fetched : 0), more ? kCacheLine : 0);
+    fetched += bytes_per_tile;
+  }
+  multiply_last_tile<kTileRows - 1>(product, rows, a, c);
+}
+
+template <class Narrow>
+HWY_INLINE void widen_pairs(const std::byte* panel, Index depth, float* out) {
+  const Floats d;
+  const hn::Repartition<Narrow, Floats> narrow;
+  const auto* in = reinterpret_cast<const Narrow*>(panel);
+  for (Index k = 0; k < depth; k += 2, in += 2 * kPanelCols, out += 2 * kPanelCols) {
+    SINEW_UNROLLED for (Index col = 0; col < kPanelCols; col += kLanes) {
+      const auto pairs = hn::Load(narrow, in + 2 * col);
+      hn::Store(hn::PromoteEvenTo(d, pairs), d, out + col);
+      hn::Store(hn::PromoteOddTo(d, pairs), d, out + kPanelCols + col);
+    }
+  }
+}
+
+inline void widen(DType dtype, const std::byte* panel, Index depth, float* out) {
+  if (dtype == DType::bf16) {
+    widen_pairs<hwy::bfloat16_t>(panel, depth, out);
+  } else {
+    widen_pairs<hwy::float16_t>(panel, depth, out);
+  }
+}
+
+inline double saturate(Index rounds) {
+  constexpr Index kChains = kTileRows * kTileVectors;
+  const Floats d;
+  volatile float opaque = 0.5F;  // Keeps the compiler from working out the loop.
+  const Vector half = hn::Set(d, opaque);
+  Vector chains[kChains];
+  SINEW_UNROLLED for (Vector& chain : chains) chain = hn::Set(d, opaque);
+  for (Index round = 0; round < rounds; ++round) {
+    SINEW_UNROLLED for (Vector& chain : chains) chain = hn::MulAdd(chain, half, half);
+  }
+  SINEW_UNROLLED for (const Vector& chain : chains) opaque = hn::ReduceSum(d, chain);
+  return static_cast<double>(2 * rounds * kChains * kLanes);
+}
+
+#undef SINEW_UNROLLED
+
+}  // namespace sinew::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,0 +1,142 @@
+// The inner loops that work along one row. Highway includes this once for each instruction set.
+#if defined(SINEW_ROWWISE_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef SINEW_ROWWISE_INL_H
+#undef SINEW_ROWWISE_INL_H
+#else
+#define SINEW_ROWWISE_INL_H
+#endif
+
+#include <hwy/contrib/math/math-inl.h>
+#include <hwy/highway.h>
+
+#include <cmath>
+#include <limits>
+
+#include "backends/cpu/kernels/matmul-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace sinew::cpu::HWY_NAMESPACE {
+
+/// One vector's worth of a row. The last may be partial: it reads as `fill` past the end, and writes nothing there.
+template <bool kWhole>
+struct Slice {
+  Index at;
+  Index count;
+
+  HWY_INLINE Vector load(const float* row, float fill = 0) const {
+    if constexpr (kWhole) return hn::LoadU(Floats(), row + at);
+    return hn::LoadNOr(hn::Set(Floats(), fill), Floats(), row + at, count);
+  }
+
+  HWY_INLINE void store(Vector value, float* row) const {
+    if constexpr (kWhole) {
+      hn::StoreU(value, Floats(), row + at);
+    } else {
+      hn::StoreN(value, Floats(), row + at, count);
+    }
+  }
+};
+
+template <class Body>
+HWY_INLINE void for_each_slice(Index count, const Body& body) {
+  Index at = 0;
+  for (; at + kLanes <= count; at += kLanes) body(Slice<true>{at, kLanes});
+  if (at < count) body(Slice<false>{at, count - at});
+}
+
+HWY_INLINE Vector all(float value) { return hn::Set(Floats(), value); }
+
+/// Past this, an exponential no longer shows in a float32 sum, and would lead to slow denormals.
+constexpr float kExponentLimit = 64;
+
+/// x * sigmoid(gate)
+HWY_INLINE Vector gated_by(Vector x, Vector gate) {
+  const Vector exponent = hn::Clamp(hn::Neg(gate), all(-kExponentLimit), all(kExponentLimit));
+  return hn::Div(x, hn::Add(all(1), hn::Exp(Floats(), exponent)));
+}
+
+HWY_INLINE Vector gelu_tanh(Vector x) {
+  // (1 + tanh(u)) / 2 = sigmoid(2u)
+  constexpr float kTwoRootTwoOverPi = 1.5957691216057308F;
+  const Vector slope = hn::MulAdd(hn::Mul(x, x), all(kTwoRootTwoOverPi * 0.044715F), all(kTwoRootTwoOverPi));
+  return gated_by(x, hn::Mul(x, slope));
+}
+
+inline void scale_shift(const float* x, const float* scale, const float* shift, Index count, float* out) {
+  for_each_slice(count, [&](auto slice) HWY_ATTR {
+    const Vector factor = scale != nullptr ? slice.load(scale) : all(1);
+    slice.store(hn::MulAdd(slice.load(x), factor, shift != nullptr ? slice.load(shift) : all(0)), out);
+  });
+}
+
+inline void activate(graph::Activation activation, const float* x, const float* bias, Index count, float* out) {
+  const auto apply = [&](const auto& function) HWY_ATTR {
+    for_each_slice(count, [&](auto slice) HWY_ATTR {
+      slice.store(function(bias != nullptr ? hn::Add(slice.load(x), slice.load(bias)) : slice.load(x)), out);
+    });
+  };
+  switch (activation) {
+    case graph::Activation::none:
+      return apply([](Vector v) HWY_ATTR { return v; });
+    case graph::Activation::gelu_tanh:
+      return apply([](Vector v) HWY_ATTR { return gelu_tanh(v); });
+    case graph::Activation::silu:
+      return apply([](Vector v) HWY_ATTR { return gated_by(v, v); });
+  }
+}
+
+inline void norm(graph::op::Norm norm, const float* x, const float* scale, const float* shift, Index count,
+                 float* out) {
+  float mean = 0;
+  if (norm.kind == graph::NormKind::layer) {
+    Vector sum = all(0);
+    for_each_slice(count, [&](auto slice) HWY_ATTR { sum = hn::Add(sum, slice.load(x)); });
+    mean = hn::ReduceSum(Floats(), sum) / static_cast<float>(count);
+  }
+  Vector squares = all(0);
+  for_each_slice(count, [&](auto slice) HWY_ATTR {
+    const Vector centred = hn::Sub(slice.load(x, mean), all(mean));
+    squares = hn::MulAdd(centred, centred, squares);
+  });
+  const float variance = hn::ReduceSum(Floats(), squares) / static_cast<float>(count);
+  // An overflow must show in the actions, and not turn the row into zeros.
+  const float factor = std::isinf(variance) ? variance : 1 / std::sqrt(variance + norm.epsilon);
+  for_each_slice(count, [&](auto slice) HWY_ATTR {
+    const Vector unit = hn::Mul(hn::Sub(slice.load(x), all(mean)), all(factor));
+    slice.store(hn::MulAdd(unit, slice.load(scale), shift != nullptr ? slice.load(shift) : all(0)), out);
+  });
+}
+
+inline void softmax(const float* x, float scale, Index count, float* out) {
+  constexpr float kMasked = -std::numeric_limits<float>::infinity();
+  Vector highest = all(kMasked);
+  for_each_slice(count, [&](auto slice) HWY_ATTR { highest = hn::Max(highest, slice.load(x, kMasked)); });
+  highest = hn::MaxOfLanes(Floats(), highest);
+
+  Vector sum = all(0);
+  for_each_slice(count, [&](auto slice) HWY_ATTR {
+    const Vector exponent = hn::Mul(hn::Sub(slice.load(x, kMasked), highest), all(scale));
+    const Vector power = hn::Exp(Floats(), hn::Max(exponent, all(-kExponentLimit)));
+    const Vector weight = hn::IfThenZeroElse(hn::Lt(exponent, all(-kExponentLimit)), power);
+    slice.store(weight, out);
+    // Exp would turn a NaN into a number, and a broken key would go unnoticed.
+    sum = hn::Add(sum, hn::IfThenElse(hn::IsNaN(exponent), exponent, weight));
+  });
+  const Vector factor = all(1 / hn::ReduceSum(Floats(), sum));
+  for_each_slice(count, [&](auto slice) HWY_ATTR { slice.store(hn::Mul(slice.load(out), factor), out); });
+}
+
+inline void rope(const float* x, const float* cos, const float* sin, Index head_dim, float* out) {
+  const Index half = head_dim / 2;
+  for_each_slice(half, [&](auto slice) HWY_ATTR {
+    const Vector p = slice.load(x);
+    const Vector q = slice.load(x + half);
+    slice.store(hn::NegMulAdd(q, slice.load(sin), hn::Mul(p, slice.load(cos))), out);
+    slice.store(hn::MulAdd(p, slice.load(sin + half), hn::Mul(q, slice.load(cos + half))), out + half);
+  });
+}
+
+}  // namespace sinew::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,0 +1,69 @@
+// A value as kernels see it: the rows in use of all samples, back to back, with no padding between them.
+#pragma once
+
+#include <algorithm>
+#include <span>
+#include <vector>
+
+#include "graph/backend.h"
+
+namespace sinew::cpu {
+
+struct RowRef {
+  Index sample = 0;
+  Index row = 0;
+};
+
+/// Where each sample's rows start in this call. Values of the same length share one.
+class RowLayout {
+ public:
+  RowLayout(const graph::Shape& shape, Index max_batch)
+      : length_(shape.rows), batched_(shape.batched), starts_(max_batch + 1) {}
+
+  void update(std::span<const graph::Sample> batch) {
+    samples_ = batched_ ? std::ssize(batch) : 1;
+    for (Index i = 0; i < samples_; ++i) starts_[i + 1] = starts_[i] + length_.at(batch[i].counts);
+  }
+
+  Index samples() const { return samples_; }
+  Index total() const { return starts_[samples_]; }
+  Index start(Index sample) const { return batched_ ? starts_[sample] : 0; }
+  Index count(Index sample) const { return batched_ ? starts_[sample + 1] - starts_[sample] : starts_[1]; }
+
+  RowRef locate(Index row) const {
+    const Index sample = std::upper_bound(starts_.begin() + 1, starts_.begin() + samples_, row) - starts_.begin() - 1;
+    return {sample, row - starts_[sample]};
+  }
+
+ private:
+  graph::Length length_;
+  bool batched_;
+  std::vector<Index> starts_;
+  Index samples_ = 0;
+};
+
+/// An operand that is left out is a Matrix with no data, whose rows are null.
+struct Matrix {
+  float* data = nullptr;
+  Index cols = 0;
+  const RowLayout* rows = nullptr;
+
+  /// Past the sample's last row, the rows repeat.
+  float* operator[](RowRef ref) const {
+    if (data == nullptr) return nullptr;
+    const Index count = rows->count(ref.sample);
+    return data + (rows->start(ref.sample) + (ref.row < count ? ref.row : ref.row % count)) * cols;
+  }
+};
+
+/// A row of several matrices, read as if each sample's rows were joined.
+inline float* joined_row(std::span<const Matrix> segments, RowRef ref) {
+  for (const Matrix& segment : segments) {
+    const Index count = segment.rows->count(ref.sample);
+    if (ref.row < count) return segment[ref];
+    ref.row -= count;
+  }
+  return nullptr;
+}
+
+}  // namespace sinew::cpu

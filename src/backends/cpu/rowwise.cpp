@@ -1,0 +1,155 @@
+// The nodes that make each row of their result from one row of each input.
+#include <cmath>
+#include <cstdint>
+
+#include "backends/cpu/binder.h"
+#include "base/error.h"
+
+namespace sinew::cpu {
+namespace {
+
+using graph::Node;
+namespace op = graph::op;
+
+/// What a row's computation works with.
+struct Operands {
+  const Kernels& kernels;
+  std::vector<Matrix> in;
+  std::vector<Matrix> out;
+  Index cols;  ///< Of the result.
+};
+
+template <class Body>
+Step each_row(Binder& binder, const Node& node, Body body) {
+  const Runtime& runtime = binder.runtime();
+  return [&runtime, body = std::move(body),
+          operands = Operands{runtime.kernels, binder.matrices(node.inputs), binder.matrices(node.outputs),
+                              binder.graph().shape(node.outputs[0]).cols}] {
+    const RowLayout& rows = *operands.out[0].rows;
+    runtime.for_each_row(rows.total(), operands.cols, [&](Index row) { body(operands, rows.locate(row)); });
+  };
+}
+
+Step elementwise(Binder& binder, const Node& node, bool multiply) {
+  return each_row(binder, node, [multiply](const Operands& o, RowRef ref) {
+    const float* b = o.in[1][ref];
+    for (Index col = 0; col < o.cols; col += o.in[1].cols) {
+      o.kernels.scale_shift(o.in[0][ref] + col, multiply ? b : nullptr, multiply ? nullptr : b, o.in[1].cols,
+                            o.out[0][ref] + col);
+    }
+  });
+}
+
+}  // namespace
+
+Step bind(Binder& binder, const Node& node, const op::Positions& op) {
+  const graph::Shape before{.rows = op.start, .batched = !op.start.is_fixed()};
+  return each_row(binder, node, [&before = binder.layout(before)](const Operands& o, RowRef ref) {
+    const auto position = static_cast<std::int32_t>(before.count(ref.sample) + ref.row);
+    std::memcpy(o.out[0][ref], &position, sizeof position);
+  });
+}
+
+Step bind(Binder& binder, const Node& node, const op::Gather& /*op*/) {
+  // The table stays where it is: a prompt reads a few dozen rows of a gigabyte.
+  const graph::Graph& graph = binder.graph();
+  ensure(graph.is_constant(node.inputs[0]), "a gathered table must be a constant");
+  return [table = graph.values[node.inputs[0]].constant, table_rows = graph.max_rows(node.inputs[0]),
+          ids = binder.matrix(node.inputs[1]), out = binder.matrix(node.outputs[0])] {
+    for (Index row = 0; row < out.rows->total(); ++row) {
+      std::int32_t id = 0;
+      std::memcpy(&id, ids.data + row, sizeof id);
+      ensure(id >= 0 && id < table_rows, "an id must lie inside its table");
+      table.read(id * out.cols, out.cols, out.data + row * out.cols);
+    }
+    table.evict();
+  };
+}
+
+Step bind(Binder& binder, const Node& node, const op::Sinusoid& op) {
+  return each_row(binder, node, [op](const Operands& o, RowRef ref) {
+    float* sines = o.out[0][ref];
+    for (Index i = 0; i < o.cols / 2; ++i) {
+      const double angle = op.frequencies[i] * *o.in[0][ref];
+      sines[i] = static_cast<float>(std::sin(angle));
+      sines[o.cols / 2 + i] = static_cast<float>(std::cos(angle));
+    }
+  });
+}
+
+Step bind(Binder& binder, const Node& node, const op::Affine& op) {
+  return each_row(binder, node, [op](const Operands& o, RowRef ref) {
+    const float* x = o.in[0][ref];
+    std::transform(x, x + o.cols, o.out[0][ref], [op](float value) { return value * op.scale + op.offset; });
+  });
+}
+
+Step bind(Binder& binder, const Node& node, const op::Add& /*op*/) { return elementwise(binder, node, false); }
+Step bind(Binder& binder, const Node& node, const op::Multiply& /*op*/) { return elementwise(binder, node, true); }
+
+Step bind(Binder& binder, const Node& node, const op::Activate& op) {
+  return each_row(binder, node, [op](const Operands& o, RowRef ref) {
+    o.kernels.activate(op.activation, o.in[0][ref], nullptr, o.cols, o.out[0][ref]);
+  });
+}
+
+Step bind(Binder& binder, const Node& node, const op::Norm& op) {
+  return each_row(binder, node, [op](const Operands& o, RowRef ref) {
+    o.kernels.norm(op, o.in[0][ref], o.in[1][ref], o.in[2][ref], o.cols, o.out[0][ref]);
+  });
+}
+
+Step bind(Binder& binder, const Node& node, const op::AddNorm& op) {
+  return each_row(binder, node, [op](const Operands& o, RowRef ref) {
+    float* sum = o.out[0][ref];
+    o.kernels.scale_shift(o.in[1][ref], o.in[2][ref], o.in[0][ref], o.cols, sum);
+    o.kernels.norm(op.norm, sum, o.in[3][ref], o.in[4][ref], o.cols, o.out[1][ref]);
+  });
+}
+
+Step bind(Binder& binder, const Node& node, const op::Columns& op) {
+  return each_row(binder, node,
+                  [op](const Operands& o, RowRef ref) { std::copy_n(o.in[0][ref] + op.first, o.cols, o.out[0][ref]); });
+}
+
+Step bind(Binder& binder, const Node& node, const op::JoinRows& /*op*/) {
+  return each_row(binder, node,
+                  [](const Operands& o, RowRef ref) { std::copy_n(joined_row(o.in, ref), o.cols, o.out[0][ref]); });
+}
+
+Step bind(Binder& binder, const Node& node, const op::JoinColumns& /*op*/) {
+  return each_row(binder, node, [](const Operands& o, RowRef ref) {
+    float* out = o.out[0][ref];
+    for (const Matrix& part : o.in) out = std::copy_n(part[ref], part.cols, out);
+  });
+}
+
+Step bind(Binder& binder, const Node& node, const op::RotateHalf& op) {
+  return each_row(binder, node, [op](const Operands& o, RowRef ref) {
+    const Index half = op.head_dim / 2;
+    for (Index col = 0; col < o.cols; col += op.head_dim) {
+      const float* head = o.in[0][ref] + col;
+      std::copy_n(head, half, std::transform(head + half, head + 2 * half, o.out[0][ref] + col, std::negate()));
+    }
+  });
+}
+
+Step bind(Binder& binder, const Node& node, const op::Rope& /*op*/) {
+  return each_row(binder, node, [](const Operands& o, RowRef ref) {
+    const Index head_dim = o.in[1].cols;
+    for (Index col = 0; col < o.cols; col += head_dim) {
+      o.kernels.rope(o.in[0][ref] + col, o.in[1][ref], o.in[2][ref], head_dim, o.out[0][ref] + col);
+    }
+  });
+}
+
+Step bind(Binder& binder, const Node& node, const op::Softmax& op) {
+  return each_row(binder, node, [op](const Operands& o, RowRef ref) {
+    const Index width = o.cols / op.groups;
+    for (Index col = 0; col < o.cols; col += width) {
+      o.kernels.softmax(o.in[0][ref] + col, 1, width, o.out[0][ref] + col);
+    }
+  });
+}
+
+}  // namespace sinew::cpu

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <fmt/format.h>
+
+#include <filesystem>
+#include <stdexcept>
+#include <string>
+#include <utility>
+
+#include "sinew/error.h"
+
+namespace sinew {
+
+using Path = std::filesystem::path;
+
+/// Refuses bad input.
+template <class... Args>
+[[noreturn]] void fail(fmt::format_string<Args...> format, Args&&... args) {
+  throw Error(fmt::format(format, std::forward<Args>(args)...));
+}
+
+/// Refuses a bad file.
+template <class... Args>
+[[noreturn]] void fail_in(const Path& file, fmt::format_string<Args...> format, Args&&... args) {
+  fail("{}: {}", file.string(), fmt::format(format, std::forward<Args>(args)...));
+}
+
+/// Runs `work`, and puts the file's name before any refusal.
+template <class Work>
+auto blaming(const Path& file, Work&& work) {
+  try {
+    return std::forward<Work>(work)();
+  } catch (const Error& error) {
+    fail_in(file, "{}", error.what());
+  }
+}
+
+/// Guards what no input should be able to break: a failure here is a bug in Sinew.
+inline void ensure(bool holds, const char* what) {
+  if (!holds) throw std::logic_error(what);
+}
+
+}  // namespace sinew

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <cstddef>
+#include <optional>
+#include <span>
+
+namespace sinew {
+
+/// Sizes and offsets. Signed and wide, so that products of them neither wrap nor overflow.
+using Index = std::ptrdiff_t;
+
+constexpr Index ceil_div(Index value, Index divisor) { return (value + divisor - 1) / divisor; }
+constexpr Index round_up(Index value, Index multiple) { return ceil_div(value, multiple) * multiple; }
+
+inline std::optional<Index> first_not_finite(std::span<const float> values) {
+  const auto found = std::ranges::find_if(values, [](float value) { return !std::isfinite(value); });
+  return found == values.end() ? std::nullopt : std::optional(found - values.begin());
+}
+
+}  // namespace sinew

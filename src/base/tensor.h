@@ -1,0 +1,58 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "base/numbers.h"
+
+namespace sinew {
+
+class MappedFile;
+
+enum class DType : std::uint8_t { f32, bf16, f16, f64, i32, i64 };
+
+Index size_of(DType dtype);
+std::string_view name_of(DType dtype);
+
+using Dims = std::vector<Index>;
+
+/// Immutable, dense, row-major numbers. Copies share them. The bytes need not be aligned.
+class Tensor {
+ public:
+  Tensor() = default;
+  Tensor(Dims dims, const std::vector<float>& values);
+  /// A copy of `bytes`.
+  Tensor(DType dtype, Dims dims, std::span<const std::byte> bytes);
+  /// A view of a file from `offset` on.
+  Tensor(DType dtype, Dims dims, const std::shared_ptr<const MappedFile>& file, Index offset);
+
+  explicit operator bool() const { return owner_ != nullptr; }
+  DType dtype() const { return dtype_; }
+  const Dims& dims() const { return dims_; }
+  Index count() const;
+  Index byte_size() const { return count() * size_of(dtype_); }
+  const std::byte* data() const { return data_; }
+
+  /// Converts `count` values, from `first` on, to float32.
+  void read(Index first, Index count, float* out) const;
+  std::vector<float> floats() const;
+
+  /// Says that the numbers were copied elsewhere, so that a file's pages need not stay resident.
+  void evict() const;
+
+ private:
+  DType dtype_ = DType::f32;
+  Dims dims_;
+  std::shared_ptr<const void> owner_;
+  const MappedFile* file_ = nullptr;
+  const std::byte* data_ = nullptr;
+};
+
+/// The nearest bfloat16, with ties to even.
+float round_to_bf16(float value);
+
+}  // namespace sinew

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <algorithm>
+#include <string>
+#include <string_view>
+
+namespace sinew {
+
+bool is_utf8(std::string_view text);
+
+/// The bytes of the character that starts with `lead`, in valid UTF-8.
+int utf8_length(char lead);
+
+/// Drops from both ends what Python's `str.strip` drops, Unicode spaces included.
+std::string_view strip(std::string_view text);
+
+std::string replace_all(std::string_view text, std::string_view from, std::string_view to);
+
+std::string ascii_lower(std::string_view text);
+
+/// A variable of the environment, or "" if it is not set.
+std::string environment(const char* name);
+
+template <class Range>
+bool is_one_of(std::string_view text, const Range& choices) {
+  return std::ranges::find(choices, text) != std::ranges::end(choices);
+}
+
+inline bool is_one_of(std::string_view text, std::initializer_list<std::string_view> choices) {
+  return std::ranges::find(choices, text) != choices.end();
+}
+
+}  // namespace sinew

@@ -1,0 +1,81 @@
+#include "base/thread_pool.h"
+
+#include <hwy/cache_control.h>
+#include <sched.h>
+
+#include <chrono>
+
+namespace sinew {
+namespace {
+
+/// Kernels follow each other within microseconds, far sooner than a sleeping thread wakes.
+constexpr std::chrono::microseconds kSpinTime{500};
+
+void await_change(const std::atomic<int>& value, int old) {
+  const auto deadline = std::chrono::steady_clock::now() + kSpinTime;
+  do {
+    for (int i = 0; i < 64; ++i) {
+      if (value.load(std::memory_order_acquire) != old) return;
+      hwy::Pause();
+    }
+    std::this_thread::yield();  // With more threads than CPUs, the awaited one may need this CPU.
+  } while (std::chrono::steady_clock::now() < deadline);
+  value.wait(old);
+}
+
+}  // namespace
+
+int available_cpus() {
+  cpu_set_t cpus;
+  if (sched_getaffinity(0, sizeof cpus, &cpus) == 0) return CPU_COUNT(&cpus);
+  return std::max(1, static_cast<int>(std::thread::hardware_concurrency()));
+}
+
+ThreadPool::ThreadPool(int threads) {
+  try {
+    for (int thread = 1; thread < threads; ++thread) {
+      workers_.emplace_back([this, thread] {
+        while (unclaimed_ != kStop) {
+          work(thread);
+          await_change(unclaimed_, 0);
+        }
+      });
+    }
+  } catch (...) {
+    stop();
+    throw;
+  }
+}
+
+ThreadPool::~ThreadPool() { stop(); }
+
+void ThreadPool::stop() {
+  unclaimed_ = kStop;
+  unclaimed_.notify_all();
+}
+
+void ThreadPool::dispatch(Index count, const void* closure, Call call) {
+  if (count <= 1 || workers_.empty()) {
+    for (Index index = 0; index < count; ++index) call(closure, index, 0);
+    return;
+  }
+  closure_ = closure;
+  call_ = call;
+  count_ = count;
+  unfinished_ = static_cast<int>(count);
+  unclaimed_ = static_cast<int>(count);
+  unclaimed_.notify_all();
+  work(0);
+  for (int left = unfinished_; left != 0; left = unfinished_) await_change(unfinished_, left);
+}
+
+void ThreadPool::work(int thread) {
+  for (int left = unclaimed_; left > 0;) {
+    if (!unclaimed_.compare_exchange_weak(left, left - 1)) continue;
+    call_(closure_, count_ - left, thread);
+    if (--unfinished_ == 0) unfinished_.notify_all();
+    left = unclaimed_;
+  }
+}
+
+}  // namespace sinew

@@ -1,0 +1,37 @@
+#include <fmt/ranges.h>
+
+#include "base/text.h"
+#include "cli/plot.h"
+#include "cli/report.h"
+#include "cli/request.h"
+
+namespace sinew::cli {
+
+void infer(const Arguments& arguments) {
+  if (!arguments.plot.empty() && !ascii_lower(arguments.plot).ends_with(".svg")) {
+    fail_in(arguments.plot, "the plot is SVG, so its name must end in .svg");
+  }
+  Request request(arguments);
+  const Inputs inputs = request.prepare();
+  const Actions actions = request.run(inputs);
+  request.save(actions);
+  if (!arguments.plot.empty()) write_file(arguments.plot, plot_chunk(actions, inputs.frame.prompt));
+
+  std::vector<std::vector<float>> rows;
+  for (auto row = actions.values.begin(); row != actions.values.end(); row += actions.dim) {
+    rows.emplace_back(row, row + actions.dim);
+  }
+  if (arguments.json) {
+    print_json({{"horizon", actions.horizon},
+                {"action_dim", actions.dim},
+                {"prompt", inputs.frame.prompt},
+                {"tokens", inputs.tokens},
+                {"actions", rows}});
+  } else if (arguments.output.empty()) {
+    for (const auto& row : rows) fmt::print("{:12.6f}\n", fmt::join(row, " "));
+  } else {
+    fmt::print(stderr, "Saved {} actions of {} values to {}\n", actions.horizon, actions.dim, arguments.output);
+  }
+}
+
+}  // namespace sinew::cli

@@ -1,0 +1,86 @@
+#include "formats/hub/download.h"
+
+#include <fcntl.h>
+#include <fmt/ranges.h>
+#include <openssl/evp.h>
+
+#include <array>
+#include <memory>
+
+#include "base/file.h"
+#include "formats/hub/http.h"
+
+namespace sinew::hub {
+namespace {
+
+/// An attempt that gets further than any before it does not count.
+constexpr int kAttempts = 3;
+
+std::string hash_of(const Path& path, bool as_git_blob) {
+  const MappedFile file(path);
+  const std::unique_ptr<EVP_MD_CTX, void (*)(EVP_MD_CTX*)> context(EVP_MD_CTX_new(), EVP_MD_CTX_free);
+  ensure(context && EVP_DigestInit(context.get(), as_git_blob ? EVP_sha1() : EVP_sha256()) == 1, "hashing must start");
+  if (as_git_blob) {
+    const std::string header = fmt::format("blob {}", file.bytes().size());
+    EVP_DigestUpdate(context.get(), header.c_str(), header.size() + 1);
+  }
+  for (std::string_view rest = file.bytes(); !rest.empty(); file.evict()) {
+    const std::string_view part = rest.substr(0, 64 * kMiB);
+    EVP_DigestUpdate(context.get(), part.data(), part.size());
+    rest.remove_prefix(part.size());
+  }
+  std::array<unsigned char, EVP_MAX_MD_SIZE> digest{};
+  unsigned size = 0;
+  EVP_DigestFinal(context.get(), digest.data(), &size);
+  return fmt::format("{:02x}", fmt::join(digest.begin(), digest.begin() + size, ""));
+}
+
+void fetch_rest(const RemoteFile& file, const std::string& token, const File& partial, const Reporter& reporter) {
+  const std::string task = fmt::format("Downloading {} ({:.1f} MB)", file.name, static_cast<double>(file.size) / 1e6);
+  Index have = partial.size();
+  bool first = true;
+  const long status = http::get(file.url, token, have, [&](long answer, std::string_view bytes) {
+    if (std::exchange(first, false) && answer == 200) {
+      partial.clear();
+      have = 0;
+    }
+    have += std::ssize(bytes);
+    if (have > file.size) fail("{}: the hub sent more than the {} bytes that it announced", file.url, file.size);
+    partial.write(bytes);
+    reporter.progress(task, static_cast<double>(have) / static_cast<double>(file.size));
+  });
+  if (status >= 400 && status < 500) fail("{}: the hub answered with HTTP status {}", file.url, status);
+  if (have < file.size) throw http::NetworkError(fmt::format("{}: HTTP status {}, and bytes are missing", file.url, status));
+}
+
+void complete(const RemoteFile& file, const std::string& token, const File& partial, const Reporter& reporter) {
+  Index furthest = partial.size();
+  for (int failures = 0; partial.size() < file.size;) {
+    try {
+      fetch_rest(file, token, partial, reporter);
+    } catch (const http::NetworkError& error) {
+      failures = partial.size() > furthest ? 0 : failures + 1;
+      furthest = std::max(furthest, partial.size());
+      if (failures == kAttempts) fail("{}; run again to resume from byte {}", error.what(), partial.size());
+    }
+  }
+}
+
+}  // namespace
+
+void download(const RemoteFile& file, const std::string& token, const Path& blob, const Reporter& reporter) {
+  constexpr std::size_t kSha1Digits = 40;
+  const Path path = blob.string() + ".incomplete";
+  const File partial(path, O_WRONLY | O_CREAT | O_APPEND);
+  // The part from an earlier run may be what is damaged, so a resumed download gets a second try from the start.
+  for (bool resumed = partial.size() > 0;; resumed = false) {
+    complete(file, token, partial, reporter);
+    if (hash_of(path, file.etag.size() == kSha1Digits) == file.etag) break;
+    partial.clear();
+    if (!resumed) fail("{}: the download is damaged: its hash is not {}", file.url, file.etag);
+  }
+  partial.sync();
+  std::filesystem::rename(path, blob);
+}
+
+}  // namespace sinew::hub

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <string>
+
+#include "base/error.h"
+#include "base/numbers.h"
+#include "base/reporter.h"
+
+namespace sinew::hub {
+
+struct RemoteFile {
+  std::string name;
+  std::string url;
+  Index size = 0;
+  /// In hexadecimal: the content's SHA-256 for a large file, and Git's SHA-1 for a small one.
+  std::string etag;
+};
+
+/// Downloads into `blob`.incomplete, from where any earlier attempt stopped, and renames that to `blob` once its
+/// hash is right.
+void download(const RemoteFile& file, const std::string& token, const Path& blob, const Reporter& reporter);
+
+}  // namespace sinew::hub

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <nlohmann/json_fwd.hpp>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "base/file.h"
+
+namespace sinew {
+
+/// A place in a JSON document. Asking it for what it is not raises an Error that names the file and the place.
+/// Objects keep their order, which sets the order of a policy's cameras.
+class Json {
+ public:
+  static constexpr Index kMaxDepth = 32;
+
+  /// Takes a byte-order mark. Refuses a key that stands twice, and nesting past kMaxDepth.
+  static Json parse(std::string_view text, const Path& file);
+  static Json read(const Path& file, Index limit = 4 * kMiB);
+
+  const Path& file() const;
+  bool is_null() const;
+  bool is_string() const;
+  /// Whether it is null, false, 0 or empty.
+  bool is_off() const;
+
+  /// A member that must be there.
+  Json operator[](std::string_view key) const;
+  /// A member that may be absent or null.
+  std::optional<Json> find(std::string_view key) const;
+  std::vector<std::pair<std::string, Json>> members() const;
+  std::vector<Json> items() const;
+
+  const std::string& string() const;
+  bool boolean() const;
+  double number() const;
+  Index integer(Index lowest, Index highest) const;
+  std::vector<std::string> strings() const;
+
+  /// A member's value, or `fallback` if it is absent or null.
+  std::string string_or(std::string_view key, std::string_view fallback) const;
+  bool boolean_or(std::string_view key, bool fallback) const;
+  double number_or(std::string_view key, double fallback) const;
+  Index integer_or(std::string_view key, Index fallback, Index lowest, Index highest) const;
+
+  /// The value as JSON, cut short for a message.
+  std::string brief() const;
+  /// Fails with `file: "place" complaint`.
+  [[noreturn]] void refuse(std::string_view complaint) const;
+
+ private:
+  struct Document;
+
+  Json(std::shared_ptr<const Document> document, const nlohmann::ordered_json* value);
+  void expect(bool holds, std::string_view kind) const;
+
+  std::shared_ptr<const Document> document_;
+  const nlohmann::ordered_json* value_;
+};
+
+}  // namespace sinew

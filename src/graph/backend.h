@@ -1,0 +1,33 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "base/reporter.h"
+#include "graph/graph.h"
+
+namespace sinew::graph {
+
+/// One sample of a batch: its counts, and dense host memory for each of the graph's inputs and outputs.
+struct Sample {
+  Counts counts{};
+  std::vector<const void*> inputs;
+  std::vector<void*> outputs;
+};
+
+/// A graph bound to kernels and memory. Running it plans, packs and allocates nothing, whatever the counts.
+class Plan {
+ public:
+  virtual ~Plan() = default;
+  virtual void run(std::span<const Sample> batch) = 0;
+};
+
+class Backend {
+ public:
+  virtual ~Backend() = default;
+  /// Plans for up to `max_batch` samples at the graph's limits. The plan does not need the graph afterwards.
+  virtual std::unique_ptr<Plan> compile(const Graph& graph, Index max_batch, const Reporter& reporter) = 0;
+};
+
+}  // namespace sinew::graph

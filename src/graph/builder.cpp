@@ -1,0 +1,161 @@
+#include "graph/builder.h"
+
+#include "base/error.h"
+
+namespace sinew::graph {
+namespace {
+
+std::vector<ValueId> ids_of(const std::vector<Value>& values) {
+  std::vector<ValueId> ids(values.size());
+  std::ranges::transform(values, ids.begin(), &Value::id);
+  return ids;
+}
+
+/// A node whose result has the rows of its first input.
+Value emit(Op op, const std::vector<Value>& inputs, Index cols) {
+  return inputs[0].builder->emit(std::move(op), inputs, {.rows = inputs[0].rows(), .cols = cols});
+}
+
+bool rows_repeat(Value part, Value whole) {
+  return part.rows() == whole.rows() || (part.rows().is_fixed() && whole.rows().is_multiple_of(part.rows().fixed));
+}
+
+Value elementwise(Op op, Value a, Value b) {
+  ensure(rows_repeat(b, a) && a.cols() % b.cols() == 0, "the second operand must repeat to fill the first");
+  return emit(std::move(op), {a, b}, a.cols());
+}
+
+std::vector<Value> prepend(Value first, std::vector<Value> rest) {
+  rest.insert(rest.begin(), first);
+  return rest;
+}
+
+}  // namespace
+
+Shape Value::shape() const { return builder->graph().shape(id); }
+
+Value Value::named(std::string name) const {
+  builder->graph().values[id].name = std::move(name);
+  return *this;
+}
+
+Value Builder::add_value(ValueInfo info) {
+  graph_.values.push_back(std::move(info));
+  return {this, static_cast<ValueId>(graph_.values.size() - 1)};
+}
+
+Length Builder::variable(Index limit) {
+  Length length;
+  length.factors.at(variables_) = 1;
+  graph_.limits[variables_++] = limit;
+  return length;
+}
+
+Value Builder::input(std::string name, Length rows, Index cols, DType dtype) {
+  const Value value = add_value({.shape = {rows, cols, true, dtype}, .name = std::move(name)});
+  graph_.inputs.push_back(value.id);
+  return value;
+}
+
+Value Builder::constant(const Tensor& tensor) {
+  ensure(tensor.count() > 0, "a constant must not be empty");
+  const Index rows = tensor.dims().size() > 1 ? tensor.dims()[0] : 1;
+  return add_value({.shape = {.rows = {rows}, .cols = tensor.count() / rows}, .constant = tensor});
+}
+
+Value Builder::positions(Length start, Length count) {
+  return emit(op::Positions{start, count}, {}, {count, 1, !(start + count).is_fixed(), DType::i32});
+}
+
+Value Builder::emit(Op op, const std::vector<Value>& inputs, Shape shape) {
+  shape.batched |= std::ranges::any_of(inputs, [](Value input) { return input && input.shape().batched; });
+  const Value result = add_value({.shape = shape});
+  graph_.nodes.push_back({std::move(op), ids_of(inputs), {result.id}});
+  return result;
+}
+
+Graph Builder::finish(const std::vector<Value>& outputs) {
+  graph_.outputs = ids_of(outputs);
+  return std::move(graph_);
+}
+
+Value operator+(Value a, Value b) { return elementwise(op::Add{}, a, b); }
+Value operator*(Value a, Value b) { return elementwise(op::Multiply{}, a, b); }
+Value operator+(Value x, float offset) { return emit(op::Affine{1, offset}, {x}, x.cols()); }
+Value operator*(Value x, float scale) { return emit(op::Affine{scale, 0}, {x}, x.cols()); }
+Value gelu_tanh(Value x) { return emit(op::Activate{Activation::gelu_tanh}, {x}, x.cols()); }
+Value silu(Value x) { return emit(op::Activate{Activation::silu}, {x}, x.cols()); }
+
+Value gather(Value table, Value ids) {
+  ensure(ids.shape().dtype == DType::i32 && ids.cols() == 1, "ids must be a column of integers");
+  return table.builder->emit(op::Gather{}, {table, ids}, {.rows = ids.rows(), .cols = table.cols()});
+}
+
+Value sinusoid(Value t, std::vector<double> frequencies) {
+  ensure(t.cols() == 1, "a time must be one column");
+  const Index cols = 2 * std::ssize(frequencies);
+  return emit(op::Sinusoid{std::move(frequencies)}, {t}, cols);
+}
+
+Value norm(Value x, op::Norm norm, Value scale, Value shift) {
+  const auto fits = [&](Value v) { return rows_repeat(v, x) && v.cols() == x.cols(); };
+  ensure(fits(scale) && (!shift || fits(shift)), "a norm's scale and shift must fit its input");
+  return emit(norm, {x, scale, shift}, x.cols());
+}
+
+Value linear(Value x, Value weight, Value bias) {
+  const Index outputs = weight.rows().fixed;
+  ensure(weight.cols() == x.cols() && (!bias || bias.cols() == outputs), "a linear's weights must fit its input");
+  return emit(op::Linear{}, {x, weight, bias}, outputs);
+}
+
+Value columns(Value x, Index first, Index count) {
+  ensure(first >= 0 && count > 0 && first + count <= x.cols(), "columns must lie inside the value");
+  return emit(op::Columns{first, count}, {x}, count);
+}
+
+Value join_rows(const std::vector<Value>& parts) {
+  Shape shape{.cols = parts[0].cols()};
+  for (const Value part : parts) {
+    ensure(part.cols() == shape.cols, "joined rows must be equally wide");
+    shape.rows = shape.rows + part.rows();
+  }
+  return parts[0].builder->emit(op::JoinRows{}, parts, shape);
+}
+
+Value join_columns(const std::vector<Value>& parts) {
+  Index cols = 0;
+  for (const Value part : parts) {
+    ensure(rows_repeat(part, parts[0]), "joined columns must repeat to fill the first");
+    cols += part.cols();
+  }
+  return emit(op::JoinColumns{}, parts, cols);
+}
+
+Value rope(Value x, Value cos, Value sin) {
+  ensure(cos.cols() % 2 == 0 && sin.cols() == cos.cols(), "a rotated head must have two halves");
+  const Value kept = x * cos;
+  return kept + emit(op::RotateHalf{cos.cols()}, {x}, x.cols()) * sin;
+}
+
+Value attention(Value queries, const std::vector<Value>& keys, const std::vector<Value>& values,
+                const AttentionLayout& layout) {
+  ensure(queries.cols() % layout.heads == 0 && layout.heads % layout.kv_heads == 0, "heads must divide evenly");
+  ensure(!keys.empty() && keys.size() == values.size(), "each segment needs keys and values");
+  const Index kv_cols = queries.cols() / layout.heads * layout.kv_heads;
+  for (std::size_t i = 0; i < keys.size(); ++i) {
+    ensure(keys[i].cols() == kv_cols && values[i].cols() == kv_cols && keys[i].rows() == values[i].rows(),
+           "keys and values must fit the queries");
+  }
+  ensure(layout.window == 0 ||
+             (keys.size() == 1 && keys[0].rows() == queries.rows() && queries.rows().is_multiple_of(layout.window)),
+         "windows are for whole runs of self-attention");
+
+  const Graph& graph = queries.builder->graph();
+  const Index most_keys = key_count(graph, layout, ids_of(keys), graph.limits);
+  const Value scores = emit(op::Scores{layout}, prepend(queries, keys), layout.heads * most_keys);
+  const Value weights = emit(op::Softmax{layout.heads}, {scores}, scores.cols());
+  return emit(op::Mix{layout}, prepend(weights, values), queries.cols());
+}
+
+}  // namespace sinew::graph

@@ -1,0 +1,66 @@
+// Writing a graph as ordinary expressions. Everything here emits plain nodes; fusing them is for the passes.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "graph/graph.h"
+
+namespace sinew::graph {
+
+class Builder;
+
+/// A handle on a value of a graph under construction. An empty one stands for an operand left out.
+struct Value {
+  Builder* builder = nullptr;
+  ValueId id = kNone;
+
+  explicit operator bool() const { return id != kNone; }
+  Shape shape() const;
+  Length rows() const { return shape().rows; }
+  Index cols() const { return shape().cols; }
+  Value named(std::string name) const;
+};
+
+class Builder {
+ public:
+  /// A count that each sample sets, from 1 to `limit`. Counts lists the variables in the order declared.
+  Length variable(Index limit);
+  Value input(std::string name, Length rows, Index cols, DType dtype = DType::f32);
+  /// The tensor's first axis gives the rows, and the others the columns. A vector is one row.
+  Value constant(const Tensor& tensor);
+  Value positions(Length start, Length count);
+  /// Adds a node. Its result is batched if any input is.
+  Value emit(Op op, const std::vector<Value>& inputs, Shape shape);
+
+  Graph& graph() { return graph_; }
+  Graph finish(const std::vector<Value>& outputs);
+
+ private:
+  Value add_value(ValueInfo info);
+
+  Graph graph_;
+  int variables_ = 0;
+};
+
+Value operator+(Value a, Value b);
+Value operator*(Value a, Value b);
+Value operator+(Value x, float offset);
+Value operator*(Value x, float scale);
+Value gelu_tanh(Value x);
+Value silu(Value x);
+
+Value gather(Value table, Value ids);
+Value sinusoid(Value t, std::vector<double> frequencies);
+Value norm(Value x, op::Norm norm, Value scale, Value shift = {});
+Value linear(Value x, Value weight, Value bias = {});
+Value columns(Value x, Index first, Index count);
+Value join_rows(const std::vector<Value>& parts);
+Value join_columns(const std::vector<Value>& parts);
+
+/// Rotary position embedding, in the form that pairs each head's two halves.
+Value rope(Value x, Value cos, Value sin);
+Value attention(Value queries, const std::vector<Value>& keys, const std::vector<Value>& values,
+                const AttentionLayout& layout);
+
+}  // namespace sinew::graph

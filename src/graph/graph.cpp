@@ -1,0 +1,49 @@
+#include "graph/graph.h"
+
+namespace sinew::graph {
+namespace {
+
+/// The multiply-adds for one row of the node's first input.
+Index work_per_row(const Graph& graph, const Node& node, const Counts& counts) {
+  const Index cols = graph.shape(node.inputs[0]).cols;
+  const auto rest = std::span(node.inputs).subspan(1);
+  if (node.as<op::Linear>() != nullptr || node.as<op::GatedLinear>() != nullptr) {
+    Index outputs = 0;
+    for (std::size_t i = 0; i < rest.size(); i += 2) outputs += graph.max_rows(rest[i]);
+    return outputs * cols;
+  }
+  if (const auto* scores = node.as<op::Scores>()) return cols * key_count(graph, scores->layout, rest, counts);
+  if (const auto* mix = node.as<op::Mix>()) {
+    return graph.shape(node.outputs[0]).cols * key_count(graph, mix->layout, rest, counts);
+  }
+  if (const auto* attention = node.as<op::Attention>()) {
+    return 2 * cols * key_count(graph, attention->layout, rest.first(rest.size() / 2), counts);
+  }
+  return 0;
+}
+
+}  // namespace
+
+ValueId Graph::find(std::string_view name) const {
+  const auto found = std::ranges::find(values, name, &ValueInfo::name);
+  return found == values.end() ? kNone : static_cast<ValueId>(found - values.begin());
+}
+
+Index key_count(const Graph& graph, const AttentionLayout& layout, std::span<const ValueId> segments,
+                const Counts& counts) {
+  if (layout.window != 0) return layout.window;
+  Index keys = 0;
+  for (const ValueId segment : segments) keys += graph.shape(segment).rows.at(counts);
+  return keys;
+}
+
+double count_flops(const Graph& graph, const Counts& counts) {
+  Index multiply_adds = 0;
+  for (const Node& node : graph.nodes) {
+    if (node.inputs.empty()) continue;
+    multiply_adds += graph.shape(node.inputs[0]).rows.at(counts) * work_per_row(graph, node, counts);
+  }
+  return 2 * static_cast<double>(multiply_adds);
+}
+
+}  // namespace sinew::graph

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/tensor.h"
+#include "graph/ops.h"
+
+namespace sinew::graph {
+
+/// An index into Graph::values. Passes never renumber, so a value keeps its id and its name.
+using ValueId = int;
+constexpr ValueId kNone = -1;
+
+struct Shape {
+  Length rows;
+  Index cols = 0;
+  /// Whether each sample has its own. If not, the batch shares one matrix.
+  bool batched = false;
+  /// f32, or i32 for ids. A constant's tensor may be stored in another type.
+  DType dtype = DType::f32;
+  auto operator<=>(const Shape&) const = default;
+};
+
+struct ValueInfo {
+  Shape shape;
+  /// The checkpoint's module path, where the value is a weight or a module's result.
+  std::string name;
+  Tensor constant;
+};
+
+struct Node {
+  Op op;
+  std::vector<ValueId> inputs;
+  std::vector<ValueId> outputs;
+
+  template <class Kind>
+  const Kind* as() const {
+    return std::get_if<Kind>(&op);
+  }
+};
+
+/// A computation on a batch of samples. Nodes stand in the order in which they can run.
+struct Graph {
+  /// The largest that each variable may be. The smallest is 1.
+  Counts limits{};
+  std::vector<ValueInfo> values;
+  std::vector<Node> nodes;
+  std::vector<ValueId> inputs;
+  std::vector<ValueId> outputs;
+
+  const Shape& shape(ValueId id) const { return values[id].shape; }
+  bool is_constant(ValueId id) const { return static_cast<bool>(values[id].constant); }
+  Index max_rows(ValueId id) const { return shape(id).rows.at(limits); }
+  /// The first value of that name, or kNone.
+  ValueId find(std::string_view name) const;
+};
+
+/// How many keys one query sees among these segments.
+Index key_count(const Graph& graph, const AttentionLayout& layout, std::span<const ValueId> segments,
+                const Counts& counts);
+
+/// The floating-point operations of one sample's matrix products, two for each multiply-add.
+double count_flops(const Graph& graph, const Counts& counts);
+
+}  // namespace sinew::graph

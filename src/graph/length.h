@@ -1,0 +1,45 @@
+#pragma once
+
+#include <array>
+#include <compare>
+
+#include "base/numbers.h"
+
+namespace sinew::graph {
+
+/// One sample's value for each of a graph's variables, such as its cameras and its prompt tokens.
+using Counts = std::array<Index, 4>;
+
+/// A number of rows that may differ from sample to sample: a fixed part plus a multiple of each variable.
+struct Length {
+  Index fixed = 0;
+  Counts factors{};
+
+  Index at(const Counts& counts) const {
+    Index total = fixed;
+    for (std::size_t i = 0; i < counts.size(); ++i) total += factors[i] * counts[i];
+    return total;
+  }
+
+  bool is_fixed() const { return factors == Counts{}; }
+
+  bool is_multiple_of(Index divisor) const {
+    return fixed % divisor == 0 && std::ranges::all_of(factors, [&](Index f) { return f % divisor == 0; });
+  }
+
+  friend Length operator+(Length a, const Length& b) {
+    a.fixed += b.fixed;
+    for (std::size_t i = 0; i < a.factors.size(); ++i) a.factors[i] += b.factors[i];
+    return a;
+  }
+
+  friend Length operator*(Length a, Index factor) {
+    a.fixed *= factor;
+    for (Index& f : a.factors) f *= factor;
+    return a;
+  }
+
+  auto operator<=>(const Length&) const = default;
+};
+
+}  // namespace sinew::graph

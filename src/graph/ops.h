@@ -1,0 +1,158 @@
+// The kinds of node. Each comment gives the inputs in order and the result; `x?` may be kNone.
+//
+// Every value is a matrix for each sample. Where an operand is said to repeat, row i of the result takes its
+// row i mod rows, and likewise for columns. That one rule covers biases, position tables, rotations shared by
+// all heads, and conditioning for each sample or for each token.
+#pragma once
+
+#include <cstdint>
+#include <variant>
+#include <vector>
+
+#include "graph/length.h"
+
+namespace sinew::graph {
+
+enum class Activation : std::uint8_t { none, gelu_tanh, silu };
+enum class NormKind : std::uint8_t { rms, layer };
+
+/// Who attends to whom. Keys and values come as a list of segments, read as if joined along the rows.
+struct AttentionLayout {
+  Index heads = 1;
+  Index kv_heads = 1;
+  /// If not 0, rows attend only within their own run of this many rows, such as one image's patches.
+  Index window = 0;
+  auto operator<=>(const AttentionLayout&) const = default;
+};
+
+namespace op {
+
+/// () -> a column of the integers from `start` on.
+struct Positions {
+  Length start;
+  Length count;
+  auto operator<=>(const Positions&) const = default;
+};
+
+/// (constant table, ids) -> the table's rows.
+struct Gather {
+  auto operator<=>(const Gather&) const = default;
+};
+
+/// (column t) -> the sines of t * frequency, then the cosines.
+struct Sinusoid {
+  std::vector<double> frequencies;
+  auto operator<=>(const Sinusoid&) const = default;
+};
+
+/// (x) -> x * scale + offset.
+struct Affine {
+  float scale = 1;
+  float offset = 0;
+  auto operator<=>(const Affine&) const = default;
+};
+
+/// (a, b) -> a + b, where b repeats.
+struct Add {
+  auto operator<=>(const Add&) const = default;
+};
+
+/// (a, b) -> a * b, where b repeats.
+struct Multiply {
+  auto operator<=>(const Multiply&) const = default;
+};
+
+/// (x) -> activation(x).
+struct Activate {
+  Activation activation = Activation::none;
+  auto operator<=>(const Activate&) const = default;
+};
+
+/// (x, scale, shift?) -> each row normalised, * scale + shift. Their rows repeat.
+struct Norm {
+  NormKind kind = NormKind::rms;
+  float epsilon = 0;
+  auto operator<=>(const Norm&) const = default;
+};
+
+/// (x, then a weight [out, in] and a bias? for each output) -> activation(x * weight^T + bias).
+/// Several outputs and an activation are the work of passes.
+struct Linear {
+  Activation activation = Activation::none;
+  auto operator<=>(const Linear&) const = default;
+};
+
+/// (x) -> as many columns as the result has, from `first` on.
+struct Columns {
+  Index first = 0;
+  Index count = 0;
+  auto operator<=>(const Columns&) const = default;
+};
+
+/// (a, b, ...) -> each sample's rows of a, then of b.
+struct JoinRows {
+  auto operator<=>(const JoinRows&) const = default;
+};
+
+/// (a, b, ...) -> side by side. The rows of all but the first repeat.
+struct JoinColumns {
+  auto operator<=>(const JoinColumns&) const = default;
+};
+
+/// (x) -> in each head, the halves (p, q) become (-q, p).
+struct RotateHalf {
+  Index head_dim = 0;
+  auto operator<=>(const RotateHalf&) const = default;
+};
+
+/// (q, key segments...) -> q * k^T / sqrt(head size). Each head has a column for the most keys there can be;
+/// those past the sample's own keys hold minus infinity.
+struct Scores {
+  AttentionLayout layout;
+  auto operator<=>(const Scores&) const = default;
+};
+
+/// (x) -> the softmax of each of `groups` equal runs of columns.
+struct Softmax {
+  Index groups = 1;
+  auto operator<=>(const Softmax&) const = default;
+};
+
+/// (weights laid out as Scores gives them, value segments...) -> each head's weighted sum of the values.
+struct Mix {
+  AttentionLayout layout;
+  auto operator<=>(const Mix&) const = default;
+};
+
+// Only passes write the kinds below. Each stands for a few of those above.
+
+/// (q, key segments..., value segments...) -> Mix(Softmax(Scores)), with no matrix of scores.
+struct Attention {
+  AttentionLayout layout;
+  auto operator<=>(const Attention&) const = default;
+};
+
+/// (x, cos, sin) -> x * cos + RotateHalf(x) * sin, where cos and sin are one head wide and repeat.
+struct Rope {
+  auto operator<=>(const Rope&) const = default;
+};
+
+/// (x, y, gate?, scale, shift?) -> the sum x + y * gate, and its Norm.
+struct AddNorm {
+  Norm norm;
+  auto operator<=>(const AddNorm&) const = default;
+};
+
+/// (x, gate weight, gate bias?, up weight, up bias?) -> activation(Linear by gate) * Linear by up.
+struct GatedLinear {
+  Activation activation = Activation::none;
+  auto operator<=>(const GatedLinear&) const = default;
+};
+
+}  // namespace op
+
+using Op = std::variant<op::Positions, op::Gather, op::Sinusoid, op::Affine, op::Add, op::Multiply, op::Activate,
+                        op::Norm, op::Linear, op::Columns, op::JoinRows, op::JoinColumns, op::RotateHalf,
+                        op::Scores, op::Softmax, op::Mix, op::Attention, op::Rope, op::AddNorm, op::GatedLinear>;
+
+}  // namespace sinew::graph

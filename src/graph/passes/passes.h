@@ -1,0 +1,35 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "graph/backend.h"
+
+namespace sinew::graph {
+
+/// Computes once what several nodes compute alike, such as the rotations of every layer and step.
+void merge_common_subexpressions(Graph& graph);
+/// Drops what no output needs, such as all of the last prefix layer but its keys and values.
+void remove_dead_code(Graph& graph);
+/// Computes now, on `backend`, what does not depend on any input, such as each step's time conditioning.
+void fold_constants(Graph& graph, Backend& backend);
+
+void fuse_attention(Graph& graph);
+void fuse_rope(Graph& graph);
+void fuse_add_norm(Graph& graph);
+/// Makes one node of the linears that read the same value: Q, K and V, or gate and up.
+void fuse_sibling_linears(Graph& graph);
+/// Moves an activation, and a gate's product, into the linear before it.
+void fuse_epilogues(Graph& graph);
+
+/// The names of the passes, in the order in which they run.
+std::vector<std::string> pass_names();
+
+/// Refuses a name that is not a pass's.
+void check_pass_names(std::span<const std::string> names);
+
+void run_passes(Graph& graph, Backend& backend, std::span<const std::string> disabled);
+
+}  // namespace sinew::graph

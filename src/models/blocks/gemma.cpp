@@ -1,0 +1,62 @@
+#include "models/blocks/gemma.h"
+
+namespace sinew::models {
+namespace {
+
+constexpr graph::op::Norm kRms{graph::NormKind::rms, 1e-6F};
+
+struct Context {
+  const Rotary& rotary;
+  graph::Length start;
+  Value condition;
+};
+
+struct Normed {
+  Value x;
+  Value gate;
+};
+
+Normed rms_norm(const Scope& w, Value x, Value condition) {
+  const Index width = x.cols();
+  if (!condition) return {norm(x, kRms, w.weight("weight", {width}) + 1).named(w.path())};
+  const Value modulation = linear(w / "dense", condition, 3 * width);
+  const Value scale = columns(modulation, 0, width) + 1;
+  const Value shift = columns(modulation, width, width);
+  return {norm(x, kRms, scale, shift).named(w.path()), columns(modulation, 2 * width, width)};
+}
+
+Value residual(Value x, Value update, Value gate) { return x + (gate ? update * gate : update); }
+
+Value self_attention(const Scope& w, Value x, KvCache::Layer& cache, const Context& c) {
+  const Index head_dim = c.rotary.head_dim();
+  const Value q = unbiased_linear(w / "q_proj", x);
+  if (q.cols() % head_dim != 0) w.refuse("q_proj.weight", fmt::format("does not hold whole heads of {}", head_dim));
+  cache.keys.push_back(c.rotary(unbiased_linear(w / "k_proj", x, head_dim), c.start).named(w.path() + ".keys"));
+  cache.values.push_back(unbiased_linear(w / "v_proj", x, head_dim));
+  const Value mixed = attention(c.rotary(q, c.start), cache.keys, cache.values, {.heads = q.cols() / head_dim});
+  return unbiased_linear(w / "o_proj", mixed, x.cols());
+}
+
+Value gated_mlp(const Scope& w, Value x) {
+  const Value gate = unbiased_linear(w / "gate_proj", x);
+  const Value up = unbiased_linear(w / "up_proj", x, gate.cols());
+  return unbiased_linear(w / "down_proj", gelu_tanh(gate) * up, x.cols());
+}
+
+Value decoder_layer(const Scope& w, Value x, KvCache::Layer& cache, const Context& c) {
+  Normed normed = rms_norm(w / "input_layernorm", x, c.condition);
+  x = residual(x, self_attention(w / "self_attn", normed.x, cache, c), normed.gate);
+  normed = rms_norm(w / "post_attention_layernorm", x, c.condition);
+  return residual(x, gated_mlp(w / "mlp", normed.x), normed.gate).named(w.path());
+}
+
+}  // namespace
+
+Value gemma(const Scope& w, Value x, KvCache& cache, const Rotary& rotary, Value condition) {
+  const Context context{rotary, cache.tokens, condition};
+  cache.tokens = cache.tokens + x.rows();
+  for (Index i = 0; i < std::ssize(cache.layers); ++i) x = decoder_layer(w / "layers" / i, x, cache.layers[i], context);
+  return rms_norm(w / "norm", x, condition).x;
+}
+
+}  // namespace sinew::models

@@ -1,0 +1,53 @@
+#include "models/blocks/siglip.h"
+
+namespace sinew::models {
+namespace {
+
+constexpr float kEpsilon = 1e-6F;
+
+Value self_attention(const Scope& w, Value x, const graph::AttentionLayout& layout) {
+  const Value q = linear(w / "q_proj", x, x.cols());
+  const Value k = linear(w / "k_proj", x, x.cols());
+  const Value v = linear(w / "v_proj", x, x.cols());
+  return linear(w / "out_proj", attention(q, {k}, {v}, layout), x.cols());
+}
+
+Value mlp(const Scope& w, Value x) { return linear(w / "fc2", gelu_tanh(linear(w / "fc1", x)), x.cols()); }
+
+Value encoder_layer(const Scope& w, Value x, const graph::AttentionLayout& layout) {
+  x = x + self_attention(w / "self_attn", layer_norm(w / "layer_norm1", x, kEpsilon), layout);
+  return (x + mlp(w / "mlp", layer_norm(w / "layer_norm2", x, kEpsilon))).named(w.path());
+}
+
+}  // namespace
+
+PatchGrid siglip_grid(const Scope& w, Index image_size) {
+  const Dims kernel = w.dims("embeddings.patch_embedding.weight", {kAny, 3, kAny, kAny});
+  const PatchGrid grid{kernel[2], image_size / kernel[2]};
+  const Index positions = w.dims("embeddings.position_embedding.weight", {kAny, kernel[0]})[0];
+  if (positions != grid.count()) {
+    w.refuse("embeddings.position_embedding.weight",
+             fmt::format("has {} positions, but an image_resolution of {} gives {} patches", positions, image_size,
+                         grid.count()));
+  }
+  return grid;
+}
+
+Value siglip(const Scope& w, Value patches, const PatchGrid& grid, Index heads) {
+  const Scope embeddings = w / "embeddings";
+  const Value kernel = embeddings.weight("patch_embedding.weight", {kAny, 3, grid.patch, grid.patch});
+  const Index width = kernel.rows().fixed;
+  if (width % heads != 0) {
+    embeddings.refuse("patch_embedding.weight", fmt::format("is {} wide, which {} heads cannot share", width, heads));
+  }
+  Value x = graph::linear(patches, kernel, embeddings.weight("patch_embedding.bias", {width}));
+  x = (x + embeddings.weight("position_embedding.weight", {grid.count(), width})).named(embeddings.path());
+
+  const Scope layers = w / "encoder.layers";
+  for (Index i = 0, depth = layers.count_layers(); i < depth; ++i) {
+    x = encoder_layer(layers / i, x, {.heads = heads, .kv_heads = heads, .window = grid.count()});
+  }
+  return layer_norm(w / "post_layernorm", x, kEpsilon);
+}
+
+}  // namespace sinew::models

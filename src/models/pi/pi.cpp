@@ -1,0 +1,94 @@
+#include "models/pi/pi.h"
+
+#include <cmath>
+#include <numbers>
+
+#include "models/blocks/gemma.h"
+
+namespace sinew::models::pi {
+namespace {
+
+constexpr std::string_view kEmbeddings = "embed_tokens.weight";
+
+Value embed_prefix(const Scope& w, Value patches, Value tokens, const PatchGrid& grid) {
+  const Value table = (w / kLanguage).weight(kEmbeddings, {kAny, kAny});
+  const Value images = linear(w / kProjector / "linear", siglip(w / kVision, patches, grid, kVisionHeads), table.cols());
+  const Value words = gather(table, tokens) * static_cast<float>(std::sqrt(table.cols()));
+  return graph::join_rows({images, words}).named("prefix_embeddings");
+}
+
+Value embed_time(Value time, Index width, const Config& config) {
+  std::vector<double> frequencies;
+  for (Index i = 0; i < width / 2; ++i) {
+    const double fraction = static_cast<double>(i) / static_cast<double>(std::max<Index>(1, width / 2 - 1));
+    const double period = config.min_period * std::pow(config.max_period / config.min_period, fraction);
+    frequencies.push_back(2 * std::numbers::pi / period);
+  }
+  return sinusoid(time, std::move(frequencies));
+}
+
+/// `time` has one row, or one for each action. The cache is a copy: no step sees the actions of another.
+Value velocity(const Scope& w, Value actions, Value time, KvCache cache, const Rotary& rotary, const Config& config) {
+  Value x = linear(w / "action_in_proj", actions);
+  const Index width = x.cols();
+  if (width % 2 != 0) w.refuse("action_in_proj.weight", "must have an even number of rows");
+  time = embed_time(time, width, config);
+  Value condition;
+  if (config.version == Version::pi05) {
+    condition = silu(linear(w / "time_mlp_out", silu(linear(w / "time_mlp_in", time))));
+  } else {
+    x = linear(w / "action_time_mlp_out", silu(linear(w / "action_time_mlp_in", graph::join_columns({x, time}))), width);
+  }
+  return linear(w / "action_out_proj", gemma(w / kExpert, x, cache, rotary, condition), actions.cols());
+}
+
+Rotary make_rotary(graph::Builder& g, const Scope& language, Index max_positions, const Config& config) {
+  constexpr std::string_view kKeys = "layers.0.self_attn.k_proj.weight";
+  const Index head_dim = language.dims(kKeys, {kAny, kAny})[0];
+  if (head_dim % 2 != 0) language.refuse(kKeys, "must have an even number of rows");
+  return {g, head_dim, max_positions, kRopeBase, config.round_rope_frequencies};
+}
+
+}  // namespace
+
+Model build(const Config& config, Weights& weights) {
+  graph::Builder g;
+  const Scope w(g, weights);
+  const PatchGrid grid = siglip_grid(w / kVision, config.image_size);
+  const Value patches = g.input("patches", g.variable(config.cameras) * grid.count(), grid.values_per_patch());
+  const Value tokens = g.input("tokens", g.variable(config.max_tokens), 1, DType::i32);
+  Value actions = g.input("noise", {config.horizon}, config.padded_action_dim);
+
+  const Value prefix = embed_prefix(w, patches, tokens, grid);
+  const Rotary rotary = make_rotary(g, w / kLanguage, g.graph().max_rows(prefix.id) + 1 + config.horizon, config);
+  const Index depth = (w / kLanguage / "layers").count_layers();
+  KvCache cache{.layers = std::vector<KvCache::Layer>(depth)};
+  gemma(w / kLanguage, prefix, cache, rotary);
+
+  const Index expert_width = w.dims("action_in_proj.weight", {kAny, config.padded_action_dim})[0];
+  if (config.version == Version::pi0) {
+    // The state token does not see the actions, so one run serves every step.
+    const Value state = g.input("state", {1}, config.padded_state_dim);
+    gemma(w / kExpert, linear(w / "state_proj", state, expert_width), cache, rotary);
+  }
+
+  const double dt = -1 / static_cast<double>(config.steps);
+  for (Index step = 0; step < config.steps; ++step) {
+    const Value time = g.constant({{1}, {static_cast<float>(1 + static_cast<double>(step) * dt)}});
+    actions = actions + velocity(w, actions, time, cache, rotary, config) * static_cast<float>(dt);
+  }
+
+  // The policy writes no text.
+  (w / kPaliGemma).ignore("lm_head.weight");
+  w.ignore("paligemma_with_expert.gemma_expert.lm_head.weight");
+  weights.check_all_explained();
+
+  const Index vision_width = (w / kVision).dims("post_layernorm.weight", {kAny})[0];
+  std::vector<Part> parts = {{"vision", (w / kVision / "encoder.layers").count_layers(), vision_width},
+                             {"language", depth, prefix.cols()},
+                             {"expert", depth, expert_width}};
+  const Index vocabulary = (w / kLanguage).dims(kEmbeddings, {kAny, kAny})[0];
+  return {g.finish({actions.named("normalized_actions")}), grid, vocabulary, std::move(parts)};
+}
+
+}  // namespace sinew::models::pi

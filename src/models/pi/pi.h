@@ -1,0 +1,56 @@
+// π0 and π0.5: PaliGemma reads the images and the prompt once, then an action expert turns noise into actions.
+#pragma once
+
+#include <string_view>
+
+#include "models/blocks/siglip.h"
+
+namespace sinew::models::pi {
+
+// The module paths that `build` expects: openpi's, with no `vision_model` level.
+constexpr std::string_view kPaliGemma = "paligemma_with_expert.paligemma";
+constexpr std::string_view kVision = "paligemma_with_expert.paligemma.model.vision_tower";
+constexpr std::string_view kProjector = "paligemma_with_expert.paligemma.model.multi_modal_projector";
+constexpr std::string_view kLanguage = "paligemma_with_expert.paligemma.model.language_model";
+constexpr std::string_view kExpert = "paligemma_with_expert.gemma_expert.model";
+
+constexpr Index kVisionHeads = 16;
+constexpr double kRopeBase = 10'000;
+
+enum class Version : std::uint8_t { pi0, pi05 };
+
+/// What the tensors' shapes do not tell.
+struct Config {
+  Version version = Version::pi05;
+  Index cameras = 0;
+  Index image_size = 224;
+  Index max_tokens = 0;
+  Index horizon = 50;
+  Index padded_state_dim = 32;
+  Index padded_action_dim = 32;
+  Index steps = 10;
+  double min_period = 4e-3;
+  double max_period = 4;
+  bool round_rope_frequencies = false;
+};
+
+/// A transformer's size, for people to read.
+struct Part {
+  std::string_view name;
+  Index layers;
+  Index width;
+};
+
+/// The variables are the cameras and the prompt's tokens. The inputs are the patches, the tokens, the noise and,
+/// for π0, the padded state. The output is the normalised, padded actions.
+struct Model {
+  graph::Graph graph;
+  PatchGrid grid;
+  Index vocabulary = 0;
+  std::vector<Part> parts;
+};
+
+/// Refuses weights that are missing, misshapen or left over.
+Model build(const Config& config, Weights& weights);
+
+}  // namespace sinew::models::pi

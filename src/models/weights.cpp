@@ -1,0 +1,100 @@
+#include "models/weights.h"
+
+#include <fmt/ranges.h>
+
+#include <charconv>
+
+namespace sinew::models {
+namespace {
+
+constexpr Index kMaxLayers = 256;
+
+std::string describe(const Dims& dims) {
+  std::vector<std::string> parts;
+  for (const Index dim : dims) parts.push_back(dim == Weights::kAny ? "any" : std::to_string(dim));
+  return fmt::format("[{}]", fmt::join(parts, ", "));
+}
+
+}  // namespace
+
+void Weights::add(const std::string& name, Entry entry) {
+  if (contains(name)) {
+    fail_in(entry.file, "tensors {:?} and {:?} are two names for the same weight", entries_.at(name).stored_name,
+            entry.stored_name);
+  }
+  entries_.emplace(name, std::move(entry));
+}
+
+const Tensor& Weights::take(const std::string& name, const Dims& dims) {
+  const auto found = entries_.find(name);
+  if (found == entries_.end()) refuse(name, "is missing");
+  const Tensor& tensor = found->second.tensor;
+  const auto fits = [](Index actual, Index wanted) { return wanted == kAny ? actual > 0 : actual == wanted; };
+  if (!std::ranges::equal(tensor.dims(), dims, fits)) {
+    refuse(name, fmt::format("has shape {}, but the rest of the checkpoint needs {}", describe(tensor.dims()),
+                             describe(dims)));
+  }
+  if (tensor.dtype() != DType::f32 && tensor.dtype() != DType::bf16 && tensor.dtype() != DType::f16) {
+    refuse(name, fmt::format("is {}, but weights must be f32, bf16 or f16", name_of(tensor.dtype())));
+  }
+  found->second.explained = true;
+  return tensor;
+}
+
+void Weights::ignore(const std::string& name) {
+  if (contains(name)) entries_.at(name).explained = true;
+}
+
+Index Weights::count_layers(const std::string& path) const {
+  const std::string prefix = path + ".";
+  Index count = 1;
+  for (auto at = entries_.lower_bound(prefix); at != entries_.end() && at->first.starts_with(prefix); ++at) {
+    Index layer = 0;
+    std::from_chars(at->first.data() + prefix.size(), at->first.data() + at->first.size(), layer);
+    if (layer >= kMaxLayers) refuse(at->first, fmt::format("is past the limit of {} layers", kMaxLayers));
+    count = std::max(count, layer + 1);
+  }
+  return count;
+}
+
+void Weights::refuse(const std::string& name, std::string_view reason) const {
+  const auto found = entries_.find(name);
+  if (found == entries_.end()) fail_in(source_, "tensor {:?} {}", name, reason);
+  fail_in(found->second.file, "tensor {:?} {}", found->second.stored_name, reason);
+}
+
+void Weights::check_all_explained() const {
+  std::vector<std::string> left;
+  for (const auto& [name, entry] : entries_) {
+    if (!entry.explained) left.push_back(name);
+  }
+  if (left.empty()) return;
+  refuse(left[0], fmt::format("has no place in this model{}; to leave it out could change the actions",
+                              left.size() > 1 ? fmt::format(" (nor have {} more)", left.size() - 1) : ""));
+}
+
+Scope::Scope(graph::Builder& builder, Weights& weights) : shared_(std::make_shared<Shared>(Shared{builder, weights})) {}
+
+Scope Scope::operator/(std::string_view child) const {
+  Scope scope = *this;
+  scope.path_.append(path_.empty() ? "" : ".").append(child);
+  return scope;
+}
+
+Dims Scope::dims(std::string_view name, const Dims& expected) const {
+  return shared_->weights.take((*this / name).path_, expected).dims();
+}
+
+graph::Value Scope::weight(std::string_view name, const Dims& expected) const {
+  const std::string path = (*this / name).path_;
+  const Tensor& tensor = shared_->weights.take(path, expected);
+  graph::Value& constant = shared_->constants[path];
+  if (!constant) constant = shared_->builder.constant(tensor).named(path);
+  return constant;
+}
+
+void Scope::refuse(std::string_view name, std::string_view reason) const {
+  shared_->weights.refuse((*this / name).path_, reason);
+}
+
+}  // namespace sinew::models

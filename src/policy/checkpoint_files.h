@@ -1,0 +1,30 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "formats/hub/repository.h"
+
+namespace sinew {
+
+/// The files of one checkpoint, on disk or on the hub.
+class CheckpointFiles {
+ public:
+  /// `name` is a checkpoint's folder, a training run's folder (meaning its last checkpoint), or a hub id.
+  CheckpointFiles(const std::string& name, const Reporter& reporter);
+
+  const Path& folder() const { return folder_; }
+  /// Whether the folder was picked from a training run.
+  bool was_picked() const { return was_picked_; }
+
+  std::optional<Path> find(const std::string& name);
+  /// `purpose` completes "the file is missing; it ...".
+  Path require(const std::string& name, std::string_view purpose);
+
+ private:
+  Path folder_;
+  bool was_picked_ = false;
+  std::optional<hub::Repository> repository_;
+};
+
+}  // namespace sinew

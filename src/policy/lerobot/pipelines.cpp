@@ -1,0 +1,240 @@
+#include <array>
+#include <set>
+
+#include "base/text.h"
+#include "policy/lerobot/lerobot.h"
+#include "policy/lerobot/statistics.h"
+
+namespace sinew::lerobot {
+namespace {
+
+using models::pi::Version;
+
+/// Turns the steps of both pipelines into transforms, in the order in which they stand.
+class PipelineReader {
+ public:
+  PipelineReader(CheckpointFiles& files, const Json& config, Checkpoint& checkpoint, const Reporter& reporter)
+      : files_(files), config_(config), checkpoint_(checkpoint), processing_(checkpoint.processing), reporter_(reporter) {}
+
+  void read() {
+    const Json before = read_pipeline("policy_preprocessor.json", kPreprocessor);
+    require(before, "tokenizer_processor", "the model needs tokens");
+    if (is_pi05()) require(before, "pi05_prepare_state_tokenizer_processor_step", "the model would not see the state");
+    if (is_normalized("STATE")) require(before, "normalizer_processor", "the state's statistics would be missing");
+
+    const Json after = read_pipeline("policy_postprocessor.json", kPostprocessor);
+    if (is_normalized("ACTION")) require(after, "unnormalizer_processor", "the actions' statistics would be missing");
+    if (config_.boolean_or("use_relative_actions", relative_) != absolute_ || relative_ != absolute_) {
+      reporter_.warn(fmt::format("{}: config.json and the pipelines disagree on relative actions; as in LeRobot, the "
+                                 "state is {}added to the actions",
+                                 files_.folder().string(), absolute_ ? "" : "not "));
+    }
+  }
+
+ private:
+  enum Pipeline : std::uint8_t { kPreprocessor = 1, kPostprocessor = 2, kEither = 3 };
+
+  struct Kind {
+    std::string_view name;
+    std::string_view class_name;
+    Pipeline pipeline;
+    std::vector<std::string_view> options;
+    void (PipelineReader::*read)(const Json& step, const Json& options);
+  };
+
+  static const std::vector<Kind>& kinds() {
+    using R = PipelineReader;
+    static const std::vector<std::string_view> kNormalizing = {"eps", "features", "norm_map", "normalize_observation_keys"};
+    static const std::vector<Kind> kKinds = {
+        {"rename_observations_processor", "RenameObservationsProcessorStep", kPreprocessor, {"rename_map"}, &R::rename},
+        {"to_batch_processor", "AddBatchDimensionProcessorStep", kPreprocessor, {}, nullptr},
+        {"device_processor", "DeviceProcessorStep", kEither, {"device", "float_dtype"}, &R::device},
+        {"pi0_new_line_processor", "Pi0NewLineProcessor", kPreprocessor, {}, &R::newline},
+        {"pi05_prepare_state_tokenizer_processor_step", "Pi05PrepareStateTokenizerProcessorStep", kPreprocessor,
+         {"max_state_dim", "task_key", "include_state_in_prompt"}, &R::state_prompt},
+        {"tokenizer_processor", "TokenizerProcessorStep", kPreprocessor,
+         {"max_length", "task_key", "padding_side", "padding", "truncation", "tokenizer_name"}, &R::tokenizer},
+        {"normalizer_processor", "NormalizerProcessorStep", kPreprocessor, kNormalizing, &R::normalizer},
+        {"unnormalizer_processor", "UnnormalizerProcessorStep", kPostprocessor, kNormalizing, &R::unnormalizer},
+        {"relative_actions_processor", "RelativeActionsProcessorStep", kPreprocessor,
+         {"enabled", "exclude_joints", "action_names"}, &R::relative},
+        {"absolute_actions_processor", "AbsoluteActionsProcessorStep", kPostprocessor, {"enabled"}, &R::absolute},
+    };
+    return kKinds;
+  }
+
+  static const Kind& kind_of(const Json& step, Pipeline pipeline) {
+    const Json label = step.find("class") && !step.find("registry_name") ? step["class"] : step["registry_name"];
+    const std::string name = label.string() == "delta_actions_processor" ? "relative_actions_processor" : label.string();
+    for (const Kind& kind : kinds()) {
+      if (name != kind.name && !(name.starts_with("lerobot.") && name.ends_with(fmt::format(".{}", kind.class_name)))) continue;
+      if ((kind.pipeline & pipeline) == 0) label.refuse(fmt::format("is {:?}, a step of the other pipeline", name));
+      return kind;
+    }
+    label.refuse(fmt::format("is the unknown processor step {:?}; to skip it could change the actions", name));
+  }
+
+  Json read_pipeline(const char* name, Pipeline pipeline) {
+    Json steps = Json::read(files_.require(name, "says how to process this policy's inputs and actions"))["steps"];
+    for (const Json& step : steps.items()) {
+      const Kind& kind = kind_of(step, pipeline);
+      if (!seen_.insert(kind.name).second && kind.pipeline != kEither) step.refuse(fmt::format("repeats {}", kind.name));
+      const Json options = step.find("config").value_or(Json::parse("{}", step.file()));
+      for (const auto& [key, value] : options.members()) {
+        if (!is_one_of(key, kind.options) && !value.is_null()) {
+          value.refuse(fmt::format("is an unknown option of {}, and could change the actions", kind.name));
+        }
+      }
+      if (options.string_or("task_key", "task") != "task") options["task_key"].refuse("must be \"task\"");
+      if (kind.read != nullptr) (this->*kind.read)(step, options);
+    }
+    return steps;
+  }
+
+  bool is_pi05() const { return checkpoint_.config.version == Version::pi05; }
+
+  bool is_normalized(const char* type) const {
+    const auto mapping = config_.find("normalization_mapping");
+    return !mapping || mapping->string_or(type, "IDENTITY") != "IDENTITY";
+  }
+
+  void require(const Json& steps, std::string_view name, std::string_view consequence) const {
+    if (!seen_.contains(name)) steps.refuse(fmt::format("has no {}: {}", name, consequence));
+  }
+
+  void require_before(const Json& step, std::string_view later) const {
+    if (seen_.contains(later)) step.refuse(fmt::format("must come before {}", later));
+  }
+
+  void rename(const Json& step, const Json& options) {
+    const auto map = options.find("rename_map");
+    if (!map || map->is_off()) return;
+    require_before(step, "normalizer_processor");
+    for (Camera& camera : processing_.cameras) camera.keys.clear();
+    for (const auto& [from, to] : map->members()) {
+      if (from == kState && to.string() != kState) to.refuse("takes the state away from the model");
+      const auto camera = std::ranges::find(processing_.cameras, to.string(), &Camera::name);
+      if (camera == processing_.cameras.end()) continue;
+      camera->keys.push_back(from);
+      camera->is_placeholder = false;
+    }
+    for (Camera& camera : processing_.cameras) {
+      if (!map->find(camera.name)) camera.keys.push_back(camera.name);
+    }
+  }
+
+  // NOLINTNEXTLINE(readability-convert-member-functions-to-static): the table holds member functions.
+  void device(const Json& /*step*/, const Json& options) {
+    if (!is_one_of(options.string_or("float_dtype", "float32"), {"float32", "float"})) {
+      options["float_dtype"].refuse("must be null or float32: another type changes the actions");
+    }
+  }
+
+  void newline(const Json& step, const Json& /*options*/) {
+    require_before(step, "tokenizer_processor");
+    processing_.before.push_back(transforms::end_prompt_with_newline());
+    processing_.prompt_format += '\n';
+  }
+
+  void state_prompt(const Json& step, const Json& options) {
+    require_before(step, "tokenizer_processor");
+    if (!options.boolean_or("include_state_in_prompt", true)) {
+      options["include_state_in_prompt"].refuse("is off, which is for a model with memory; Sinew does not support that");
+    }
+    processing_.before.push_back(transforms::write_state_into_prompt());
+    processing_.prompt_format = "Task: {prompt}, State: {state};\nAction: ";
+  }
+
+  void tokenizer(const Json& /*step*/, const Json& options) {
+    // The side and the manner of padding do not matter: padding is masked, and positions skip it.
+    processing_.tokenizer_name = options.string_or("tokenizer_name", "google/paligemma-3b-pt-224");
+    processing_.truncates_prompt = options.boolean_or("truncation", true);
+    checkpoint_.config.max_tokens = processing_.max_tokens = options["max_length"].integer(1, kMaxTokens);
+  }
+
+  void normalizer(const Json& step, const Json& /*options*/) {
+    const Statistics statistics(files_, step);
+    if (const auto state = statistics.normalizer(kState, "STATE")) {
+      // A fine-tune of a base model keeps the base's padded size in config.json.
+      if (processing_.state_dim == checkpoint_.config.padded_state_dim && state->size() > 0 && state->size() < processing_.state_dim) {
+        processing_.state_dim = state->size();
+        processing_.state_dim_source = "the statistics in " + statistics.file().filename().string();
+        checkpoint_.assumptions.push_back(
+            fmt::format("the state has {} values, as its statistics say; config.json gives the padded size", state->size()));
+      }
+      statistics.check_size(*state, processing_.state_dim);
+      processing_.before.push_back(transforms::normalize_state(processing_.statistics.emplace_back(*state)));
+    }
+    for (Camera& camera : processing_.cameras) {
+      if (camera.is_placeholder && !statistics.has(camera.name)) continue;
+      camera.normalizer = statistics.normalizer(camera.name, "VISUAL");
+      if (camera.normalizer) statistics.check_size(processing_.statistics.emplace_back(*camera.normalizer), 3);
+    }
+  }
+
+  void unnormalizer(const Json& step, const Json& /*options*/) {
+    const Statistics statistics(files_, step);
+    if (const auto action = statistics.normalizer(kAction, "ACTION")) {
+      statistics.check_size(*action, processing_.action_dim);
+      processing_.after.push_back(transforms::unnormalize_actions(processing_.statistics.emplace_back(*action)));
+    }
+  }
+
+  void relative(const Json& /*step*/, const Json& options) {
+    relative_ = options.boolean_or("enabled", false);
+    relative_options_ = options;
+    anchor_position_ = std::ssize(processing_.before);
+  }
+
+  void absolute(const Json& step, const Json& options) {
+    absolute_ = options.boolean_or("enabled", false);
+    if (!absolute_) return;
+    if (!relative_options_) step.refuse("makes actions absolute, but the preprocessor has no relative_actions_processor");
+    if (processing_.state_dim < processing_.action_dim) {
+      step.refuse(fmt::format("adds the state to {} action values, but the state has only {}", processing_.action_dim,
+                              processing_.state_dim));
+    }
+    processing_.before.insert(processing_.before.begin() + anchor_position_, transforms::remember_state());
+    processing_.after.push_back(transforms::add_state_to_actions(relative_columns(*relative_options_)));
+    checkpoint_.assumptions.emplace_back("each relative action column pairs with the state value of the same index");
+  }
+
+  /// All but those whose name holds one of the excluded joints, in any case.
+  std::vector<bool> relative_columns(const Json& options) {
+    const auto list = [&](const char* key) {
+      const auto member = options.find(key);
+      return member ? member->strings() : std::vector<std::string>();
+    };
+    const std::vector<std::string> names = list("action_names");
+    const std::vector<std::string> excluded = list("exclude_joints");
+    if (names.empty() && !excluded.empty()) {
+      checkpoint_.assumptions.emplace_back("the actions have no names, so as in LeRobot all are relative, a gripper too");
+    }
+    std::vector<bool> relative(processing_.action_dim, true);
+    for (std::size_t i = 0; i < std::min(relative.size(), names.size()); ++i) {
+      relative[i] = std::ranges::none_of(excluded, [&](const std::string& joint) {
+        return !joint.empty() && ascii_lower(names[i]).find(ascii_lower(joint)) != std::string::npos;
+      });
+    }
+    return relative;
+  }
+
+  CheckpointFiles& files_;
+  const Json& config_;
+  Checkpoint& checkpoint_;
+  Processing& processing_;
+  const Reporter& reporter_;
+  std::set<std::string_view> seen_;
+  bool relative_ = false;
+  bool absolute_ = false;
+  std::optional<Json> relative_options_;
+  Index anchor_position_ = 0;
+};
+
+}  // namespace
+
+void read_pipelines(CheckpointFiles& files, const Json& config, Checkpoint& checkpoint, const Reporter& reporter) {
+  PipelineReader(files, config, checkpoint, reporter).read();
+}
+
+}  // namespace sinew::lerobot

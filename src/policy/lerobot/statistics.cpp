@@ -1,0 +1,76 @@
+#include "policy/lerobot/statistics.h"
+
+#include <array>
+
+#include "base/text.h"
+
+namespace sinew::lerobot {
+namespace {
+
+struct Mode {
+  std::string_view name;
+  bool is_range;
+  const char* first;
+  const char* second;
+};
+
+constexpr auto kModes = std::to_array<Mode>({{"MEAN_STD", false, "mean", "std"},
+                                             {"MIN_MAX", true, "min", "max"},
+                                             {"QUANTILES", true, "q01", "q99"},
+                                             {"QUANTILE10", true, "q10", "q90"}});
+
+}  // namespace
+
+Statistics::Statistics(CheckpointFiles& files, const Json& step) : config_(step["config"]), file_(step.file()) {
+  if (const auto name = step.find("state_file")) {
+    file_ = files.require(name->string(), "holds the normalisation statistics");
+    tensors_ = read_safetensors(file_);
+  }
+}
+
+bool Statistics::has(const std::string& feature) const {
+  const auto next = tensors_.lower_bound(feature + ".");
+  return next != tensors_.end() && next->first.starts_with(feature + ".");
+}
+
+std::optional<Normalizer> Statistics::normalizer(const std::string& feature, const std::string& type) const {
+  const bool observed = type != "ACTION";
+  const auto chosen = config_.find("normalize_observation_keys");
+  if (observed && chosen && !is_one_of(feature, chosen->strings())) return std::nullopt;
+  const auto listed = config_["features"].find(feature);
+  const std::string listed_type = observed && listed ? (*listed)["type"].string() : type;
+  const std::string name = config_["norm_map"].string_or(listed_type, "IDENTITY");
+  if (name == "IDENTITY") return std::nullopt;
+
+  const auto* const mode = std::ranges::find(kModes, name, &Mode::name);
+  if (mode == kModes.end()) config_["norm_map"][listed_type].refuse(fmt::format("is the unknown mode {:?}", name));
+  const auto epsilon = static_cast<float>(config_.number_or("eps", 1e-8));
+  if (!(epsilon >= 0 && epsilon <= 1)) config_["eps"].refuse("must be from 0 to 1");
+  Normalizer normalizer{
+      feature, name, mode->is_range, statistic(feature, mode->first, name), statistic(feature, mode->second, name), epsilon};
+  if (observed && !listed) config_["features"].refuse(fmt::format("lacks {:?}, so its statistics would not be applied", feature));
+  return normalizer;
+}
+
+Normalizer::Statistic Statistics::statistic(const std::string& feature, const char* name, const std::string& mode) const {
+  const std::string key = feature + "." + name;
+  const auto found = tensors_.find(key);
+  if (found == tensors_.end()) {
+    fail_in(file_, "the statistics lack {:?}, which {} needs{}", key, mode,
+            has(feature) ? "" : "; a base model has none until it is fine-tuned on a robot's data");
+  }
+  Normalizer::Statistic result{name, found->second.floats()};
+  if (const auto at = first_not_finite(result.values)) fail_in(file_, "the statistics {:?} are not finite at {}", key, *at);
+  return result;
+}
+
+void Statistics::check_size(const Normalizer& normalizer, Index size) const {
+  for (const Normalizer::Statistic* statistic : {&normalizer.first, &normalizer.second}) {
+    if (std::ssize(statistic->values) != size) {
+      fail_in(file_, "the statistics \"{}.{}\" have {} values, but config.json needs {}", normalizer.feature,
+              statistic->name, statistic->values.size(), size);
+    }
+  }
+}
+
+}  // namespace sinew::lerobot

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <optional>
+
+#include "formats/json.h"
+#include "formats/safetensors.h"
+#include "policy/checkpoint_files.h"
+#include "policy/normalizer.h"
+
+namespace sinew::lerobot {
+
+/// The modes and statistics of a normaliser or unnormaliser step.
+class Statistics {
+ public:
+  Statistics(CheckpointFiles& files, const Json& step);
+
+  const Path& file() const { return file_; }
+  bool has(const std::string& feature) const;
+
+  /// Nothing if the step is set to leave the feature as it is. LeRobot also leaves alone a feature that lacks
+  /// statistics, without a word; here that is refused. `type` is VISUAL, STATE or ACTION.
+  std::optional<Normalizer> normalizer(const std::string& feature, const std::string& type) const;
+
+  void check_size(const Normalizer& normalizer, Index size) const;
+
+ private:
+  Normalizer::Statistic statistic(const std::string& feature, const char* name, const std::string& mode) const;
+
+  Json config_;
+  Path file_;
+  TensorMap tensors_;
+};
+
+}  // namespace sinew::lerobot
