@@ -12,9 +12,9 @@ from pathlib import Path
 import lerobot
 import numpy as np
 import torch
-from cases import CASES, PROMPT, Case
 
 import lerobot_peer
+from cases import CASES, PROMPT, Case
 
 
 def write(case: Case, folder: Path) -> None:

@@ -19,8 +19,7 @@ std::string last_error() { return std::generic_category().message(errno); }
 
 }  // namespace
 
-File::File(Path path, int flags)
-    : path_(std::move(path)), descriptor_(open(path_.c_str(), flags | O_CLOEXEC, 0666)) {
+File::File(Path path, int flags) : path_(std::move(path)), descriptor_(open(path_.c_str(), flags | O_CLOEXEC, 0666)) {
   check(descriptor_ >= 0, "open");
 }
 

@@ -25,9 +25,8 @@ class ThreadPool {
   /// Calls `task(index, thread)` for each index below `count`, and waits. Tasks must not throw.
   template <class Task>
   void run(Index count, const Task& task) {
-    dispatch(count, &task, [](const void* closure, Index index, int thread) {
-      (*static_cast<const Task*>(closure))(index, thread);
-    });
+    dispatch(count, &task,
+             [](const void* closure, Index index, int thread) { (*static_cast<const Task*>(closure))(index, thread); });
   }
 
  private:

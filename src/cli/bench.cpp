@@ -11,7 +11,9 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
-double ms_since(Clock::time_point start) { return std::chrono::duration<double, std::milli>(Clock::now() - start).count(); }
+double ms_since(Clock::time_point start) {
+  return std::chrono::duration<double, std::milli>(Clock::now() - start).count();
+}
 
 /// Interpolated between the nearest two, as NumPy does.
 double quantile(std::vector<double> values, double share) {
@@ -80,7 +82,8 @@ void bench(const Arguments& arguments) {
   }
   print_field("Model", "{}; cameras: {}, prompt tokens: {}, steps: {}", checkpoint.info().model, inputs.cameras,
               inputs.tokens.size(), checkpoint.config.steps);
-  print_field("Machine", "{}, {}, {}; threads: {}", cpu_name(), backend.simd(), arguments.options.precision, backend.threads());
+  print_field("Machine", "{}, {}, {}; threads: {}", cpu_name(), backend.simd(), arguments.options.precision,
+              backend.threads());
   print_field("Time", "median {:.1f} ms, p99 {:.1f} ms; runs: {}", median_ms, p99_ms, arguments.runs);
   print_field("Arithmetic", "{:.2f} GFLOP, at {:.0f}% of the measured peak of {:.1f} GFLOP/s", flops / 1e9, 100 * share,
               peak_flops / 1e9);

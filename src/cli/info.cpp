@@ -44,10 +44,12 @@ Report to_json(const Checkpoint& checkpoint) {
                    {"assumptions", checkpoint.assumptions},
                    {"simd", simd_names()},
                    {"passes", graph::pass_names()}};
-  for (const auto& part : checkpoint.model.parts) report["parts"][part.name] = {{"layers", part.layers}, {"width", part.width}};
+  for (const auto& part : checkpoint.model.parts)
+    report["parts"][part.name] = {{"layers", part.layers}, {"width", part.width}};
   for (const auto& [dtype, count] : checkpoint.stored_values) report["stored_values"][name_of(dtype)] = count;
   for (const Normalizer& n : processing.statistics) {
-    report["statistics"][n.feature] = {{"mode", n.mode}, {n.first.name, n.first.values}, {n.second.name, n.second.values}};
+    report["statistics"][n.feature] = {
+        {"mode", n.mode}, {n.first.name, n.first.values}, {n.second.name, n.second.values}};
   }
   return report;
 }
@@ -60,20 +62,22 @@ void print_text(const Checkpoint& checkpoint) {
   const PolicyInfo info = checkpoint.info();
   const Processing& processing = checkpoint.processing;
   print_field("Model", "{}, from {}", info.model, checkpoint.folder.string());
-  for (const auto& part : checkpoint.model.parts) print_field("", "{}: {} layers, {} wide", part.name, part.layers, part.width);
+  for (const auto& part : checkpoint.model.parts)
+    print_field("", "{}: {} layers, {} wide", part.name, part.layers, part.width);
   for (const auto& [dtype, count] : checkpoint.stored_values) {
     print_field("", "{:.2f} million values stored as {}", static_cast<double>(count) / 1e6, name_of(dtype));
   }
 
   std::vector<std::string> cameras;
   for (const Camera& camera : processing.cameras) {
-    cameras.push_back(fmt::format("{}{}", fmt::join(camera.keys, " or "), camera.is_placeholder ? " (a masked slot)" : ""));
+    cameras.push_back(
+        fmt::format("{}{}", fmt::join(camera.keys, " or "), camera.is_placeholder ? " (a masked slot)" : ""));
   }
   print_list("Cameras", cameras);
   print_field("Images", "any size, resized and padded to {0}x{0}", checkpoint.config.image_size);
   print_field("State", "{} values", info.state_dim);
-  print_field("Actions", "{} of {} values, from noise [{}, {}] in {} steps", info.horizon, info.action_dim, info.horizon,
-              info.noise_dim, info.steps);
+  print_field("Actions", "{} of {} values, from noise [{}, {}] in {} steps", info.horizon, info.action_dim,
+              info.horizon, info.noise_dim, info.steps);
   print_field("Prompt", "{:?}, up to {} tokens", processing.prompt_format, processing.max_tokens);
   print_field("Tokenizer", "{}", checkpoint.tokenizer ? checkpoint.tokenizer_file.string() : "not found");
   print_list("Before", descriptions(processing.before));

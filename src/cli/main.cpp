@@ -36,12 +36,15 @@ CLI::Option* add_path(CLI::App& command, const std::string& flag, std::string& p
 CLI::App& add_policy_command(CLI::App& app, const char* name, const char* help, Arguments& arguments,
                              void (*run)(const Arguments&)) {
   CLI::App& command = *app.add_subcommand(name, help)->callback([&arguments, run] { run(arguments); });
-  add_path(command, "CHECKPOINT", arguments.checkpoint, "", "A checkpoint's folder, a training run's folder, or a hub id")->required();
+  add_path(command, "CHECKPOINT", arguments.checkpoint, "",
+           "A checkpoint's folder, a training run's folder, or a hub id")
+      ->required();
   command.add_flag("--json", arguments.json, "Print the result as one JSON object");
 
   Options& options = arguments.options;
   const auto loading = [](CLI::Option* option) { return option->group("LOADING"); };
-  loading(add_path(command, "--tokenizer", options.tokenizer, "PATH", "tokenizer.json, tokenizer.model, their folder, or a hub id"));
+  loading(add_path(command, "--tokenizer", options.tokenizer, "PATH",
+                   "tokenizer.json, tokenizer.model, their folder, or a hub id"));
   loading(command.add_option("--device", options.device, "Where to run: cpu"));
   loading(command.add_option("--backend", options.backend, "What runs the graph: cpu"));
   loading(command.add_option("--precision", options.precision, "The arithmetic: f32"));
@@ -50,14 +53,19 @@ CLI::App& add_policy_command(CLI::App& app, const char* name, const char* help, 
   loading(command.add_option("--simd", options.simd, "avx512, avx2, sse2 or neon. Default: the best"));
   loading(command.add_option("--disable-pass", options.disabled_passes,
                              fmt::format("Leave out a graph pass: {}", fmt::join(graph::pass_names(), ", "))))
-      ->type_name("NAME,...")->delimiter(',')->allow_extra_args(false);
+      ->type_name("NAME,...")
+      ->delimiter(',')
+      ->allow_extra_args(false);
   return command;
 }
 
 void add_request_flags(CLI::App& command, Arguments& arguments) {
-  add_path(command, "--observation", arguments.observation, "OBS.json", "The prompt, the state and the images' paths")->required();
+  add_path(command, "--observation", arguments.observation, "OBS.json", "The prompt, the state and the images' paths")
+      ->required();
   CLI::Option* noise = add_path(command, "--noise", arguments.noise, "NOISE.npy", "The initial noise");
-  add_number<std::uint64_t>(command, "--seed", arguments.seed, 0, UINT64_MAX, "Draw the noise from this seed. Default: 0")->excludes(noise);
+  add_number<std::uint64_t>(command, "--seed", arguments.seed, 0, UINT64_MAX,
+                            "Draw the noise from this seed. Default: 0")
+      ->excludes(noise);
   add_path(command, "--output", arguments.output, "ACTIONS.npy", "Save the actions as float32 [horizon, action_dim]");
 }
 
@@ -71,11 +79,13 @@ int run(int argc, char** argv) {
   app.set_version_flag("--version", "sinew " SINEW_VERSION);
   app.require_subcommand(0, 1);
 
-  CLI::App& infer_command = add_policy_command(app, "infer", "Compute the action chunk for one observation", arguments, infer);
+  CLI::App& infer_command =
+      add_policy_command(app, "infer", "Compute the action chunk for one observation", arguments, infer);
   add_request_flags(infer_command, arguments);
   add_path(infer_command, "--plot", arguments.plot, "CHUNK.svg", "Save a picture of the chunk");
 
-  CLI::App& bench_command = add_policy_command(app, "bench", "Time a policy, from decoded images to robot units", arguments, bench);
+  CLI::App& bench_command =
+      add_policy_command(app, "bench", "Time a policy, from decoded images to robot units", arguments, bench);
   add_request_flags(bench_command, arguments);
   add_number(bench_command, "--runs", arguments.runs, 1, 1'000'000, "Timed runs. Default: 10");
   add_number(bench_command, "--warmup", arguments.warmup, 0, 1'000'000, "Untimed runs before them. Default: 1");

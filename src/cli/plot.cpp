@@ -24,7 +24,8 @@ std::string caption(std::string_view text) {
     const bool forbidden = static_cast<std::uint8_t>(character[0]) < ' ' || is_one_of(character, {"\ufffe", "\uffff"});
     line += forbidden ? " " : character;
   }
-  return replace_all(replace_all(replace_all(line, "&", "&amp;"), "<", "&lt;"), ">", "&gt;") + (text.empty() ? "" : "…");
+  return replace_all(replace_all(replace_all(line, "&", "&amp;"), "<", "&lt;"), ">", "&gt;") +
+         (text.empty() ? "" : "…");
 }
 
 std::string panel(const Actions& actions, Index dim) {

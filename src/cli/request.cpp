@@ -15,7 +15,8 @@ Request::Request(const Arguments& arguments)
   if (!stored_noise_) return;
   const models::pi::Config& config = engine_.checkpoint().config;
   const Dims& dims = stored_noise_.dims();
-  if (dims != Dims{config.horizon, config.padded_action_dim} && dims != Dims{1, config.horizon, config.padded_action_dim}) {
+  if (dims != Dims{config.horizon, config.padded_action_dim} &&
+      dims != Dims{1, config.horizon, config.padded_action_dim}) {
     fail_in(arguments.noise, "has shape {}, but this checkpoint's noise is [{}, {}]", dims, config.horizon,
             config.padded_action_dim);
   }

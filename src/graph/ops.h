@@ -152,7 +152,7 @@ struct GatedLinear {
 }  // namespace op
 
 using Op = std::variant<op::Positions, op::Gather, op::Sinusoid, op::Affine, op::Add, op::Multiply, op::Activate,
-                        op::Norm, op::Linear, op::Columns, op::JoinRows, op::JoinColumns, op::RotateHalf,
-                        op::Scores, op::Softmax, op::Mix, op::Attention, op::Rope, op::AddNorm, op::GatedLinear>;
+                        op::Norm, op::Linear, op::Columns, op::JoinRows, op::JoinColumns, op::RotateHalf, op::Scores,
+                        op::Softmax, op::Mix, op::Attention, op::Rope, op::AddNorm, op::GatedLinear>;
 
 }  // namespace sinew::graph

@@ -11,7 +11,8 @@ namespace {
 void check_options(const Options& options) {
   if (options.backend != "cpu") fail("the back end {:?} is not available; this build has only cpu", options.backend);
   if (options.device != "cpu") fail("the device {:?} is not available; this build has only cpu", options.device);
-  if (options.precision != "f32") fail("the precision {:?} is not available; this build has only f32", options.precision);
+  if (options.precision != "f32")
+    fail("the precision {:?} is not available; this build has only f32", options.precision);
   if (options.steps < 0 || options.steps > lerobot::kMaxSteps) {
     fail("steps must be from 1 to {}, but is {}", lerobot::kMaxSteps, options.steps);
   }
@@ -50,7 +51,8 @@ Checkpoint read_checkpoint(const std::string& name, const Options& options, Purp
   const Reporter reporter = reporter_of(options);
   CheckpointFiles files(name, reporter);
   Checkpoint checkpoint{.folder = files.folder()};
-  if (files.was_picked()) checkpoint.assumptions.push_back("the run's last checkpoint is meant: " + files.folder().string());
+  if (files.was_picked())
+    checkpoint.assumptions.push_back("the run's last checkpoint is meant: " + files.folder().string());
 
   const Json config = Json::read(files.folder() / "config.json");
   lerobot::read_config(config, checkpoint, reporter);
@@ -59,7 +61,8 @@ Checkpoint read_checkpoint(const std::string& name, const Options& options, Purp
 
   // Before the weights, so that nobody downloads gigabytes to learn that the tokenizer is gated.
   try {
-    checkpoint.tokenizer_file = find_tokenizer(options.tokenizer, files, checkpoint.processing.tokenizer_name, reporter);
+    checkpoint.tokenizer_file =
+        find_tokenizer(options.tokenizer, files, checkpoint.processing.tokenizer_name, reporter);
   } catch (const Error& error) {
     if (purpose == Purpose::run || !options.tokenizer.empty()) throw;
     reporter.warn(error.what());
@@ -68,7 +71,8 @@ Checkpoint read_checkpoint(const std::string& name, const Options& options, Purp
 
   models::Weights weights = lerobot::read_weights(files, checkpoint.config.version);
   checkpoint.model = models::pi::build(checkpoint.config, weights);
-  for (const auto& [path, entry] : weights.entries()) checkpoint.stored_values[entry.tensor.dtype()] += entry.tensor.count();
+  for (const auto& [path, entry] : weights.entries())
+    checkpoint.stored_values[entry.tensor.dtype()] += entry.tensor.count();
   if (checkpoint.tokenizer) check_vocabulary(checkpoint, reporter);
   return checkpoint;
 }

@@ -30,7 +30,8 @@ std::vector<float> Engine::noise_from(std::uint64_t seed) const {
 void Engine::check_noise(std::span<const float> noise) const {
   const Index width = checkpoint_.config.padded_action_dim;
   if (std::ssize(noise) != checkpoint_.config.horizon * width) {
-    fail("the noise has {} values, but this checkpoint expects [{}, {}]", noise.size(), checkpoint_.config.horizon, width);
+    fail("the noise has {} values, but this checkpoint expects [{}, {}]", noise.size(), checkpoint_.config.horizon,
+         width);
   }
   if (const auto at = first_not_finite(noise)) fail("the noise is not finite at [{}, {}]", *at / width, *at % width);
 }

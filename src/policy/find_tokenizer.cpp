@@ -16,7 +16,8 @@ Path locate(const std::string& name, const Reporter& reporter) {
   const Path path(name);
   if (is_file(path)) return path;
   if (is_folder(path)) {
-    const auto file = either_file([&](const char* n) { return is_file(path / n) ? std::optional(path / n) : std::nullopt; });
+    const auto file =
+        either_file([&](const char* n) { return is_file(path / n) ? std::optional(path / n) : std::nullopt; });
     if (!file) fail_in(path, "has neither tokenizer.json nor tokenizer.model");
     return *file;
   }

@@ -11,7 +11,8 @@ namespace {
 constexpr Index kMaxPromptBytes = 65536;
 
 void check_prompt_and_state(const Processing& processing, const Observation& observation) {
-  if (std::ssize(observation.prompt) > kMaxPromptBytes) fail("\"prompt\" is past the limit of {} bytes", kMaxPromptBytes);
+  if (std::ssize(observation.prompt) > kMaxPromptBytes)
+    fail("\"prompt\" is past the limit of {} bytes", kMaxPromptBytes);
   if (!is_utf8(observation.prompt)) fail("\"prompt\" is not valid UTF-8");
   if (std::ssize(observation.state) != processing.state_dim) {
     fail("\"state\" has {} values, but this checkpoint expects {} ({})", observation.state.size(), processing.state_dim,
@@ -31,7 +32,8 @@ void check_cameras(const Processing& processing, const Observation& observation)
 
 void add_camera(const Checkpoint& checkpoint, const Camera& camera, const Observation& observation, Inputs& inputs) {
   std::vector<std::string> given;
-  std::ranges::copy_if(camera.keys, std::back_inserter(given), [&](const auto& key) { return observation.images.contains(key); });
+  std::ranges::copy_if(camera.keys, std::back_inserter(given),
+                       [&](const auto& key) { return observation.images.contains(key); });
   if (given.size() > 1) fail("{:?} and {:?} are two names for the same camera", given[0], given[1]);
   if (given.empty()) {
     if (camera.is_placeholder || camera.keys.empty()) return;
@@ -39,7 +41,8 @@ void add_camera(const Checkpoint& checkpoint, const Camera& camera, const Observ
     return;
   }
   const Index size = checkpoint.config.image_size;
-  const auto pixels = blaming(given[0], [&] { return letterbox(observation.images.at(given[0]), size, camera.normalizer); });
+  const auto pixels =
+      blaming(given[0], [&] { return letterbox(observation.images.at(given[0]), size, camera.normalizer); });
   append_patches(pixels, size, checkpoint.model.grid, inputs.patches);
   ++inputs.cameras;
 }
@@ -48,8 +51,8 @@ void tokenize(const Checkpoint& checkpoint, Inputs& inputs) {
   const Processing& processing = checkpoint.processing;
   inputs.tokens = checkpoint.tokenizer->encode(inputs.frame.prompt);
   if (std::ssize(inputs.tokens) > processing.max_tokens) {
-    const std::string excess =
-        fmt::format("the prompt has {} tokens, but this checkpoint takes {}", inputs.tokens.size(), processing.max_tokens);
+    const std::string excess = fmt::format("the prompt has {} tokens, but this checkpoint takes {}",
+                                           inputs.tokens.size(), processing.max_tokens);
     if (!processing.truncates_prompt) fail("{} and does not truncate", excess);
     const bool state_is_last = checkpoint.config.version == models::pi::Version::pi05;
     inputs.warnings.push_back(excess + "; it is truncated" + (state_is_last ? " at its end, where the state is" : ""));

@@ -33,7 +33,8 @@ float mix(float low, float high, float weight) { return (1 - weight) * low + wei
 std::vector<float> letterbox(const Image& image, Index size, const std::optional<Normalizer>& normalizer) {
   check_image_size(image.width, image.height);
   if (std::ssize(image.rgb) != Index{3} * image.width * image.height) {
-    fail("the image has {} bytes, which is not 3 for each of {}x{} pixels", image.rgb.size(), image.width, image.height);
+    fail("the image has {} bytes, which is not 3 for each of {}x{} pixels", image.rgb.size(), image.width,
+         image.height);
   }
   // Truncated from a double as in Python, which at some sizes makes the long side one short.
   const double ratio = std::max(image.width, image.height) / static_cast<double>(size);

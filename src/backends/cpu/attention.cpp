@@ -16,8 +16,8 @@ constexpr Index kTaskRows = 48;
 class AttentionStep {
  public:
   /// With no keys, the first input is weights instead of queries. With no values, the result is the scores.
-  AttentionStep(Binder& binder, const graph::Node& node, const AttentionLayout& layout,
-                std::span<const ValueId> keys, std::span<const ValueId> values)
+  AttentionStep(Binder& binder, const graph::Node& node, const AttentionLayout& layout, std::span<const ValueId> keys,
+                std::span<const ValueId> values)
       : runtime_(binder.runtime()),
         kernels_(runtime_.kernels),
         layout_(layout),
@@ -184,7 +184,8 @@ Step bind(Binder& binder, const graph::Node& node, const graph::op::Mix& op) {
 
 Step bind(Binder& binder, const graph::Node& node, const graph::op::Attention& op) {
   const auto segments = std::span(node.inputs).subspan(1);
-  return AttentionStep(binder, node, op.layout, segments.first(segments.size() / 2), segments.last(segments.size() / 2));
+  return AttentionStep(binder, node, op.layout, segments.first(segments.size() / 2),
+                       segments.last(segments.size() / 2));
 }
 
 }  // namespace sinew::cpu

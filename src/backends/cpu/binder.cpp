@@ -62,7 +62,8 @@ Matrix Binder::matrix(graph::ValueId id) {
   if (graph_.is_constant(id) && !runtime_.constants.contains(id)) {
     runtime_.constants[id] = copy_constant(graph_.values[id]);
   }
-  std::byte* data = graph_.is_constant(id) ? runtime_.constants[id].data() : runtime_.arena.data() + memory_.offsets[id];
+  std::byte* data =
+      graph_.is_constant(id) ? runtime_.constants[id].data() : runtime_.arena.data() + memory_.offsets[id];
   const graph::Shape& shape = graph_.shape(id);
   return {reinterpret_cast<float*>(data), shape.cols, &layout(shape)};
 }

@@ -25,7 +25,9 @@ std::string first_set(std::initializer_list<const char*> variables, const std::s
   return fallback;
 }
 
-Path home() { return first_set({"HF_HOME"}, first_set({"XDG_CACHE_HOME"}, environment("HOME") + "/.cache") + "/huggingface"); }
+Path home() {
+  return first_set({"HF_HOME"}, first_set({"XDG_CACHE_HOME"}, environment("HOME") + "/.cache") + "/huggingface");
+}
 
 std::string endpoint() {
   const std::string url = first_set({"HF_ENDPOINT"}, "https://huggingface.co");

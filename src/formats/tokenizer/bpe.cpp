@@ -29,7 +29,9 @@ void Merges::apply(Tokens symbols, Tokens& out) const {
   std::vector<Index> next(count);
   std::iota(previous.begin(), previous.end(), -1);
   std::iota(next.begin(), next.end(), 1);
-  const auto rule_at = [&](Index at) { return at >= 0 && next[at] < count ? find(symbols[at], symbols[next[at]]) : nullptr; };
+  const auto rule_at = [&](Index at) {
+    return at >= 0 && next[at] < count ? find(symbols[at], symbols[next[at]]) : nullptr;
+  };
 
   using Candidate = std::pair<std::int32_t, Index>;  // Rank and position.
   std::priority_queue<Candidate, std::vector<Candidate>, std::greater<>> candidates;

@@ -12,7 +12,8 @@ constexpr std::string_view kEmbeddings = "embed_tokens.weight";
 
 Value embed_prefix(const Scope& w, Value patches, Value tokens, const PatchGrid& grid) {
   const Value table = (w / kLanguage).weight(kEmbeddings, {kAny, kAny});
-  const Value images = linear(w / kProjector / "linear", siglip(w / kVision, patches, grid, kVisionHeads), table.cols());
+  const Value images =
+      linear(w / kProjector / "linear", siglip(w / kVision, patches, grid, kVisionHeads), table.cols());
   const Value words = gather(table, tokens) * static_cast<float>(std::sqrt(table.cols()));
   return graph::join_rows({images, words}).named("prefix_embeddings");
 }
@@ -37,7 +38,8 @@ Value velocity(const Scope& w, Value actions, Value time, KvCache cache, const R
   if (config.version == Version::pi05) {
     condition = silu(linear(w / "time_mlp_out", silu(linear(w / "time_mlp_in", time))));
   } else {
-    x = linear(w / "action_time_mlp_out", silu(linear(w / "action_time_mlp_in", graph::join_columns({x, time}))), width);
+    x = linear(w / "action_time_mlp_out", silu(linear(w / "action_time_mlp_in", graph::join_columns({x, time}))),
+               width);
   }
   return linear(w / "action_out_proj", gemma(w / kExpert, x, cache, rotary, condition), actions.cols());
 }

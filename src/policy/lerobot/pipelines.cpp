@@ -14,7 +14,11 @@ using models::pi::Version;
 class PipelineReader {
  public:
   PipelineReader(CheckpointFiles& files, const Json& config, Checkpoint& checkpoint, const Reporter& reporter)
-      : files_(files), config_(config), checkpoint_(checkpoint), processing_(checkpoint.processing), reporter_(reporter) {}
+      : files_(files),
+        config_(config),
+        checkpoint_(checkpoint),
+        processing_(checkpoint.processing),
+        reporter_(reporter) {}
 
   void read() {
     const Json before = read_pipeline("policy_preprocessor.json", kPreprocessor);
@@ -25,9 +29,10 @@ class PipelineReader {
     const Json after = read_pipeline("policy_postprocessor.json", kPostprocessor);
     if (is_normalized("ACTION")) require(after, "unnormalizer_processor", "the actions' statistics would be missing");
     if (config_.boolean_or("use_relative_actions", relative_) != absolute_ || relative_ != absolute_) {
-      reporter_.warn(fmt::format("{}: config.json and the pipelines disagree on relative actions; as in LeRobot, the "
-                                 "state is {}added to the actions",
-                                 files_.folder().string(), absolute_ ? "" : "not "));
+      reporter_.warn(
+          fmt::format("{}: config.json and the pipelines disagree on relative actions; as in LeRobot, the "
+                      "state is {}added to the actions",
+                      files_.folder().string(), absolute_ ? "" : "not "));
     }
   }
 
@@ -44,20 +49,30 @@ class PipelineReader {
 
   static const std::vector<Kind>& kinds() {
     using R = PipelineReader;
-    static const std::vector<std::string_view> kNormalizing = {"eps", "features", "norm_map", "normalize_observation_keys"};
+    static const std::vector<std::string_view> kNormalizing = {"eps", "features", "norm_map",
+                                                               "normalize_observation_keys"};
     static const std::vector<Kind> kKinds = {
         {"rename_observations_processor", "RenameObservationsProcessorStep", kPreprocessor, {"rename_map"}, &R::rename},
         {"to_batch_processor", "AddBatchDimensionProcessorStep", kPreprocessor, {}, nullptr},
         {"device_processor", "DeviceProcessorStep", kEither, {"device", "float_dtype"}, &R::device},
         {"pi0_new_line_processor", "Pi0NewLineProcessor", kPreprocessor, {}, &R::newline},
-        {"pi05_prepare_state_tokenizer_processor_step", "Pi05PrepareStateTokenizerProcessorStep", kPreprocessor,
-         {"max_state_dim", "task_key", "include_state_in_prompt"}, &R::state_prompt},
-        {"tokenizer_processor", "TokenizerProcessorStep", kPreprocessor,
-         {"max_length", "task_key", "padding_side", "padding", "truncation", "tokenizer_name"}, &R::tokenizer},
+        {"pi05_prepare_state_tokenizer_processor_step",
+         "Pi05PrepareStateTokenizerProcessorStep",
+         kPreprocessor,
+         {"max_state_dim", "task_key", "include_state_in_prompt"},
+         &R::state_prompt},
+        {"tokenizer_processor",
+         "TokenizerProcessorStep",
+         kPreprocessor,
+         {"max_length", "task_key", "padding_side", "padding", "truncation", "tokenizer_name"},
+         &R::tokenizer},
         {"normalizer_processor", "NormalizerProcessorStep", kPreprocessor, kNormalizing, &R::normalizer},
         {"unnormalizer_processor", "UnnormalizerProcessorStep", kPostprocessor, kNormalizing, &R::unnormalizer},
-        {"relative_actions_processor", "RelativeActionsProcessorStep", kPreprocessor,
-         {"enabled", "exclude_joints", "action_names"}, &R::relative},
+        {"relative_actions_processor",
+         "RelativeActionsProcessorStep",
+         kPreprocessor,
+         {"enabled", "exclude_joints", "action_names"},
+         &R::relative},
         {"absolute_actions_processor", "AbsoluteActionsProcessorStep", kPostprocessor, {"enabled"}, &R::absolute},
     };
     return kKinds;
@@ -65,9 +80,11 @@ class PipelineReader {
 
   static const Kind& kind_of(const Json& step, Pipeline pipeline) {
     const Json label = step.find("class") && !step.find("registry_name") ? step["class"] : step["registry_name"];
-    const std::string name = label.string() == "delta_actions_processor" ? "relative_actions_processor" : label.string();
+    const std::string name =
+        label.string() == "delta_actions_processor" ? "relative_actions_processor" : label.string();
     for (const Kind& kind : kinds()) {
-      if (name != kind.name && !(name.starts_with("lerobot.") && name.ends_with(fmt::format(".{}", kind.class_name)))) continue;
+      if (name != kind.name && !(name.starts_with("lerobot.") && name.ends_with(fmt::format(".{}", kind.class_name))))
+        continue;
       if ((kind.pipeline & pipeline) == 0) label.refuse(fmt::format("is {:?}, a step of the other pipeline", name));
       return kind;
     }
@@ -78,7 +95,8 @@ class PipelineReader {
     Json steps = Json::read(files_.require(name, "says how to process this policy's inputs and actions"))["steps"];
     for (const Json& step : steps.items()) {
       const Kind& kind = kind_of(step, pipeline);
-      if (!seen_.insert(kind.name).second && kind.pipeline != kEither) step.refuse(fmt::format("repeats {}", kind.name));
+      if (!seen_.insert(kind.name).second && kind.pipeline != kEither)
+        step.refuse(fmt::format("repeats {}", kind.name));
       const Json options = step.find("config").value_or(Json::parse("{}", step.file()));
       for (const auto& [key, value] : options.members()) {
         if (!is_one_of(key, kind.options) && !value.is_null()) {
@@ -139,7 +157,8 @@ class PipelineReader {
   void state_prompt(const Json& step, const Json& options) {
     require_before(step, "tokenizer_processor");
     if (!options.boolean_or("include_state_in_prompt", true)) {
-      options["include_state_in_prompt"].refuse("is off, which is for a model with memory; Sinew does not support that");
+      options["include_state_in_prompt"].refuse(
+          "is off, which is for a model with memory; Sinew does not support that");
     }
     processing_.before.push_back(transforms::write_state_into_prompt());
     processing_.prompt_format = "Task: {prompt}, State: {state};\nAction: ";
@@ -156,11 +175,12 @@ class PipelineReader {
     const Statistics statistics(files_, step);
     if (const auto state = statistics.normalizer(kState, "STATE")) {
       // A fine-tune of a base model keeps the base's padded size in config.json.
-      if (processing_.state_dim == checkpoint_.config.padded_state_dim && state->size() > 0 && state->size() < processing_.state_dim) {
+      if (processing_.state_dim == checkpoint_.config.padded_state_dim && state->size() > 0 &&
+          state->size() < processing_.state_dim) {
         processing_.state_dim = state->size();
         processing_.state_dim_source = "the statistics in " + statistics.file().filename().string();
-        checkpoint_.assumptions.push_back(
-            fmt::format("the state has {} values, as its statistics say; config.json gives the padded size", state->size()));
+        checkpoint_.assumptions.push_back(fmt::format(
+            "the state has {} values, as its statistics say; config.json gives the padded size", state->size()));
       }
       statistics.check_size(*state, processing_.state_dim);
       processing_.before.push_back(transforms::normalize_state(processing_.statistics.emplace_back(*state)));
@@ -189,7 +209,8 @@ class PipelineReader {
   void absolute(const Json& step, const Json& options) {
     absolute_ = options.boolean_or("enabled", false);
     if (!absolute_) return;
-    if (!relative_options_) step.refuse("makes actions absolute, but the preprocessor has no relative_actions_processor");
+    if (!relative_options_)
+      step.refuse("makes actions absolute, but the preprocessor has no relative_actions_processor");
     if (processing_.state_dim < processing_.action_dim) {
       step.refuse(fmt::format("adds the state to {} action values, but the state has only {}", processing_.action_dim,
                               processing_.state_dim));
@@ -208,7 +229,8 @@ class PipelineReader {
     const std::vector<std::string> names = list("action_names");
     const std::vector<std::string> excluded = list("exclude_joints");
     if (names.empty() && !excluded.empty()) {
-      checkpoint_.assumptions.emplace_back("the actions have no names, so as in LeRobot all are relative, a gripper too");
+      checkpoint_.assumptions.emplace_back(
+          "the actions have no names, so as in LeRobot all are relative, a gripper too");
     }
     std::vector<bool> relative(processing_.action_dim, true);
     for (std::size_t i = 0; i < std::min(relative.size(), names.size()); ++i) {

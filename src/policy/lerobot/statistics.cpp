@@ -47,12 +47,15 @@ std::optional<Normalizer> Statistics::normalizer(const std::string& feature, con
   const auto epsilon = static_cast<float>(config_.number_or("eps", 1e-8));
   if (!(epsilon >= 0 && epsilon <= 1)) config_["eps"].refuse("must be from 0 to 1");
   Normalizer normalizer{
-      feature, name, mode->is_range, statistic(feature, mode->first, name), statistic(feature, mode->second, name), epsilon};
-  if (observed && !listed) config_["features"].refuse(fmt::format("lacks {:?}, so its statistics would not be applied", feature));
+      feature, name, mode->is_range, statistic(feature, mode->first, name), statistic(feature, mode->second, name),
+      epsilon};
+  if (observed && !listed)
+    config_["features"].refuse(fmt::format("lacks {:?}, so its statistics would not be applied", feature));
   return normalizer;
 }
 
-Normalizer::Statistic Statistics::statistic(const std::string& feature, const char* name, const std::string& mode) const {
+Normalizer::Statistic Statistics::statistic(const std::string& feature, const char* name,
+                                            const std::string& mode) const {
   const std::string key = feature + "." + name;
   const auto found = tensors_.find(key);
   if (found == tensors_.end()) {
@@ -60,7 +63,8 @@ Normalizer::Statistic Statistics::statistic(const std::string& feature, const ch
             has(feature) ? "" : "; a base model has none until it is fine-tuned on a robot's data");
   }
   Normalizer::Statistic result{name, found->second.floats()};
-  if (const auto at = first_not_finite(result.values)) fail_in(file_, "the statistics {:?} are not finite at {}", key, *at);
+  if (const auto at = first_not_finite(result.values))
+    fail_in(file_, "the statistics {:?} are not finite at {}", key, *at);
   return result;
 }
 

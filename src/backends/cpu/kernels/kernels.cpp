@@ -5,8 +5,7 @@
 #include "base/error.h"
 
 // Other targets would only repeat one of these, or have vectors of no fixed size.
-#define HWY_DISABLED_TARGETS \
-  ~(HWY_AVX3 | HWY_AVX2 | HWY_SSE2 | HWY_NEON_WITHOUT_AES | HWY_EMU128 | HWY_SCALAR)
+#define HWY_DISABLED_TARGETS ~(HWY_AVX3 | HWY_AVX2 | HWY_SSE2 | HWY_NEON_WITHOUT_AES | HWY_EMU128 | HWY_SCALAR)
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backends/cpu/kernels/kernels.cpp"
 #include <hwy/foreach_target.h>
