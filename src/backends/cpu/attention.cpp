@@ -1,5 +1,6 @@
 // Attention, a few queries at a time, so that their scores never leave the cache. The query heads that share
 // a K/V head are stacked into one product. Scores and Mix are the two halves of the same step.
+#include <array>
 #include <cmath>
 #include <limits>
 
@@ -68,7 +69,8 @@ class AttentionStep {
 
   const std::vector<Matrix>& segments() const { return keys_.empty() ? values_ : keys_; }
   Index key_panel_floats() const { return round_up(head_dim_, kChunk) * kernels_.panel_cols; }
-  Index value_panel_floats() const { return key_panels_ * kernels_.panel_cols * kernels_.panel_cols; }
+  /// One row more than the keys need, so that the panels do not all start in the same cache set.
+  Index value_panel_floats() const { return (key_panels_ * kernels_.panel_cols + 1) * kernels_.panel_cols; }
   Index floats_per_head() const { return key_panels_ * key_panel_floats() + value_panels_ * value_panel_floats(); }
 
   Head head_at(Index number) const {
@@ -105,7 +107,9 @@ class AttentionStep {
       const float* value = joined_row(values_, ref) + head.index * head_dim_;
       for (Index p = 0; p < value_panels_; ++p) {
         float* out = head.packed_values + p * value_panel_floats() + key * cols;
-        std::fill(std::copy_n(value + p * cols, std::clamp<Index>(width - p * cols, 0, cols), out), out + cols, 0.0F);
+        const Index count = std::clamp<Index>(width - p * cols, 0, cols);
+        copy_chunks(value + p * cols, count, out, kChunk);
+        std::fill(out + count, out + cols, 0.0F);
       }
     }
   }

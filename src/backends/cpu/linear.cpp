@@ -9,8 +9,8 @@ namespace {
 
 using graph::Activation;
 
-// A task's sums and one block of its rows fit the L2 cache together.
-constexpr Index kTaskRows = 192;
+// A task's sums and one block of its rows fill about an L2 cache. More rows would widen each weight less often.
+constexpr Index kTaskRows = 288;
 constexpr Index kTaskCols = 256;
 constexpr Index kSumsStride = kTaskCols + 16;  // Off a power of two, or a tile's rows would share a cache set.
 constexpr Index kTasksPerThread = 4;

@@ -6,13 +6,10 @@ namespace sinew::cpu {
 
 void PackedRows::set_row(Index row, const float* values) const {
   const Index tile = row / kernels_.tile_rows;
-  const Index step = kernels_.tile_rows * kChunk;
-  for (Index block_start = 0; block_start < depth_; block_start += kernels_.block_depth) {
-    float* out = block(tile, block_start) + row % kernels_.tile_rows * kChunk;
-    const Index end = std::min(depth_, block_start + kernels_.block_depth);
-    Index k = block_start;
-    for (; k + kChunk <= end; k += kChunk, out += step) std::memcpy(out, values + k, kChunk * sizeof(float));
-    if (k < end) std::fill(std::copy(values + k, values + end, out), out + kChunk, 0.0F);
+  const Index offset = row % kernels_.tile_rows * kChunk;
+  for (Index k = 0; k < depth_; k += kernels_.block_depth) {
+    copy_chunks(values + k, std::min(kernels_.block_depth, depth_ - k), block(tile, k) + offset,
+                kernels_.tile_rows * kChunk);
   }
 }
 

@@ -18,6 +18,12 @@ struct Split {
   Index end(Index part) const { return begin(part + 1); }
 };
 
+/// Copies `count` floats to chunks that start `step` apart, and pads the last with zeros.
+inline void copy_chunks(const float* in, Index count, float* out, Index step) {
+  for (; count >= kChunk; count -= kChunk, in += kChunk, out += step) std::memcpy(out, in, kChunk * sizeof(float));
+  if (count > 0) std::fill(std::copy_n(in, count, out), out + kChunk, 0.0F);
+}
+
 /// The left operand, as [block of K][tile][chunk][row of the tile][kChunk]: the order in which it is read.
 class PackedRows {
  public:

@@ -25,6 +25,8 @@ constexpr Index kTileRows = kLanes == 16 ? 12 : 6;
 constexpr Index kTileVectors = HWY_ARCH_ARM_A64 ? 4 : 2;
 constexpr Index kPanelCols = kTileVectors * kLanes;
 constexpr Index kBlockDepth = kPanelCols > 16 ? 192 : 256;
+/// In floats: far enough to hide the L3 cache, where a block of rows is when its first panel comes.
+constexpr Index kRowsLookahead = 10 * kChunk * kTileRows;
 static_assert(kPanelCols % kChunk == 0 && kBlockDepth % kChunk == 0);
 
 #define SINEW_UNROLLED _Pragma("GCC unroll 32")
@@ -44,6 +46,7 @@ HWY_INLINE void multiply_tile(const PanelProduct& product, const float* a, float
   const float* const end = product.b + product.depth * kPanelCols;
   for (const float* b = product.b; b != end; b += kChunk * kPanelCols, a += kChunk * kTileRows, ahead += step) {
     __builtin_prefetch(ahead, 0, 2);
+    SINEW_UNROLLED for (Index i = 0; i < kChunk * kTileRows; i += 16) __builtin_prefetch(a + kRowsLookahead + i);
     SINEW_UNROLLED for (Index k = 0; k < kChunk; ++k) {
       Vector weights[kTileVectors];
       SINEW_UNROLLED for (Index v = 0; v < kTileVectors; ++v) {
