@@ -1,0 +1,9 @@
+find_package(GTest REQUIRED)
+include(GoogleTest)
+
+file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS *.cpp)
+add_executable(sinew_tests ${test_sources})
+target_include_directories(sinew_tests PRIVATE .)
+target_compile_definitions(sinew_tests PRIVATE SINEW_ROOT="${PROJECT_SOURCE_DIR}")
+target_link_libraries(sinew_tests PRIVATE sinew_core GTest::gmock GTest::gtest_main)
+gtest_discover_tests(sinew_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60)

@@ -57,9 +57,22 @@ Index Weights::count_layers(const std::string& path) const {
   return count;
 }
 
+std::string Weights::as_it_would_be_stored(const std::string& name) const {
+  std::string stored = name;
+  Index longest = -1;
+  for (const auto& [other, entry] : entries_) {
+    const Index shared = std::ranges::mismatch(name, other).in1 - name.begin();
+    const std::string_view rest = std::string_view(other).substr(shared);
+    if (shared <= longest || !entry.stored_name.ends_with(rest)) continue;
+    longest = shared;
+    stored = entry.stored_name.substr(0, entry.stored_name.size() - rest.size()) + name.substr(shared);
+  }
+  return stored;
+}
+
 void Weights::refuse(const std::string& name, std::string_view reason) const {
   const auto found = entries_.find(name);
-  if (found == entries_.end()) fail_in(source_, "tensor {:?} {}", name, reason);
+  if (found == entries_.end()) fail_in(source_, "tensor {:?} {}", as_it_would_be_stored(name), reason);
   fail_in(found->second.file, "tensor {:?} {}", found->second.stored_name, reason);
 }
 

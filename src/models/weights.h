@@ -41,6 +41,9 @@ class Weights {
   void check_all_explained() const;
 
  private:
+  /// Spells a missing tensor's name as the file spells its nearest neighbour's.
+  std::string as_it_would_be_stored(const std::string& name) const;
+
   Path source_;
   std::map<std::string, Entry> entries_;
 };

@@ -40,8 +40,7 @@ Actions Engine::run(Inputs inputs, std::span<const float> noise) {
   check_noise(noise);
   const models::pi::Config& config = checkpoint_.config;
   std::vector<float> padded(noise.size());
-  graph::Sample sample{inputs.counts(), {inputs.patches.data(), inputs.tokens.data(), noise.data()}, {padded.data()}};
-  if (config.version == models::pi::Version::pi0) sample.inputs.push_back(inputs.padded_state.data());
+  const graph::Sample sample = sample_of(checkpoint_, inputs, noise, {padded.data()});
   plan_->run({&sample, 1});
 
   const Index dim = checkpoint_.processing.action_dim;

@@ -81,4 +81,12 @@ Inputs prepare_inputs(const Checkpoint& checkpoint, const Observation& observati
   return inputs;
 }
 
+graph::Sample sample_of(const Checkpoint& checkpoint, const Inputs& inputs, std::span<const float> noise,
+                        std::vector<void*> outputs) {
+  graph::Sample sample{
+      inputs.counts(), {inputs.patches.data(), inputs.tokens.data(), noise.data()}, std::move(outputs)};
+  if (checkpoint.config.version == models::pi::Version::pi0) sample.inputs.push_back(inputs.padded_state.data());
+  return sample;
+}
+
 }  // namespace sinew

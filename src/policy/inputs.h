@@ -1,5 +1,6 @@
 #pragma once
 
+#include "graph/backend.h"
 #include "policy/checkpoint.h"
 
 namespace sinew {
@@ -19,5 +20,9 @@ struct Inputs {
 
 /// Refuses an observation that does not fit the checkpoint.
 Inputs prepare_inputs(const Checkpoint& checkpoint, const Observation& observation);
+
+/// Points into its arguments.
+graph::Sample sample_of(const Checkpoint& checkpoint, const Inputs& inputs, std::span<const float> noise,
+                        std::vector<void*> outputs);
 
 }  // namespace sinew

@@ -1,0 +1,16 @@
+#!/usr/bin/env bash
+# Runs clang-tidy on FILE... with the release build's flags: clang_tidy.sh JOBS FILE...
+set -euo pipefail
+cd "$(dirname "$0")/.."
+jobs=$1
+shift
+
+# clang must read the standard library of the GCC that builds Sinew.
+gcc=$PWD/.deps/build/bin/g++
+flags=(
+  "--extra-arg=--gcc-install-dir=$(dirname "$("$gcc" -print-libgcc-file-name)")"
+  "--extra-arg=--sysroot=$("$gcc" -print-sysroot)"
+  "--extra-arg=-isystem$PWD/.deps/build/include"
+)
+echo "clang-tidy: $# files"
+printf '%s\0' "$@" | xargs -0 -n 1 -P "$jobs" .deps/lint/bin/clang-tidy -p build --quiet "${flags[@]}"

@@ -1,0 +1,117 @@
+#include <gtest/gtest.h>
+
+#include <limits>
+
+#include "backends/cpu/backend.h"
+#include "backends/cpu/kernels/kernels.h"
+#include "graph/passes/passes.h"
+#include "support/graphs.h"
+
+namespace sinew::testing {
+namespace {
+
+using namespace graph;  // NOLINT(google-build-using-namespace)
+
+/// Both as written and fused.
+void expect_right(const Graph& graph, Random& random) {
+  expect_matches_oracle(graph, random, pass_names());
+  expect_matches_oracle(graph, random);
+}
+
+class CpuKernels : public ::testing::TestWithParam<int> {
+ protected:
+  Random random{static_cast<std::uint64_t>(GetParam())};
+  Builder g;
+};
+
+INSTANTIATE_TEST_SUITE_P(Seeds, CpuKernels, ::testing::Range(0, 12));
+
+TEST_P(CpuKernels, Linear) {
+  // One axis at a time is long enough to cross the blocks.
+  const auto size = [&](int axis) { return GetParam() % 4 == axis ? random.between(300, 620) : random.between(1, 40); };
+  const Value x = g.input("x", g.variable(size(0)), size(1));
+  const Index outputs = size(2);
+  const Value other = x * 0.5F;
+  const Value gate = random_linear(random, other, outputs);
+  const Value up = random_linear(random, other, outputs);
+  expect_right(g.finish({random_linear(random, x, outputs), random_linear(random, x, random.between(1, 40)),
+                         gelu_tanh(gate) * up, silu(random_linear(random, x + 1, outputs))}),
+               random);
+}
+
+TEST_P(CpuKernels, AttentionOverSegments) {
+  const bool many_keys = GetParam() % 4 == 0;
+  const Index kv_heads = random.between(1, 2);
+  const AttentionLayout layout{kv_heads * random.between(1, 4), kv_heads};
+  const Index head_dim = GetParam() % 4 == 1 ? random.between(257, 300) : random.between(1, 40);
+  const Value q = g.input("q", g.variable(many_keys ? 3 : 30), layout.heads * head_dim);
+  std::vector<Value> keys;
+  std::vector<Value> values;
+  for (const Length rows : {g.variable(many_keys ? 530 : 20), Length{1}, q.rows()}) {
+    keys.push_back(g.input("k", rows, kv_heads * head_dim));
+    values.push_back(g.input("v", rows, kv_heads * head_dim));
+  }
+  expect_right(g.finish({attention(q * 3, keys, values, layout)}), random);
+}
+
+TEST_P(CpuKernels, AttentionInWindows) {
+  const Index heads = random.between(1, 3);
+  const Index window = random.between(1, 60);
+  const Value x = g.input("x", g.variable(3) * window, heads * random.between(1, 20));
+  const Value k = random_linear(random, x, x.cols());
+  expect_right(g.finish({attention(x, {k}, {random_linear(random, x, x.cols())}, {heads, heads, window})}), random);
+}
+
+TEST_P(CpuKernels, RowwiseNodes) {
+  const Index head_dim = 2 * random.between(1, 40);
+  const Index cols = head_dim * random.between(1, 3);
+  const Length before = g.variable(9);
+  const Value x = g.input("x", g.variable(60) * 3, cols);
+  const Value per_sample = g.input("per sample", {1}, cols);
+  const Value per_token = g.input("per token", x.rows(), cols);
+  const Value every_third = random_constant(g, random, 3, cols);
+  const Value angles = gather(random_constant(g, random, 189, head_dim), g.positions(before, x.rows()));
+  const Value time = columns(x, cols - 1, 1);
+  expect_right(g.finish({norm(x + per_token * per_sample, {NormKind::rms, 1e-6F}, per_token),
+                         norm(x + every_third, {NormKind::layer, 1e-2F}, per_sample, every_third),
+                         rope(x, angles, angles + 1), gelu_tanh(x * 30), silu(x * 60), sinusoid(time, {0.1, 1, 1570}),
+                         join_rows({per_sample, x, every_third}), join_columns({time, per_sample, every_third})}),
+               random);
+}
+
+/// A NaN that a kernel swallowed would become a plausible, wrong action.
+TEST(CpuKernelLimits, NaNAndOverflowAlwaysShow) {
+  constexpr float kNaN = std::numeric_limits<float>::quiet_NaN();
+  for (const cpu::Kernels& kernels : cpu::supported_kernels()) {
+    for (Index at = 0; at < 37; ++at) {
+      std::vector<float> x(37, 1);
+      const std::vector<float> ones = x;
+      std::vector<float> out(x.size());
+      x[at] = kNaN;
+      kernels.softmax(x.data(), 1, 37, out.data());
+      EXPECT_TRUE(std::isnan(out[0])) << kernels.name << at;
+      for (const Activation activation : {Activation::gelu_tanh, Activation::silu}) {
+        kernels.activate(activation, x.data(), nullptr, 37, out.data());
+        EXPECT_TRUE(std::isnan(out[at])) << kernels.name << at;
+      }
+      x[at] = 1e30F;
+      kernels.norm({NormKind::rms, 1e-6F}, x.data(), ones.data(), nullptr, 37, out.data());
+      EXPECT_FALSE(std::isfinite(out[0])) << kernels.name << at;
+    }
+  }
+}
+
+TEST(CpuPlan, RefusesCountsAndBatchesPastItsLimits) {
+  Builder g;
+  const Graph graph = g.finish({g.input("x", g.variable(2), 1) + 1});
+  const auto plan = cpu::Backend(1, "").compile(graph, 1, {});
+  std::vector<float> data(3);
+  for (const Index count : {0, 3}) {
+    const Sample sample{{count}, {data.data()}, {data.data()}};
+    EXPECT_THROW(plan->run({&sample, 1}), std::logic_error);
+  }
+  EXPECT_THROW(plan->run(std::vector<Sample>(2, {{1}, {data.data()}, {data.data()}})), std::logic_error);
+}
+
+}  // namespace
+}  // namespace sinew::testing

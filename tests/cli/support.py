@@ -1,0 +1,121 @@
+import contextlib
+import json
+import os
+import shutil
+import struct
+import subprocess
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+ROOT = Path(__file__).resolve().parents[2]
+BUILD = ROOT / os.environ.get("SINEW_BUILD", "build")
+DEMO = ROOT / "examples/demo"
+FIXTURES = ROOT / "tests/data/lerobot"
+TOKENIZER = ROOT / "tests/data/tokenizer"
+REFERENCE = ROOT.parent / "shared/reference"
+
+TOLERANCE = 2e-4
+
+
+def sinew(*arguments, cwd=None):
+    command = [BUILD / "bin/sinew", *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, errors="replace", timeout=120, cwd=cwd)
+
+
+def report(result):
+    assert result.returncode == 0, result.stderr
+    return json.loads(result.stdout)
+
+
+def assert_refused(result, *phrases):
+    assert (result.returncode, result.stdout) == (2, ""), result.stderr
+    error = result.stderr[result.stderr.index("error: ") :]
+    for phrase in phrases:
+        assert phrase in error
+
+
+@dataclass
+class Case:
+    """An observation and noise, with the actions that LeRobot gave for them."""
+
+    folder: Path
+    checkpoint: Path | str
+    flags: list = field(default_factory=lambda: ["--tokenizer", TOKENIZER])
+
+    @property
+    def observation(self):
+        return self.folder / "observation.json"
+
+    def run(self, *flags, command="infer"):
+        noise = [] if "--seed" in flags else ["--noise", self.folder / "noise.npy"]
+        return sinew(command, self.checkpoint, "--observation", self.observation, *noise, *self.flags, *flags)
+
+    def actions(self, *flags):
+        return np.array(report(self.run("--json", *flags))["actions"], np.float32)
+
+    def assert_matches(self, *flags):
+        result = self.run("--json", *flags)
+        actions = np.array(report(result)["actions"], np.float32)
+        np.testing.assert_allclose(actions, np.load(self.folder / "actions.npy"), rtol=0, atol=TOLERANCE, strict=True)
+        return result
+
+    def assert_refused(self, *phrases):
+        assert_refused(self.run(), *phrases)
+
+
+def copy_case(source, folder):
+    shutil.copytree(source, folder)
+    for photo in [*FIXTURES.glob("*.png"), *FIXTURES.glob("*.jpg")]:
+        shutil.copy(photo, folder.parent)
+    return Case(folder, folder / "checkpoint")
+
+
+@contextlib.contextmanager
+def edit_json(file):
+    content = json.loads(file.read_text())
+    yield content
+    file.write_text(json.dumps(content))
+
+
+def step_named(pipeline, name):
+    return next(step for step in pipeline["steps"] if step["registry_name"] == name)
+
+
+DTYPES = {"F32": "<f4", "F16": "<f2", "BF16": "<u2", "F64": "<f8", "I32": "<i4", "I8": "i1"}
+
+
+def read_tensors(file):
+    """bfloat16 comes as its bits, in uint16."""
+    data = file.read_bytes()
+    start = 8 + struct.unpack("<Q", data[:8])[0]
+    header = json.loads(data[8:start])
+    header.pop("__metadata__", None)
+    return {
+        name: np.frombuffer(data[start:][slice(*entry["data_offsets"])], DTYPES[entry["dtype"]])
+        .reshape(entry["shape"])
+        .copy()
+        for name, entry in header.items()
+    }
+
+
+def write_tensors(file, tensors, edit_header=lambda header: None):
+    """Leaves the data unaligned, as the format allows."""
+    names = {np.dtype(code): name for name, code in DTYPES.items()}
+    header, data = {}, b""
+    for name, tensor in tensors.items():
+        offsets = [len(data), len(data) + tensor.nbytes]
+        header[name] = {"dtype": names[tensor.dtype], "shape": tensor.shape, "data_offsets": offsets}
+        data += tensor.tobytes()
+    edit_header(header)
+    text = json.dumps(header).encode()
+    text += b" " * (1 - len(text) % 2)
+    file.write_bytes(struct.pack("<Q", len(text)) + text + data)
+
+
+@contextlib.contextmanager
+def edit_tensors(file):
+    tensors = read_tensors(file)
+    yield tensors
+    write_tensors(file, tensors)

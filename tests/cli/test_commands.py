@@ -1,0 +1,102 @@
+"""The command line's contract, and the installed package."""
+
+import io
+import shutil
+import subprocess
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+
+from support import BUILD, DEMO, ROOT, TOLERANCE, assert_refused, edit_json, report, sinew
+
+
+def test_output_file_and_text(pi05, tmp_path):
+    expected = np.load(pi05.folder / "actions.npy")
+    assert pi05.run("--output", tmp_path / "out.npy").stdout == ""
+    np.testing.assert_allclose(np.load(tmp_path / "out.npy"), expected, rtol=0, atol=TOLERANCE, strict=True)
+    np.testing.assert_allclose(np.loadtxt(io.StringIO(pi05.run().stdout)), expected, rtol=0, atol=TOLERANCE)
+    assert_refused(pi05.run("--output", tmp_path / "no/out.npy"), "no/out.npy", "does not exist")
+    assert_refused(pi05.run("--output", tmp_path), str(tmp_path), "directory")
+
+
+def test_seed(pi05):
+    first, again, other = (pi05.actions("--seed", seed) for seed in ("10", "010", 2**64 - 1))
+    np.testing.assert_array_equal(first, again)
+    assert np.abs(first - other).max() > 0.1
+
+
+def test_plot_has_the_actions_and_keeps_text_as_text(pi05, tmp_path):
+    with edit_json(pi05.observation) as observation:
+        observation["prompt"] = "<script>&amp; \x01 红"
+    actions = pi05.actions("--plot", tmp_path / "chunk.svg")
+    svg = ElementTree.parse(tmp_path / "chunk.svg")
+    assert any("<script>&amp;   红" in text.text for text in svg.iterfind(".//{*}text"))
+    for line, column in zip(svg.iterfind(".//{*}polyline"), actions.T, strict=True):
+        heights = [-float(point.split(",")[1]) for point in line.get("points").split()]
+        assert np.corrcoef(heights, column)[0, 1] > 0.9999
+    assert_refused(pi05.run("--plot", tmp_path / "chunk.png"), "chunk.png", ".svg")
+
+
+def test_bench(pi05, tmp_path):
+    result = report(pi05.run("--runs", 4, "--threads", 3, "--json", "--output", tmp_path / "out.npy", command="bench"))
+    assert (len(result["runs_ms"]), result["threads"], result["cameras"]) == (4, 3, 2)
+    assert [result["median_ms"], result["p99_ms"]] == pytest.approx(np.percentile(result["runs_ms"], [50, 99]))
+    assert 1 < result["peak_rss_mb"] < 1000
+    np.testing.assert_array_equal(np.load(tmp_path / "out.npy"), pi05.actions())
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        ["--device", "cuda:0"],
+        ["--backend", "torch"],
+        ["--precision", "int8"],
+        ["--threads", "0"],
+        ["--threads", "two"],
+        ["--steps", "-1"],
+        ["--seed", "-1"],
+        ["--simd", "mmx"],
+        ["--disable-pass", "nothing"],
+        ["--nothing"],
+    ],
+)
+def test_bad_flag(pi05, flags):
+    assert_refused(pi05.run(*flags), flags[-1])
+
+
+def test_usage(pi05):
+    pi05.assert_matches("--device", "cpu", "--backend", "cpu", "--precision", "f32")
+    assert_refused(pi05.run("--seed", 1, "--noise", "noise.npy"), "--seed", "--noise")
+    assert_refused(sinew("infer", pi05.checkpoint), "--observation")
+    assert_refused(sinew("dance"), "dance")
+    assert (sinew().returncode, sinew("--help").returncode, sinew("infer", "--help").returncode) == (2, 0, 0)
+
+
+def test_runs_with_no_environment():
+    assert (
+        subprocess.run([BUILD / "bin/sinew", "info", DEMO / "checkpoint"], env={}, capture_output=True).returncode == 0
+    )
+
+
+@pytest.mark.skipif(BUILD != ROOT / "build", reason="only the release build is installed")
+@pytest.mark.parametrize("compiler", [ROOT / ".deps/build/bin/g++", shutil.which("g++")], ids=["ours", "the system's"])
+def test_installed_package(tmp_path, compiler):
+    if compiler is None:
+        pytest.skip("the system has no g++")
+
+    def run(*command):
+        result = subprocess.run(command, capture_output=True, text=True)
+        assert result.returncode == 0, result.stdout + result.stderr
+        return result.stdout
+
+    tools, prefix, example = ROOT / ".deps/build/bin", tmp_path / "prefix", tmp_path / "example"
+    run(tools / "cmake", "--install", BUILD, "--prefix", prefix)
+    settings = {"PREFIX_PATH": prefix, "CXX_COMPILER": compiler, "MAKE_PROGRAM": tools / "ninja"}
+    definitions = [f"-DCMAKE_{name}={value}" for name, value in settings.items()]
+    run(tools / "cmake", "-S", ROOT / "examples/embed", "-B", example, "-G", "Ninja", *definitions)
+    run(tools / "cmake", "--build", example)
+
+    first_action = run(example / "embed", DEMO / "checkpoint", DEMO / "observation.json")
+    chunk = run(prefix / "bin/sinew", "infer", DEMO / "checkpoint", "--observation", DEMO / "observation.json")
+    assert first_action.split() == chunk.splitlines()[0].split()

@@ -1,0 +1,57 @@
+"""Sinew's actions against LeRobot's."""
+
+import numpy as np
+import pytest
+
+from support import DEMO, FIXTURES, REFERENCE, TOKENIZER, Case, edit_json, report, sinew
+
+REFERENCE_NAMES = ["two-cameras", "wide-and-tall", "second-camera-only", "truncated-prompt", "odd-prompt-far-state"]
+needs_reference = pytest.mark.skipif(not REFERENCE.is_dir(), reason="../shared/reference is absent")
+
+
+def reference(model, name):
+    case = Case(REFERENCE / model / "cases" / name, REFERENCE / model / "checkpoint")
+    return pytest.param(case, id=f"reference-{model}-{name}", marks=needs_reference)
+
+
+def bundled(folder):
+    return pytest.param(Case(folder, folder / "checkpoint"), id=folder.name)
+
+
+every_case = pytest.mark.parametrize(
+    "case",
+    [reference(model, name) for model in ("pi0", "pi05") for name in REFERENCE_NAMES]
+    + [bundled(folder) for folder in [DEMO, *sorted(FIXTURES.glob("pi0*/"))]],
+)
+
+
+@pytest.fixture(scope="module")
+def build():
+    return report(sinew("info", DEMO / "checkpoint", "--json"))
+
+
+@every_case
+def test_each_instruction_set_and_thread_count(case, build):
+    assert build["simd"]
+    for simd in build["simd"]:
+        outputs = {case.assert_matches("--simd", simd, "--threads", threads).stdout for threads in (1, 2, 3)}
+        assert len(outputs) == 1
+
+
+@every_case
+def test_each_pass_off_and_all_off(case, build):
+    assert len(build["passes"]) == 8
+    for names in [*build["passes"], ",".join(build["passes"])]:
+        case.assert_matches("--disable-pass", names)
+
+
+@every_case
+def test_sentencepiece_model(case):
+    Case(case.folder, case.checkpoint, ["--tokenizer", TOKENIZER / "tokenizer.model"]).assert_matches()
+
+
+def test_steps_flag_overrides_the_checkpoint(pi05):
+    with edit_json(pi05.checkpoint / "config.json") as config:
+        config["num_inference_steps"] = 2
+    assert np.abs(pi05.actions() - np.load(pi05.folder / "actions.npy")).max() > 0.01
+    pi05.assert_matches("--steps", 10)

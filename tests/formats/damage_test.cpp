@@ -1,0 +1,85 @@
+// Whatever is done to a file, its reader gives a result or an Error that names it. The sanitizers watch the rest.
+#include <functional>
+
+#include "formats/json.h"
+#include "formats/npy.h"
+#include "formats/safetensors.h"
+#include "formats/tokenizer/tokenizer.h"
+#include "sinew/observation.h"
+#include "support/files.h"
+#include "support/random.h"
+
+namespace sinew::testing {
+namespace {
+
+struct Format {
+  const char* name;
+  const char* sample;
+  std::function<void(const Path&)> read;
+};
+
+void PrintTo(const Format& format, std::ostream* out) { *out << format.name; }
+
+void read_tensors(const Path& file) {
+  for (const auto& [name, tensor] : read_safetensors(file)) tensor.floats();
+}
+
+void tokenize(const Path& file) { Tokenizer::read(file)->encode("pick up the 红 <eos> cup\n"); }
+
+class Damage : public ::testing::TestWithParam<Format> {
+ protected:
+  bool is_refused(std::string_view bytes) {
+    const Path file = scratch.write("damaged", bytes);
+    try {
+      GetParam().read(file);
+      return false;
+    } catch (const Error& error) {
+      EXPECT_THAT(error.what(), ::testing::StartsWith(file.string()));
+      return true;
+    }
+  }
+
+  Scratch scratch;
+  Random random{1};
+  const std::string whole = contents(in_repository(GetParam().sample));
+};
+
+INSTANTIATE_TEST_SUITE_P(
+    Formats, Damage,
+    ::testing::Values(Format{"json", "examples/demo/checkpoint/config.json", [](const Path& f) { Json::read(f); }},
+                      Format{"npy", "tests/data/lerobot/pi0-five-cameras/noise.npy", read_npy},
+                      Format{"safetensors",
+                             "examples/demo/checkpoint/policy_preprocessor_step_3_normalizer_processor.safetensors",
+                             read_tensors},
+                      Format{"png", "tests/data/lerobot/small.png", read_image},
+                      Format{"jpeg", "tests/data/lerobot/wide.jpg", read_image},
+                      Format{"tokenizer_json", "tests/data/tokenizer/tokenizer.json", tokenize},
+                      Format{"sentencepiece", "tests/data/tokenizer/tokenizer.model", tokenize}));
+
+TEST_P(Damage, ACutOffFileIsRefused) {
+  ASSERT_FALSE(is_refused(whole));
+  for (Index trial = 0; trial < 150; ++trial) {
+    const Index size = trial < 20 ? trial : random.between(0, std::ssize(whole) - 1);
+    EXPECT_TRUE(is_refused(whole.substr(0, size))) << size << " bytes";
+  }
+}
+
+TEST_P(Damage, ChangedBytesAreReadOrRefused) {
+  const std::vector<std::string> splices = {"", "-", "9999999999", "1e99", "[", "\"", ",", "\xff\xff", {0}, "null"};
+  int refused = 0;
+  for (int trial = 0; trial < 400; ++trial) {
+    std::string bytes = whole;
+    const Index at = random.between(0, (random.one_in(2) ? 200 : std::ssize(whole)) - 1);
+    if (random.one_in(2)) {
+      bytes[at] = static_cast<char>(random.one_in(2) ? random.between(0, 255) : random.between('0', '9'));
+    } else {
+      const std::string splice = random.pick(splices);
+      bytes.replace(at, random.one_in(2) ? splice.size() : 1, splice);
+    }
+    refused += static_cast<int>(is_refused(bytes));
+  }
+  EXPECT_GT(refused, 20);
+}
+
+}  // namespace
+}  // namespace sinew::testing

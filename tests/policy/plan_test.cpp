@@ -1,0 +1,90 @@
+// What the passes and the planner make of the real models.
+#include <atomic>
+
+#include "graph/passes/passes.h"
+#include "policy/engine.h"
+#include "support/files.h"
+#include "support/graphs.h"
+
+namespace {
+std::atomic<long> allocations = 0;
+}
+
+// NOLINTBEGIN(bugprone-reserved-identifier, readability-inconsistent-declaration-parameter-name)
+#ifdef __SANITIZE_ADDRESS__
+extern "C" __attribute__((visibility("default"))) void __sanitizer_malloc_hook(const void*, std::size_t) {
+  ++allocations;
+}
+#elif !defined(__SANITIZE_THREAD__)
+extern "C" void* __libc_malloc(std::size_t bytes);
+extern "C" __attribute__((visibility("default"))) void* malloc(std::size_t bytes) noexcept {
+  ++allocations;
+  return __libc_malloc(bytes);
+}
+#endif
+// NOLINTEND(bugprone-reserved-identifier, readability-inconsistent-declaration-parameter-name)
+
+namespace sinew::testing {
+namespace {
+
+namespace op = graph::op;
+
+// The demo's sizes.
+constexpr Index kVisionLayers = 2;
+constexpr Index kLayers = 2;
+constexpr Index kSteps = 10;
+constexpr Index kWholeDecoderLayers = kLayers - 1 + kSteps * kLayers;
+
+graph::Graph demo_graph(const std::vector<std::string>& disabled) {
+  return Engine(in_repository("examples/demo/checkpoint"), {.disabled_passes = disabled}).checkpoint().model.graph;
+}
+
+template <class Kind>
+void expect_effect(const char* pass, Index with, Index without) {
+  EXPECT_EQ(count_nodes<Kind>(demo_graph({})), with) << pass;
+  EXPECT_EQ(count_nodes<Kind>(demo_graph({pass})), without) << pass;
+}
+
+TEST(PiPlan, EachPassDoesItsWorkAndCanBeSwitchedOff) {
+  const Index rotations = 2 * kWholeDecoderLayers + 1;
+  expect_effect<op::Positions>("common-subexpressions", 2, rotations);
+  expect_effect<op::Attention>("dead-code", kVisionLayers + kWholeDecoderLayers,
+                               kVisionLayers + kWholeDecoderLayers + 1);
+  expect_effect<op::Sinusoid>("constant-folding", 0, kSteps);
+  expect_effect<op::Scores>("tiled-attention", 0, kVisionLayers + kWholeDecoderLayers);
+  expect_effect<op::Rope>("rope", rotations, 0);
+  expect_effect<op::AddNorm>("add-norm", 2 * kVisionLayers + 1 + 2 * kWholeDecoderLayers, 0);
+  expect_effect<op::GatedLinear>("sibling-linears", kWholeDecoderLayers, 0);
+  expect_effect<op::Activate>("epilogues", 0, kVisionLayers + kWholeDecoderLayers);
+}
+
+TEST(PiPlan, CountsTheOperationsOfOnlyTheRowsInUse) {
+  const Index patches = 256;
+  const Index prefix = patches + 20;
+  const Index vision = patches * (588 * 32 + kVisionLayers * (4 * 32 * 32 + 2 * 32 * 64 + 2 * 32 * 256) + 32 * 32);
+  const Index language =
+      prefix * (kLayers * 2 * 32 * 8 + (kLayers - 1) * (2 * 32 * 64 + 3 * 32 * 64 + 2 * 64 * prefix));
+  const Index expert =
+      kSteps * 50 * (2 * 32 * 16 + kLayers * (2 * 16 * 8 + 2 * 16 * 64 + 3 * 16 * 32 + 2 * 64 * (prefix + 50)));
+  EXPECT_EQ(count_flops(demo_graph({}), {1, 20}), 2 * (vision + language + expert));
+}
+
+TEST(PiPlan, AllocatesNothingWhileItRunsAtAnyLength) {
+  const long at_start = allocations;
+  const graph::Graph graph = demo_graph({});
+  const auto plan = cpu::Backend(2, "").compile(graph, 1, {});
+  ASSERT_GT(allocations, at_start) << "the counter does not see allocations";
+
+  const std::vector<float> zeros(Index{3} * 256 * 588);
+  std::vector<float> actions(Index{50} * 32);
+  graph::Sample sample{{}, {zeros.data(), zeros.data(), zeros.data()}, {actions.data()}};
+  const long before = allocations;
+  for (const graph::Counts& counts : {graph::Counts{1, 1}, graph::Counts{3, 200}, graph::Counts{2, 57}}) {
+    sample.counts = counts;
+    plan->run({&sample, 1});
+  }
+  EXPECT_EQ(allocations, before);
+}
+
+}  // namespace
+}  // namespace sinew::testing

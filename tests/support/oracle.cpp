@@ -1,0 +1,150 @@
+#include "support/oracle.h"
+
+#include <cmath>
+#include <limits>
+#include <numbers>
+#include <numeric>
+#include <stdexcept>
+
+namespace sinew::testing {
+namespace {
+
+namespace op = graph::op;
+
+/// Gives one cell of a node's result.
+struct Cell {
+  const std::vector<const Table*>& in;
+  const graph::Counts& counts;
+  Index cols;
+  Index r;
+  Index c;
+
+  Index width(Index input) const { return std::ssize(in[input]->front()); }
+
+  double at(Index input, Index row, Index col) const {
+    return in[input] == nullptr ? 0 : (*in[input])[row % std::ssize(*in[input])][col % width(input)];
+  }
+
+  /// A row of the inputs from `first` on, joined; null past their end.
+  const std::vector<double>* joined(Index first, Index row) const {
+    for (Index i = first; i < std::ssize(in); row -= std::ssize(*in[i++])) {
+      if (row < std::ssize(*in[i])) return &(*in[i])[row];
+    }
+    return nullptr;
+  }
+
+  const std::vector<double>* key(const graph::AttentionLayout& layout, Index index) const {
+    return joined(1, (layout.window != 0 ? r / layout.window * layout.window : 0) + index);
+  }
+
+  double operator()(const op::Positions& o) const { return static_cast<double>(o.start.at(counts) + r); }
+  double operator()(const op::Gather& /*o*/) const { return at(0, static_cast<Index>(at(1, r, 0)), c); }
+  double operator()(const op::Affine& o) const { return at(0, r, c) * o.scale + o.offset; }
+  double operator()(const op::Add& /*o*/) const { return at(0, r, c) + at(1, r, c); }
+  double operator()(const op::Multiply& /*o*/) const { return at(0, r, c) * at(1, r, c); }
+  double operator()(const op::Columns& o) const { return at(0, r, o.first + c); }
+  double operator()(const op::JoinRows& /*o*/) const { return (*joined(0, r))[c]; }
+
+  double operator()(const op::Sinusoid& o) const {
+    const double angle = at(0, r, 0) * o.frequencies[c % (cols / 2)];
+    return c < cols / 2 ? std::sin(angle) : std::cos(angle);
+  }
+
+  double operator()(const op::Activate& o) const {
+    const double x = at(0, r, c);
+    if (o.activation == graph::Activation::silu) return x / (1 + std::exp(-x));
+    return x / 2 * (1 + std::tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x)));
+  }
+
+  double operator()(const op::Norm& o) const {
+    double mean = 0;
+    double variance = 0;
+    for (Index i = 0; i < cols && o.kind == graph::NormKind::layer; ++i)
+      mean += at(0, r, i) / static_cast<double>(cols);
+    for (Index i = 0; i < cols; ++i) variance += std::pow(at(0, r, i) - mean, 2) / static_cast<double>(cols);
+    return (at(0, r, c) - mean) / std::sqrt(variance + o.epsilon) * at(1, r, c) + at(2, r, c);
+  }
+
+  double operator()(const op::Linear& /*o*/) const {
+    const std::vector<double>& x = (*in[0])[r];
+    return std::inner_product(x.begin(), x.end(), (*in[1])[c].begin(), at(2, 0, c));
+  }
+
+  double operator()(const op::JoinColumns& /*o*/) const {
+    Index input = 0;
+    Index col = c;
+    while (col >= width(input)) col -= width(input++);
+    return at(input, r, col);
+  }
+
+  double operator()(const op::RotateHalf& o) const {
+    const Index half = o.head_dim / 2;
+    return c % o.head_dim < half ? -at(0, r, c + half) : at(0, r, c - half);
+  }
+
+  double operator()(const op::Scores& o) const {
+    const Index head_dim = width(0) / o.layout.heads;
+    const Index head = c / (cols / o.layout.heads);
+    const std::vector<double>* k = key(o.layout, c % (cols / o.layout.heads));
+    if (k == nullptr) return -std::numeric_limits<double>::infinity();
+    const auto q = (*in[0])[r].begin() + head * head_dim;
+    const Index kv_head = head / (o.layout.heads / o.layout.kv_heads);
+    return std::inner_product(q, q + head_dim, k->begin() + kv_head * head_dim, 0.0) / std::sqrt(head_dim);
+  }
+
+  double operator()(const op::Softmax& o) const {
+    const Index run = cols / o.groups;
+    const std::vector<double>& x = (*in[0])[r];
+    if (std::isinf(x[c])) return 0;
+    double sum = 0;
+    for (Index i = 0; i < run; ++i) sum += std::exp(x[c / run * run + i] - x[c]);
+    return 1 / sum;
+  }
+
+  double operator()(const op::Mix& o) const {
+    const Index head_dim = cols / o.layout.heads;
+    const Index head = c / head_dim;
+    const Index kv_head = head / (o.layout.heads / o.layout.kv_heads);
+    const Index most_keys = width(0) / o.layout.heads;
+    double sum = 0;
+    for (Index i = 0; i < most_keys && key(o.layout, i) != nullptr; ++i) {
+      sum += at(0, r, head * most_keys + i) * (*key(o.layout, i))[kv_head * head_dim + c % head_dim];
+    }
+    return sum;
+  }
+
+  template <class Fused>
+  double operator()(const Fused& /*o*/) const {
+    throw std::logic_error("the oracle takes the graph from before the passes");
+  }
+};
+
+}  // namespace
+
+std::vector<Table> evaluate(const graph::Graph& graph, const graph::Counts& counts, const std::vector<Table>& inputs) {
+  std::vector<Table> tables(graph.values.size());
+  for (std::size_t i = 0; i < inputs.size(); ++i) tables[graph.inputs[i]] = inputs[i];
+  for (std::size_t id = 0; id < tables.size(); ++id) {
+    if (!graph.values[id].constant) continue;
+    const std::vector<float> values = graph.values[id].constant.floats();
+    const Index cols = graph.values[id].shape.cols;
+    for (auto row = values.begin(); row != values.end(); row += cols) tables[id].emplace_back(row, row + cols);
+  }
+
+  for (const graph::Node& node : graph.nodes) {
+    std::vector<const Table*> in;
+    for (const graph::ValueId id : node.inputs) in.push_back(id == graph::kNone ? nullptr : &tables[id]);
+    const graph::Shape& shape = graph.shape(node.outputs[0]);
+    Table& out = tables[node.outputs[0]];
+    out.assign(shape.rows.at(counts), std::vector<double>(shape.cols));
+    for (Index r = 0; r < std::ssize(out); ++r) {
+      for (Index c = 0; c < shape.cols; ++c) out[r][c] = std::visit(Cell{in, counts, shape.cols, r, c}, node.op);
+    }
+  }
+
+  std::vector<Table> outputs;
+  for (const graph::ValueId id : graph.outputs) outputs.push_back(tables[id]);
+  return outputs;
+}
+
+}  // namespace sinew::testing
