@@ -14,7 +14,7 @@ std::optional<Path> either_file(const Find& find) {
 
 Path locate(const std::string& name, const Reporter& reporter) {
   const Path path(name);
-  if (is_file(path)) return path;
+  if (is_file(path)) return name;
   if (is_folder(path)) {
     const auto file =
         either_file([&](const char* n) { return is_file(path / n) ? std::optional(path / n) : std::nullopt; });

@@ -61,11 +61,17 @@ TEST(PiPlan, EachPassDoesItsWorkAndCanBeSwitchedOff) {
 TEST(PiPlan, CountsTheOperationsOfOnlyTheRowsInUse) {
   const Index patches = 256;
   const Index prefix = patches + 20;
-  const Index vision = patches * (588 * 32 + kVisionLayers * (4 * 32 * 32 + 2 * 32 * 64 + 2 * 32 * 256) + 32 * 32);
-  const Index language =
-      prefix * (kLayers * 2 * 32 * 8 + (kLayers - 1) * (2 * 32 * 64 + 3 * 32 * 64 + 2 * 64 * prefix));
-  const Index expert =
-      kSteps * 50 * (2 * 32 * 16 + kLayers * (2 * 16 * 8 + 2 * 16 * 64 + 3 * 16 * 32 + 2 * 64 * (prefix + 50)));
+  const Index actions = 50;
+  const Index width = 32;
+  const Index expert_width = 16;
+  const Index head = 8;
+  const Index heads = 8 * head;
+  const Index vision = patches * width * (588 + kVisionLayers * (4 * width + 2 * (2 * width) + 2 * patches) + width);
+  const auto keys_and_values = [&](Index w) { return 2 * w * head; };
+  const auto rest_of_layer = [&](Index w, Index keys) { return 2 * w * heads + 3 * w * 2 * w + 2 * heads * keys; };
+  const Index language = prefix * (kLayers * keys_and_values(width) + (kLayers - 1) * rest_of_layer(width, prefix));
+  const Index expert_layer = keys_and_values(expert_width) + rest_of_layer(expert_width, prefix + actions);
+  const Index expert = kSteps * actions * (2 * expert_width * 32 + kLayers * expert_layer);
   EXPECT_EQ(count_flops(demo_graph({}), {1, 20}), 2 * (vision + language + expert));
 }
 

@@ -45,7 +45,7 @@ std::optional<Normalizer> Statistics::normalizer(const std::string& feature, con
   const auto* const mode = std::ranges::find(kModes, name, &Mode::name);
   if (mode == kModes.end()) config_["norm_map"][listed_type].refuse(fmt::format("is the unknown mode {:?}", name));
   const auto epsilon = static_cast<float>(config_.number_or("eps", 1e-8));
-  if (!(epsilon >= 0 && epsilon <= 1)) config_["eps"].refuse("must be from 0 to 1");
+  if (epsilon < 0 || epsilon > 1) config_["eps"].refuse("must be from 0 to 1");
   Normalizer normalizer{
       feature, name, mode->is_range, statistic(feature, mode->first, name), statistic(feature, mode->second, name),
       epsilon};
