@@ -39,7 +39,7 @@ demo: all
 test: configure env-test
 	$(TOOLS)/cmake --build --preset $(PRESET) -j $(JOBS)
 	$(TOOLS)/ctest --preset $(PRESET) -j $(JOBS)
-	SINEW_BUILD=$(BUILD) .deps/test/bin/python -m pytest
+	SINEW_BUILD=$(BUILD) .deps/test/bin/python -m pytest -n $(JOBS)
 
 sanitize:
 	@$(MAKE) --no-print-directory test PRESET=sanitizers

@@ -61,9 +61,10 @@ def flatten_a_range(folder: Path) -> None:
         save_file(statistics, file)
 
 
-def keep_base_state_size(folder: Path) -> None:
+def keep_parents_features(folder: Path) -> None:
     config = json.loads((folder / "config.json").read_text())
-    config["input_features"]["observation.state"]["shape"] = [config["max_state_dim"]]
+    config["input_features"]["observation.state"]["shape"] = [3 if config["type"] == "pi0" else config["max_state_dim"]]
+    config["input_features"]["observation.images.unused"] = {"type": "VISUAL", "shape": [3, 224, 224]}
     (folder / "config.json").write_text(json.dumps(config, indent=4))
 
 
@@ -100,7 +101,9 @@ CASES = {
         images={"left": "wide.jpg", "b": "tall.png"},
         edit=rename_cameras,
     ),
-    "pi0-normalised-images": Case("pi0", modes("QUANTILES", "QUANTILE10", visual="MEAN_STD") | {"chunk_size": 13}),
+    "pi0-fine-tune-normalised-images": Case(
+        "pi0", modes("QUANTILES", "QUANTILE10", visual="MEAN_STD") | {"chunk_size": 13}, edit=keep_parents_features
+    ),
     "pi0-chosen-keys": Case("pi0", modes("MEAN_STD", "MEAN_STD", visual="MIN_MAX"), edit=normalize_one_camera),
     "pi05-relative-unnamed": Case("pi05", RELATIVE | {"chunk_size": 16}, prompt="\u3000stack_the\ncups\u00a0\r\n"),
     "pi05-one-camera-mean-std": Case(
@@ -110,7 +113,7 @@ CASES = {
         images={"a": "tall.png"},
     ),
     "pi05-empty-range": Case("pi05", modes("QUANTILE10", "QUANTILE10"), prompt="", edit=flatten_a_range),
-    "pi05-base-state-size": Case("pi05", {"chunk_size": 10}, edit=keep_base_state_size),
+    "pi05-fine-tune": Case("pi05", modes("IDENTITY", "QUANTILES") | {"chunk_size": 10}, edit=keep_parents_features),
 }
 
 

@@ -28,6 +28,7 @@ struct Observation {
 SINEW_API Image read_image(const std::filesystem::path& file);
 
 /// Reads a JSON file of `prompt`, `state` and `images`. Image paths are relative to it.
+/// Any other key gets a warning on standard error.
 SINEW_API Observation read_observation(const std::filesystem::path& file);
 
 }  // namespace sinew

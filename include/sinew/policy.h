@@ -35,8 +35,9 @@ struct PolicyInfo {
   std::vector<std::string> cameras;
   int state_dim = 0;
   int action_dim = 0;
-  int horizon = 0;    ///< Actions in a chunk.
-  int noise_dim = 0;  ///< The noise is [horizon, noise_dim].
+  int horizon = 0;       ///< Actions in a chunk.
+  int action_steps = 0;  ///< How many of them LeRobot executes before it asks for the next chunk.
+  int noise_dim = 0;     ///< The noise is [horizon, noise_dim].
   int steps = 0;
 };
 

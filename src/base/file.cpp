@@ -78,7 +78,16 @@ std::string read_file(const Path& path, Index limit) {
   fail_in(path, "is too large: the limit for this kind of file is {} MiB", limit / kMiB);
 }
 
+void check_writable(const Path& path) {
+  if (is_folder(path)) fail_in(path, "cannot write it: it is a directory");
+  if (access(path.c_str(), W_OK) == 0) return;
+  const Path folder = path.has_parent_path() ? path.parent_path() : ".";
+  if (!is_folder(folder)) fail_in(path, "cannot write it: the folder {} does not exist", folder.string());
+  if (access(folder.c_str(), W_OK) != 0) fail_in(path, "cannot write it: {}", last_error());
+}
+
 void write_file(const Path& path, std::string_view bytes) {
+  check_writable(path);
   std::error_code error;
   if (fs::exists(path, error) && !is_file(path)) {
     // A device or a pipe must be written to, not replaced.
@@ -86,9 +95,6 @@ void write_file(const Path& path, std::string_view bytes) {
     return;
   }
   const Path target = is_file(path) ? fs::canonical(path) : path;
-  if (target.has_parent_path() && !is_folder(target.parent_path())) {
-    fail_in(path, "cannot write it: the folder {} does not exist", target.parent_path().string());
-  }
   const Path partial = fmt::format("{}.{}.partial", target.string(), gettid());
   try {
     const File file(partial, O_WRONLY | O_CREAT | O_TRUNC);

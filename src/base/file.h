@@ -57,6 +57,9 @@ class MappedFile {
 /// Reads a file or a pipe, and refuses one of more than `limit` bytes.
 std::string read_file(const Path& path, Index limit);
 
+/// Refuses a path that `write_file` could not write, so that the work for it need not be done first.
+void check_writable(const Path& path);
+
 /// Writes by rename, so that a reader finds the old file or the whole new one.
 void write_file(const Path& path, std::string_view bytes);
 

@@ -4,6 +4,7 @@
 #include <sched.h>
 
 #include <chrono>
+#include <system_error>
 
 namespace sinew {
 namespace {
@@ -41,6 +42,9 @@ ThreadPool::ThreadPool(int threads) {
         }
       });
     }
+  } catch (const std::system_error& error) {
+    stop();
+    throw std::system_error(error.code(), "cannot start that many threads");
   } catch (...) {
     stop();
     throw;

@@ -4,6 +4,7 @@
 #include "cli/plot.h"
 #include "cli/report.h"
 #include "cli/request.h"
+#include "cli/terminal.h"
 
 namespace sinew::cli {
 
@@ -30,7 +31,7 @@ void infer(const Arguments& arguments) {
   } else if (arguments.output.empty()) {
     for (const auto& row : rows) fmt::print("{:12.6f}\n", fmt::join(row, " "));
   } else {
-    fmt::print(stderr, "Saved {} actions of {} values to {}\n", actions.horizon, actions.dim, arguments.output);
+    note(fmt::format("Saved {} actions of {} values to {}\n", actions.horizon, actions.dim, arguments.output));
   }
 }
 

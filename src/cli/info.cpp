@@ -32,6 +32,7 @@ Report to_json(const Checkpoint& checkpoint) {
                    {"state_dim", info.state_dim},
                    {"action_dim", info.action_dim},
                    {"horizon", info.horizon},
+                   {"action_steps", info.action_steps},
                    {"noise_dim", info.noise_dim},
                    {"steps", info.steps},
                    {"prompt_format", processing.prompt_format},
@@ -70,6 +71,7 @@ void print_text(const Checkpoint& checkpoint) {
 
   std::vector<std::string> cameras;
   for (const Camera& camera : processing.cameras) {
+    if (camera.keys.empty()) continue;
     cameras.push_back(
         fmt::format("{}{}", fmt::join(camera.keys, " or "), camera.is_placeholder ? " (a masked slot)" : ""));
   }
@@ -78,6 +80,7 @@ void print_text(const Checkpoint& checkpoint) {
   print_field("State", "{} values", info.state_dim);
   print_field("Actions", "{} of {} values, from noise [{}, {}] in {} steps", info.horizon, info.action_dim,
               info.horizon, info.noise_dim, info.steps);
+  print_field("", "LeRobot executes the first {} before it asks for the next chunk", info.action_steps);
   print_field("Prompt", "{:?}, up to {} tokens", processing.prompt_format, processing.max_tokens);
   print_field("Tokenizer", "{}", checkpoint.tokenizer ? checkpoint.tokenizer_file.string() : "not found");
   print_list("Before", descriptions(processing.before));

@@ -3,10 +3,12 @@
 #include <CLI/CLI.hpp>
 #include <charconv>
 
+#include "backends/cpu/backend.h"
 #include "base/error.h"
 #include "cli/commands.h"
 #include "cli/terminal.h"
 #include "graph/passes/passes.h"
+#include "policy/checkpoint.h"
 
 namespace sinew::cli {
 namespace {
@@ -48,8 +50,9 @@ CLI::App& add_policy_command(CLI::App& app, const char* name, const char* help, 
   loading(command.add_option("--device", options.device, "Where to run: cpu"));
   loading(command.add_option("--backend", options.backend, "What runs the graph: cpu"));
   loading(command.add_option("--precision", options.precision, "The arithmetic: f32"));
-  loading(add_number(command, "--threads", options.threads, 1, 1024, "Default: one for each available CPU"));
-  loading(add_number(command, "--steps", options.steps, 1, 100, "Denoising steps. Default: the checkpoint's"));
+  loading(
+      add_number(command, "--threads", options.threads, 1, cpu::kMaxThreads, "Default: one for each available CPU"));
+  loading(add_number(command, "--steps", options.steps, 1, kMaxSteps, "Denoising steps. Default: the checkpoint's"));
   loading(command.add_option("--simd", options.simd, "avx512, avx2, sse2 or neon. Default: the best"));
   loading(command.add_option("--disable-pass", options.disabled_passes,
                              fmt::format("Leave out a graph pass: {}", fmt::join(graph::pass_names(), ", "))))
@@ -100,7 +103,7 @@ int run(int argc, char** argv) {
     fail("{}; see --help", error.what());
   }
   if (app.get_subcommands().empty()) {
-    fmt::print(stderr, "{}", app.help());
+    note(app.help());
     return kBadInput;
   }
   if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0) fail("cannot write to standard output");

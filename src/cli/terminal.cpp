@@ -7,11 +7,13 @@ namespace sinew::cli {
 
 using namespace std::chrono_literals;
 
+void note(const std::string& text) { std::fputs(text.c_str(), stderr); }
+
 Terminal::Terminal() : interactive_(isatty(STDERR_FILENO) == 1) {}
 
 void Terminal::warn(const std::string& message) {
   erase_bar();
-  fmt::print(stderr, "warning: {}\n", message);
+  note(fmt::format("warning: {}\n", message));
 }
 
 void Terminal::progress(const std::string& task, double fraction) {
@@ -23,13 +25,13 @@ void Terminal::progress(const std::string& task, double fraction) {
   next_update_ = now + (interactive_ ? 100ms : 10s);
 
   const auto percent = static_cast<int>(fraction * 100);
-  if (!interactive_) return fmt::print(stderr, "{}: {}%\n", task, percent);
-  fmt::print(stderr, "\r\033[K{} [{:<20}] {}%", task, std::string(percent / 5, '#'), percent);
+  if (!interactive_) return note(fmt::format("{}: {}%\n", task, percent));
+  note(fmt::format("\r\033[K{} [{:<20}] {}%", task, std::string(percent / 5, '#'), percent));
   bar_is_shown_ = true;
 }
 
 void Terminal::erase_bar() {
-  if (bar_is_shown_) std::fputs("\r\033[K", stderr);
+  if (bar_is_shown_) note("\r\033[K");
   bar_is_shown_ = false;
 }
 

@@ -5,6 +5,9 @@
 
 namespace sinew::cli {
 
+/// Writes to standard error. If that is closed or full, the work goes on.
+void note(const std::string& text);
+
 /// Progress and warnings on standard error. Work that ends within a second shows nothing. A terminal gets a bar,
 /// and a log a line every ten seconds.
 class Terminal {

@@ -1,6 +1,6 @@
 #include "policy/checkpoint.h"
 
-#include "base/text.h"
+#include "backends/cpu/kernels/kernels.h"
 #include "graph/passes/passes.h"
 #include "policy/find_tokenizer.h"
 #include "policy/lerobot/lerobot.h"
@@ -13,9 +13,10 @@ void check_options(const Options& options) {
   if (options.device != "cpu") fail("the device {:?} is not available; this build has only cpu", options.device);
   if (options.precision != "f32")
     fail("the precision {:?} is not available; this build has only f32", options.precision);
-  if (options.steps < 0 || options.steps > lerobot::kMaxSteps) {
-    fail("steps must be from 1 to {}, but is {}", lerobot::kMaxSteps, options.steps);
+  if (options.steps < 0 || options.steps > kMaxSteps) {
+    fail("steps must be from 1 to {}, but is {}", kMaxSteps, options.steps);
   }
+  cpu::select_kernels(options.simd);
   graph::check_pass_names(options.disabled_passes);
 }
 
@@ -38,6 +39,7 @@ PolicyInfo Checkpoint::info() const {
                   .state_dim = static_cast<int>(processing.state_dim),
                   .action_dim = static_cast<int>(processing.action_dim),
                   .horizon = static_cast<int>(config.horizon),
+                  .action_steps = static_cast<int>(processing.action_steps),
                   .noise_dim = static_cast<int>(config.padded_action_dim),
                   .steps = static_cast<int>(config.steps)};
   for (const Camera& camera : processing.cameras) {
@@ -73,6 +75,11 @@ Checkpoint read_checkpoint(const std::string& name, const Options& options, Purp
   checkpoint.model = models::pi::build(checkpoint.config, weights);
   for (const auto& [path, entry] : weights.entries())
     checkpoint.stored_values[entry.tensor.dtype()] += entry.tensor.count();
+  if (checkpoint.config.round_rope_frequencies && !checkpoint.stored_values.contains(DType::bf16)) {
+    reporter.warn(fmt::format(
+        "{}: \"dtype\" is bfloat16, but no weight is; LeRobot would round them, and Sinew uses them as stored",
+        config.file().string()));
+  }
   if (checkpoint.tokenizer) check_vocabulary(checkpoint, reporter);
   return checkpoint;
 }

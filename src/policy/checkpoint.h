@@ -13,6 +13,9 @@
 
 namespace sinew {
 
+/// The denoising loop is unrolled, so its length has a limit.
+constexpr int kMaxSteps = 100;
+
 /// A checkpoint that was read and checked whole. Its weights are mapped, but none has been touched.
 struct Checkpoint {
   Path folder;

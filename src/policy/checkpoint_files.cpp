@@ -37,8 +37,7 @@ Path pick_from_run(const Path& run) {
 Path fetch_config(hub::Repository& repository, const std::string& name) {
   try {
     if (const auto config = repository.fetch(kConfig)) return *config;
-    fail("{}", repository.offline() ? "it is not in the Hugging Face cache while HF_HUB_OFFLINE is set"
-                                    : "the hub's model of that name has no config.json");
+    fail("{}", repository.offline() ? hub::kNotCached : "the hub's model of that name has no config.json");
   } catch (const Error& error) {
     fail_in(name, "there is no such folder, and {}", error.what());
   }

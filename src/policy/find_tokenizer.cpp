@@ -29,8 +29,7 @@ Path locate(const std::string& name, const Reporter& reporter) {
   if (!file) file = either_file([&](const char* n) { return repository.fetch(n); });
   if (!file) {
     fail_in(path, "is no folder, and {}",
-            repository.offline() ? "is not in the Hugging Face cache while HF_HUB_OFFLINE is set"
-                                 : "the hub's model of that name has no tokenizer");
+            repository.offline() ? hub::kNotCached : "the hub's model of that name has no tokenizer");
   }
   return *file;
 }

@@ -10,7 +10,7 @@ namespace sinew {
 
 struct Camera {
   std::string name;
-  /// What an observation may call it.
+  /// What an observation may call it. With no key, it is always masked.
   std::vector<std::string> keys;
   /// A slot that was always masked in training, so that nobody need be told that it is empty.
   bool is_placeholder = false;
@@ -23,6 +23,7 @@ struct Processing {
   Index state_dim = 0;
   std::string state_dim_source;  ///< For messages.
   Index action_dim = 0;
+  Index action_steps = 0;
 
   std::vector<Transform> before;
   std::vector<Transform> after;

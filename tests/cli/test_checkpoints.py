@@ -84,6 +84,15 @@ def test_training_run_means_its_last_checkpoint(pi05, pi0, tmp_path, entry):
     pi0.assert_matches()
 
 
+def test_what_conversions_from_openpi_leave(pi0, pi05):
+    with edit_tensors(pi0.checkpoint / "model.safetensors") as tensors:
+        tensors["time_mlp_in.weight"] = tensors.pop("model.action_time_mlp_in.weight")
+    pi0.assert_matches()
+    with edit_tensors(pi05.checkpoint / "model.safetensors") as tensors:
+        tensors["state_proj.weight"] = np.ones((16, 32), np.float32)
+    pi05.assert_matches()
+
+
 def test_wrong_paths(pi05, tmp_path):
     assert_refused(sinew("info", tmp_path / "nothing"), "nothing", "no such folder")
     assert_refused(sinew("info", tmp_path), str(tmp_path), "config.json")
@@ -160,6 +169,7 @@ def test_no_change_of_shape_gets_past_the_checks(pi0):
         (f"{EXPERT}.layers.0.self_attn.q_proj.bias", "no place"),
         (f"{EXPERT}.layers.2.mlp.up_proj.weight", "no place"),
         (f"{VISION}.encoder.layers.4000000000.x", "limit"),
+        ("model.state_proj.bias", "no place"),
         ("time_mlp_in.bias", "same weight"),
     ],
 )

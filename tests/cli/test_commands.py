@@ -20,6 +20,11 @@ def test_output_file_and_text(pi05, tmp_path):
     assert_refused(pi05.run("--output", tmp_path), str(tmp_path), "directory")
 
 
+def test_bad_output_path_stops_all_work(pi05, tmp_path):
+    assert_refused(pi05.run("--output", tmp_path / "out.npy", "--plot", tmp_path / "no/chunk.svg"), "no/chunk.svg")
+    assert not (tmp_path / "out.npy").exists()
+
+
 def test_seed(pi05):
     first, again, other = (pi05.actions("--seed", seed) for seed in ("10", "010", 2**64 - 1))
     np.testing.assert_array_equal(first, again)

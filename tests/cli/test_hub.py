@@ -154,6 +154,13 @@ def test_not_on_the_hub(hub, pi05, name):
     pi05.assert_refused(name, "404")
 
 
+def test_pinned_commit_runs_while_the_hub_is_down(hub, pi05):
+    pi05.checkpoint = f"robots/policy@{hub.commit}"
+    pi05.assert_matches()
+    hub.stop()
+    assert "using the cached copy" in pi05.assert_matches().stderr
+
+
 def test_token_goes_to_the_hub_alone(hub, pi05, monkeypatch, tmp_path):
     hub.token = "secret"
     pi05.assert_refused("robots/policy", "HF_TOKEN")

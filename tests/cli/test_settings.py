@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from support import edit_json, edit_tensors, report, sinew, step_named
+from support import FIXTURES, copy_case, edit_json, edit_tensors, report, sinew, step_named
 
 BEFORE, AFTER = "policy_preprocessor.json", "policy_postprocessor.json"
 STATE_PROMPT = "pi05_prepare_state_tokenizer_processor_step"
@@ -54,6 +54,19 @@ def test_unknown_option_that_is_off_only_warns(pi05):
     with edit_json(pi05.checkpoint / "config.json") as config:
         config["flip_images"] = False
     assert "flip_images" in pi05.assert_matches().stderr
+
+
+def test_bfloat16_in_the_config_alone_warns(pi0):
+    with edit_json(pi0.checkpoint / "config.json") as config:
+        config["dtype"] = "bfloat16"
+    assert "as stored" in pi0.run().stderr
+
+
+def test_camera_that_lacks_its_statistics_is_not_taken(tmp_path):
+    case = copy_case(FIXTURES / "pi0-fine-tune-normalised-images", tmp_path / "case")
+    with edit_json(case.observation) as observation:
+        observation["images"]["observation.images.unused"] = "../exact.png"
+    case.assert_refused("unknown camera", "observation.images.unused")
 
 
 def test_step_named_by_class(pi0):
@@ -144,6 +157,7 @@ def test_info_tells_what_was_found_and_assumed(pi05):
     info = report(sinew("info", pi05.checkpoint, "--json"))
     assert info["cameras"] == ["observation.images.front", "observation.images.wrist"]
     assert [info[key] for key in ("model", "state_dim", "action_dim", "horizon", "steps")] == ["pi05", 8, 7, 50, 10]
+    assert report(sinew("info", FIXTURES / "pi05-fine-tune/checkpoint", "--json"))["action_steps"] == 1
     assert info["parts"]["expert"] == {"layers": 2, "width": 16}
     assert info["prompt_format"] == "Task: {prompt}, State: {state};\nAction: "
     with edit_tensors(next(pi05.checkpoint.glob("policy_postprocessor_step_*"))) as tensors:

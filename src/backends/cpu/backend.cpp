@@ -8,8 +8,6 @@
 namespace sinew::cpu {
 namespace {
 
-constexpr int kMaxThreads = 1024;
-
 class Plan final : public graph::Plan {
  public:
   Plan(const graph::Graph& graph, Index max_batch, Runtime runtime, const Reporter& reporter)

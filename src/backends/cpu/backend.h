@@ -13,6 +13,8 @@ namespace sinew::cpu {
 
 struct Kernels;
 
+constexpr int kMaxThreads = 1024;
+
 /// Runs a graph as a flat list of bound kernels, in float32. The result does not depend on the number of
 /// threads. Its plans share those threads, so only one may run at a time.
 class Backend final : public graph::Backend {

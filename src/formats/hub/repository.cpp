@@ -104,8 +104,10 @@ Repository::Repository(std::string_view id, Reporter reporter)
   commit_ = pinned_ ? revision_ : first_line(folder_ / "refs" / revision_);
 }
 
+bool Repository::has_snapshot() const { return is_hash(commit_, kCommitDigits) && is_folder(snapshot("")); }
+
 std::optional<Path> Repository::cached(const std::string& name) const {
-  if (!is_hash(commit_, kCommitDigits) || !is_file(snapshot(name))) return std::nullopt;
+  if (!has_snapshot() || !is_file(snapshot(name))) return std::nullopt;
   return snapshot(name);
 }
 
@@ -116,7 +118,9 @@ std::optional<Path> Repository::fetch(const std::string& name) {
   } catch (const fs::filesystem_error& error) {
     fail_in(error.path1(), "cannot write to the Hugging Face cache: {}", error.code().message());
   } catch (const Error& error) {
-    if (pinned_ || !cached(name)) throw;
+    // An unreachable hub cannot say that a file is absent, so the cached snapshot has to.
+    const bool unreachable = dynamic_cast<const http::NetworkError*>(&error) != nullptr;
+    if (unreachable ? !has_snapshot() : !cached(name)) throw;
     reporter_.warn(fmt::format("using the cached copy of {}, because {}", id_, error.what()));
     offline_ = true;
     return cached(name);

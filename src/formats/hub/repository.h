@@ -9,6 +9,8 @@
 
 namespace sinew::hub {
 
+constexpr const char* kNotCached = "it is not in the Hugging Face cache, and the hub is down or HF_HUB_OFFLINE is set";
+
 /// Whether `text` has the form `owner/name` or `owner/name@revision`.
 bool is_id(std::string_view text);
 
@@ -31,6 +33,7 @@ class Repository {
   bool offline() const { return offline_; }
 
  private:
+  bool has_snapshot() const;
   std::optional<Path> fetch_online(const std::string& name);
   Path snapshot(const std::string& name) const { return folder_ / "snapshots" / commit_ / name; }
 

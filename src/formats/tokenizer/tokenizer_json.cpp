@@ -37,6 +37,7 @@ std::int32_t id_of(const Json& id) { return static_cast<std::int32_t>(id.integer
 class JsonTokenizer final : public Tokenizer {
  public:
   explicit JsonTokenizer(const Json& root) {
+    if (!root.find("model")) root.refuse("is not a tokenizer; the file to give is tokenizer.json or tokenizer.model");
     read_model(root["model"]);
     read_normalizer(root);
     read_template(root);
@@ -119,7 +120,7 @@ class JsonTokenizer final : public Tokenizer {
     require_type(processor, "TemplateProcessing");
     const std::vector<Json> parts = processor["single"].items();
     if (parts.size() != 2 || !parts[0].find("SpecialToken") || !parts[1].find("Sequence")) {
-      processor["single"].refuse("must be a start token and then the text, as in PaliGemma's tokenizer");
+      processor["single"].refuse("must be a start token and then the text, as in PaliGemma's; try its tokenizer.model");
     }
     const std::string start = parts[0]["SpecialToken"]["id"].string();
     for (const Json& id : processor["special_tokens"][start]["ids"].items()) start_.push_back(id_of(id));

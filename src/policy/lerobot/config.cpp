@@ -124,6 +124,8 @@ void read_features(const Json& config, Checkpoint& checkpoint) {
   processing.state_dim = vector_size(inputs[kState], padded ? checkpoint.config.padded_state_dim : kMaxDim);
   processing.state_dim_source = "observation.state in config.json";
   processing.action_dim = vector_size(config["output_features"][kAction], checkpoint.config.padded_action_dim);
+  processing.action_steps =
+      std::min(checkpoint.config.horizon, config.integer_or("n_action_steps", kMaxHorizon, 1, kMaxHorizon));
 }
 
 void note_assumptions(const Json& config, Checkpoint& checkpoint) {

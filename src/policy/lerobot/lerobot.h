@@ -7,8 +7,6 @@
 
 namespace sinew::lerobot {
 
-/// The denoising loop is unrolled, so its length has a limit.
-constexpr Index kMaxSteps = 100;
 constexpr Index kMaxTokens = 2048;
 constexpr const char* kState = "observation.state";
 constexpr const char* kAction = "action";

@@ -171,25 +171,38 @@ class PipelineReader {
     checkpoint_.config.max_tokens = processing_.max_tokens = options["max_length"].integer(1, kMaxTokens);
   }
 
+  // A fine-tune keeps its parent's input_features in config.json, but has the statistics of its own data.
   void normalizer(const Json& step, const Json& /*options*/) {
     const Statistics statistics(files_, step);
+    if (const Index size = statistics.size_of(kState); size != 0) adopt_state_size(size, statistics.file());
     if (const auto state = statistics.normalizer(kState, "STATE")) {
-      // A fine-tune of a base model keeps the base's padded size in config.json.
-      if (processing_.state_dim == checkpoint_.config.padded_state_dim && state->size() > 0 &&
-          state->size() < processing_.state_dim) {
-        processing_.state_dim = state->size();
-        processing_.state_dim_source = "the statistics in " + statistics.file().filename().string();
-        checkpoint_.assumptions.push_back(fmt::format(
-            "the state has {} values, as its statistics say; config.json gives the padded size", state->size()));
-      }
       statistics.check_size(*state, processing_.state_dim);
       processing_.before.push_back(transforms::normalize_state(processing_.statistics.emplace_back(*state)));
     }
+
+    const auto has_statistics = [&](const Camera& camera) { return statistics.size_of(camera.name) != 0; };
+    const bool some_have = std::ranges::any_of(processing_.cameras, has_statistics);
     for (Camera& camera : processing_.cameras) {
-      if (camera.is_placeholder && !statistics.has(camera.name)) continue;
+      if (some_have && !has_statistics(camera) && statistics.applies_to(camera.name, "VISUAL")) {
+        camera.keys.clear();
+        checkpoint_.assumptions.push_back(fmt::format("{} has no statistics, so it stays masked", camera.name));
+        continue;
+      }
       camera.normalizer = statistics.normalizer(camera.name, "VISUAL");
       if (camera.normalizer) statistics.check_size(processing_.statistics.emplace_back(*camera.normalizer), 3);
     }
+  }
+
+  void adopt_state_size(Index size, const Path& file) {
+    if (size == processing_.state_dim) return;
+    if (!is_pi05() && size > checkpoint_.config.padded_state_dim) {
+      fail_in(file, "the state's statistics have {} values, which is more than max_state_dim", size);
+    }
+    checkpoint_.assumptions.push_back(
+        fmt::format("the state has {} values, as its statistics say; the {} in config.json is from a parent model",
+                    size, processing_.state_dim));
+    processing_.state_dim = size;
+    processing_.state_dim_source = "the statistics in " + file.filename().string();
   }
 
   void unnormalizer(const Json& step, const Json& /*options*/) {

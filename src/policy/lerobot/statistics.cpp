@@ -28,28 +28,35 @@ Statistics::Statistics(CheckpointFiles& files, const Json& step) : config_(step[
   }
 }
 
-bool Statistics::has(const std::string& feature) const {
-  const auto next = tensors_.lower_bound(feature + ".");
-  return next != tensors_.end() && next->first.starts_with(feature + ".");
+Index Statistics::size_of(const std::string& feature) const {
+  for (const Mode& mode : kModes) {
+    const auto found = tensors_.find(feature + "." + mode.first);
+    if (found != tensors_.end()) return found->second.count();
+  }
+  return 0;
 }
 
-std::optional<Normalizer> Statistics::normalizer(const std::string& feature, const std::string& type) const {
+std::optional<Json> Statistics::mode_of(const std::string& feature, const std::string& type) const {
   const bool observed = type != "ACTION";
   const auto chosen = config_.find("normalize_observation_keys");
   if (observed && chosen && !is_one_of(feature, chosen->strings())) return std::nullopt;
   const auto listed = config_["features"].find(feature);
-  const std::string listed_type = observed && listed ? (*listed)["type"].string() : type;
-  const std::string name = config_["norm_map"].string_or(listed_type, "IDENTITY");
-  if (name == "IDENTITY") return std::nullopt;
+  const auto mode = config_["norm_map"].find(observed && listed ? (*listed)["type"].string() : type);
+  return mode && mode->string() != "IDENTITY" ? mode : std::nullopt;
+}
 
+std::optional<Normalizer> Statistics::normalizer(const std::string& feature, const std::string& type) const {
+  const auto setting = mode_of(feature, type);
+  if (!setting) return std::nullopt;
+  const std::string name = setting->string();
   const auto* const mode = std::ranges::find(kModes, name, &Mode::name);
-  if (mode == kModes.end()) config_["norm_map"][listed_type].refuse(fmt::format("is the unknown mode {:?}", name));
+  if (mode == kModes.end()) setting->refuse(fmt::format("is the unknown mode {:?}", name));
   const auto epsilon = static_cast<float>(config_.number_or("eps", 1e-8));
   if (epsilon < 0 || epsilon > 1) config_["eps"].refuse("must be from 0 to 1");
   Normalizer normalizer{
       feature, name, mode->is_range, statistic(feature, mode->first, name), statistic(feature, mode->second, name),
       epsilon};
-  if (observed && !listed)
+  if (type != "ACTION" && !config_["features"].find(feature))
     config_["features"].refuse(fmt::format("lacks {:?}, so its statistics would not be applied", feature));
   return normalizer;
 }
@@ -60,7 +67,7 @@ Normalizer::Statistic Statistics::statistic(const std::string& feature, const ch
   const auto found = tensors_.find(key);
   if (found == tensors_.end()) {
     fail_in(file_, "the statistics lack {:?}, which {} needs{}", key, mode,
-            has(feature) ? "" : "; a base model has none until it is fine-tuned on a robot's data");
+            size_of(feature) != 0 ? "" : "; a base model has none until it is fine-tuned on a robot's data");
   }
   Normalizer::Statistic result{name, found->second.floats()};
   if (const auto at = first_not_finite(result.values))
@@ -71,7 +78,7 @@ Normalizer::Statistic Statistics::statistic(const std::string& feature, const ch
 void Statistics::check_size(const Normalizer& normalizer, Index size) const {
   for (const Normalizer::Statistic* statistic : {&normalizer.first, &normalizer.second}) {
     if (std::ssize(statistic->values) != size) {
-      fail_in(file_, "the statistics \"{}.{}\" have {} values, but config.json needs {}", normalizer.feature,
+      fail_in(file_, "the statistics \"{}.{}\" have {} values, but the feature has {}", normalizer.feature,
               statistic->name, statistic->values.size(), size);
     }
   }

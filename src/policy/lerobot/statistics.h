@@ -15,15 +15,21 @@ class Statistics {
   Statistics(CheckpointFiles& files, const Json& step);
 
   const Path& file() const { return file_; }
-  bool has(const std::string& feature) const;
+  /// How many values the feature's statistics have, or 0 if it has none.
+  Index size_of(const std::string& feature) const;
+  /// Whether the step is set to change the feature. `type` is VISUAL, STATE or ACTION.
+  bool applies_to(const std::string& feature, const std::string& type) const {
+    return mode_of(feature, type).has_value();
+  }
 
   /// Nothing if the step is set to leave the feature as it is. LeRobot also leaves alone a feature that lacks
-  /// statistics, without a word; here that is refused. `type` is VISUAL, STATE or ACTION.
+  /// statistics, without a word; here that is refused.
   std::optional<Normalizer> normalizer(const std::string& feature, const std::string& type) const;
 
   void check_size(const Normalizer& normalizer, Index size) const;
 
  private:
+  std::optional<Json> mode_of(const std::string& feature, const std::string& type) const;
   Normalizer::Statistic statistic(const std::string& feature, const char* name, const std::string& mode) const;
 
   Json config_;

@@ -15,11 +15,16 @@ std::string canonical_name(std::string name, pi::Version version) {
   rename("model.", "");
   rename(fmt::format("{}.vision_model", pi::kVision), pi::kVision);
   if (version == pi::Version::pi05) rename("action_time_mlp_", "time_mlp_");
+  if (version == pi::Version::pi0) rename("time_mlp_", "action_time_mlp_");
   return name;
 }
 
 void add_tensors(const Path& file, const TensorMap& tensors, pi::Version version, models::Weights& weights) {
-  for (const auto& [name, tensor] : tensors) weights.add(canonical_name(name, version), {tensor, file, name});
+  for (const auto& [name, tensor] : tensors) {
+    // Conversions from openpi, whose names lack "model.", may leave π0's state layer in a π0.5. LeRobot skips it.
+    const bool leftover = version == pi::Version::pi05 && name.starts_with("state_proj.");
+    weights.add(canonical_name(name, version), {tensor, file, name, leftover});
+  }
 }
 
 models::Weights read_shards(CheckpointFiles& files, const Path& index, pi::Version version) {
