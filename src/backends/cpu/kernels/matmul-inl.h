@@ -31,6 +31,14 @@ static_assert(kPanelCols % kChunk == 0 && kBlockDepth % kChunk == 0);
 
 #define SINEW_UNROLLED _Pragma("GCC unroll 32")
 
+/// Keeps a factor alive until after its last product. An x86 multiply-add may overwrite any of its operands, and
+/// if GCC lets it overwrite a factor, the sums wander between registers and spill.
+HWY_INLINE void keep_in_register([[maybe_unused]] Vector factor, [[maybe_unused]] Vector& sum) {
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
+  asm("" : "+v"(sum.raw) : "v"(factor.raw));
+#endif
+}
+
 /// Prefetches one cache line for each chunk, every `step` bytes from `ahead` on.
 template <Index kRows>
 HWY_INLINE void multiply_tile(const PanelProduct& product, const float* a, float* c, const std::byte* ahead,
@@ -55,7 +63,9 @@ HWY_INLINE void multiply_tile(const PanelProduct& product, const float* a, float
       SINEW_UNROLLED for (Index r = 0; r < kRows; ++r) {
         const Vector x = hn::Set(d, a[r * kChunk + k]);
         SINEW_UNROLLED for (Index v = 0; v < kTileVectors; ++v) sums[r][v] = hn::MulAdd(x, weights[v], sums[r][v]);
+        keep_in_register(x, sums[r][kTileVectors - 1]);
       }
+      SINEW_UNROLLED for (Index v = 0; v < kTileVectors; ++v) keep_in_register(weights[v], sums[kRows - 1][v]);
     }
   }
 
