@@ -22,7 +22,7 @@ void require_off(const Json& object, std::initializer_list<std::string_view> key
 }
 
 void require_type(const Json& stage, std::string_view type) {
-  if (stage["type"].string() != type) refuse_setting(stage["type"]);
+  if (stage.string_or("type", "") != type) refuse_setting(stage.find("type").value_or(stage));
 }
 
 /// The stages of a normaliser or the like, which may be one or a sequence of them.
