@@ -4,7 +4,7 @@
 #include <charconv>
 
 #include "backends/cpu/backend.h"
-#include "base/error.h"
+#include "base/file.h"
 #include "cli/commands.h"
 #include "cli/terminal.h"
 #include "graph/passes/passes.h"
@@ -69,7 +69,8 @@ void add_request_flags(CLI::App& command, Arguments& arguments) {
   add_number<std::uint64_t>(command, "--seed", arguments.seed, 0, UINT64_MAX,
                             "Draw the noise from this seed. Default: 0")
       ->excludes(noise);
-  add_path(command, "--output", arguments.output, "ACTIONS.npy", "Save the actions as float32 [horizon, action_dim]");
+  add_path(command, "--output", arguments.output, "ACTIONS.npy", "Save the actions as float32 [horizon, action_dim]")
+      ->each(check_writable);
 }
 
 int run(int argc, char** argv) {
@@ -85,7 +86,7 @@ int run(int argc, char** argv) {
   CLI::App& infer_command =
       add_policy_command(app, "infer", "Compute the action chunk for one observation", arguments, infer);
   add_request_flags(infer_command, arguments);
-  add_path(infer_command, "--plot", arguments.plot, "CHUNK.svg", "Save a picture of the chunk");
+  add_path(infer_command, "--plot", arguments.plot, "CHUNK.svg", "Save a picture of the chunk")->each(check_writable);
 
   CLI::App& bench_command =
       add_policy_command(app, "bench", "Time a policy, from decoded images to robot units", arguments, bench);

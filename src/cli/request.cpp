@@ -6,19 +6,8 @@
 
 namespace sinew::cli {
 
-namespace {
-
-const Arguments& with_outputs_checked(const Arguments& arguments) {
-  for (const std::string& path : {arguments.output, arguments.plot}) {
-    if (!path.empty()) check_writable(path);
-  }
-  return arguments;
-}
-
-}  // namespace
-
 Request::Request(const Arguments& arguments)
-    : arguments_(with_outputs_checked(arguments)),
+    : arguments_(arguments),
       observation_(read_observation(arguments.observation)),
       stored_noise_(arguments.noise.empty() ? Tensor() : read_npy(arguments.noise)),
       engine_(arguments.checkpoint, arguments.options),

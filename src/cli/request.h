@@ -8,7 +8,7 @@ namespace sinew::cli {
 /// A policy with the observation and noise that the command line names. Errors name those files.
 class Request {
  public:
-  /// Checks the outputs and reads the small files first, so that a typing mistake does not wait for the weights.
+  /// Reads the small files first, so that a typing mistake does not wait for the weights.
   explicit Request(const Arguments& arguments);
 
   Engine& engine() { return engine_; }
