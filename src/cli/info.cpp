@@ -36,7 +36,7 @@ Report to_json(const Checkpoint& checkpoint) {
                    {"noise_dim", info.noise_dim},
                    {"steps", info.steps},
                    {"prompt_format", processing.prompt_format},
-                   {"max_tokens", processing.max_tokens},
+                   {"max_tokens", checkpoint.config.max_tokens},
                    {"tokenizer", checkpoint.tokenizer ? Report(checkpoint.tokenizer_file.string()) : Report()},
                    {"vocabulary", checkpoint.model.vocabulary},
                    {"before", descriptions(processing.before)},
@@ -45,8 +45,9 @@ Report to_json(const Checkpoint& checkpoint) {
                    {"assumptions", checkpoint.assumptions},
                    {"simd", simd_names()},
                    {"passes", graph::pass_names()}};
-  for (const auto& part : checkpoint.model.parts)
+  for (const auto& part : checkpoint.model.parts) {
     report["parts"][part.name] = {{"layers", part.layers}, {"width", part.width}};
+  }
   for (const auto& [dtype, count] : checkpoint.stored_values) report["stored_values"][name_of(dtype)] = count;
   for (const Normalizer& n : processing.statistics) {
     report["statistics"][n.feature] = {
@@ -63,8 +64,9 @@ void print_text(const Checkpoint& checkpoint) {
   const PolicyInfo info = checkpoint.info();
   const Processing& processing = checkpoint.processing;
   print_field("Model", "{}, from {}", info.model, checkpoint.folder.string());
-  for (const auto& part : checkpoint.model.parts)
+  for (const auto& part : checkpoint.model.parts) {
     print_field("", "{}: {} layers, {} wide", part.name, part.layers, part.width);
+  }
   for (const auto& [dtype, count] : checkpoint.stored_values) {
     print_field("", "{:.2f} million values stored as {}", static_cast<double>(count) / 1e6, name_of(dtype));
   }
@@ -81,7 +83,7 @@ void print_text(const Checkpoint& checkpoint) {
   print_field("Actions", "{} of {} values, from noise [{}, {}] in {} steps", info.horizon, info.action_dim,
               info.horizon, info.noise_dim, info.steps);
   print_field("", "LeRobot executes the first {} before it asks for the next chunk", info.action_steps);
-  print_field("Prompt", "{:?}, up to {} tokens", processing.prompt_format, processing.max_tokens);
+  print_field("Prompt", "{:?}, up to {} tokens", processing.prompt_format, checkpoint.config.max_tokens);
   print_field("Tokenizer", "{}", checkpoint.tokenizer ? checkpoint.tokenizer_file.string() : "not found");
   print_list("Before", descriptions(processing.before));
   print_list("After", descriptions(processing.after));

@@ -11,8 +11,9 @@ namespace {
 void check_options(const Options& options) {
   if (options.backend != "cpu") fail("the back end {:?} is not available; this build has only cpu", options.backend);
   if (options.device != "cpu") fail("the device {:?} is not available; this build has only cpu", options.device);
-  if (options.precision != "f32")
+  if (options.precision != "f32") {
     fail("the precision {:?} is not available; this build has only f32", options.precision);
+  }
   if (options.steps < 0 || options.steps > kMaxSteps) {
     fail("steps must be from 1 to {}, but is {}", kMaxSteps, options.steps);
   }
@@ -53,8 +54,9 @@ Checkpoint read_checkpoint(const std::string& name, const Options& options, Purp
   const Reporter reporter = reporter_of(options);
   CheckpointFiles files(name, reporter);
   Checkpoint checkpoint{.folder = files.folder()};
-  if (files.was_picked())
+  if (files.was_picked()) {
     checkpoint.assumptions.push_back("the run's last checkpoint is meant: " + files.folder().string());
+  }
 
   const Json config = Json::read(files.folder() / "config.json");
   lerobot::read_config(config, checkpoint, reporter);
@@ -73,8 +75,9 @@ Checkpoint read_checkpoint(const std::string& name, const Options& options, Purp
 
   models::Weights weights = lerobot::read_weights(files, checkpoint.config.version);
   checkpoint.model = models::pi::build(checkpoint.config, weights);
-  for (const auto& [path, entry] : weights.entries())
+  for (const auto& [path, entry] : weights.entries()) {
     checkpoint.stored_values[entry.tensor.dtype()] += entry.tensor.count();
+  }
   if (checkpoint.config.round_rope_frequencies && !checkpoint.stored_values.contains(DType::bf16)) {
     reporter.warn(fmt::format(
         "{}: \"dtype\" is bfloat16, but no weight is; LeRobot would round them, and Sinew uses them as stored",

@@ -11,8 +11,9 @@ namespace {
 constexpr Index kMaxPromptBytes = 65536;
 
 void check_prompt_and_state(const Processing& processing, const Observation& observation) {
-  if (std::ssize(observation.prompt) > kMaxPromptBytes)
+  if (std::ssize(observation.prompt) > kMaxPromptBytes) {
     fail("\"prompt\" is past the limit of {} bytes", kMaxPromptBytes);
+  }
   if (!is_utf8(observation.prompt)) fail("\"prompt\" is not valid UTF-8");
   if (std::ssize(observation.state) != processing.state_dim) {
     fail("\"state\" has {} values, but this checkpoint expects {} ({})", observation.state.size(), processing.state_dim,
@@ -50,13 +51,13 @@ void add_camera(const Checkpoint& checkpoint, const Camera& camera, const Observ
 void tokenize(const Checkpoint& checkpoint, Inputs& inputs) {
   const Processing& processing = checkpoint.processing;
   inputs.tokens = checkpoint.tokenizer->encode(inputs.frame.prompt);
-  if (std::ssize(inputs.tokens) > processing.max_tokens) {
+  if (std::ssize(inputs.tokens) > checkpoint.config.max_tokens) {
     const std::string excess = fmt::format("the prompt has {} tokens, but this checkpoint takes {}",
-                                           inputs.tokens.size(), processing.max_tokens);
+                                           inputs.tokens.size(), checkpoint.config.max_tokens);
     if (!processing.truncates_prompt) fail("{} and does not truncate", excess);
     const bool state_is_last = checkpoint.config.version == models::pi::Version::pi05;
     inputs.warnings.push_back(excess + "; it is truncated" + (state_is_last ? " at its end, where the state is" : ""));
-    inputs.tokens.resize(processing.max_tokens);
+    inputs.tokens.resize(checkpoint.config.max_tokens);
   }
   for (const std::int32_t token : inputs.tokens) {
     if (token >= checkpoint.model.vocabulary) {

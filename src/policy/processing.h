@@ -29,7 +29,6 @@ struct Processing {
   std::vector<Transform> after;
 
   std::string tokenizer_name;
-  Index max_tokens = 0;
   bool truncates_prompt = true;
 
   // For people to read.

@@ -35,8 +35,9 @@ Transform write_state_into_prompt() {
   return {"trim the prompt, turn _ and newlines into spaces, and add the state in 256 bins", [](Frame& frame) {
             std::vector<int> bins;
             // Below the range there is a bin of its own, and above it none.
-            for (const double x : frame.state)
+            for (const double x : frame.state) {
               bins.push_back(static_cast<int>(std::clamp(std::floor(x * 128) + 128, -1.0, 255.0)));
+            }
             const std::string task = replace_all(replace_all(strip(frame.prompt), "_", " "), "\n", " ");
             frame.prompt = fmt::format("Task: {}, State: {};\nAction: ", task, fmt::join(bins, " "));
           }};

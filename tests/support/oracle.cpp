@@ -59,8 +59,9 @@ struct Cell {
   double operator()(const op::Norm& o) const {
     double mean = 0;
     double variance = 0;
-    for (Index i = 0; i < cols && o.kind == graph::NormKind::layer; ++i)
+    for (Index i = 0; i < cols && o.kind == graph::NormKind::layer; ++i) {
       mean += at(0, r, i) / static_cast<double>(cols);
+    }
     for (Index i = 0; i < cols; ++i) variance += std::pow(at(0, r, i) - mean, 2) / static_cast<double>(cols);
     return (at(0, r, c) - mean) / std::sqrt(variance + o.epsilon) * at(1, r, c) + at(2, r, c);
   }

@@ -50,8 +50,9 @@ void fetch_rest(const RemoteFile& file, const std::string& token, const File& pa
     reporter.progress(task, static_cast<double>(have) / static_cast<double>(file.size));
   });
   if (status >= 400 && status < 500) fail("{}: the hub answered with HTTP status {}", file.url, status);
-  if (have < file.size)
+  if (have < file.size) {
     throw http::NetworkError(fmt::format("{}: HTTP status {}, and bytes are missing", file.url, status));
+  }
 }
 
 void complete(const RemoteFile& file, const std::string& token, const File& partial, const Reporter& reporter) {

@@ -67,8 +67,9 @@ void check_options(const Json& config, const Reporter& reporter) {
 
 models::pi::Config read_model(const Json& config) {
   const Json type = config["type"];
-  if (!is_one_of(type.string(), {"pi0", "pi05"}))
+  if (!is_one_of(type.string(), {"pi0", "pi05"})) {
     type.refuse(fmt::format("is {}, but Sinew runs pi0 and pi05", type.brief()));
+  }
   const std::string dtype = config.string_or("dtype", "float32");
   if (!is_one_of(dtype, {"float32", "bfloat16"})) config["dtype"].refuse("must be float32 or bfloat16");
 
@@ -102,8 +103,9 @@ void read_features(const Json& config, Checkpoint& checkpoint) {
   const Json inputs = config["input_features"];
   const auto add_camera = [&](const std::string& name) {
     if (std::ranges::count(processing.cameras, name, &Camera::name) > 0) return;
-    if (std::ssize(processing.cameras) == kMaxCameras)
+    if (std::ssize(processing.cameras) == kMaxCameras) {
       inputs.refuse(fmt::format("is past the limit of {} cameras", kMaxCameras));
+    }
     processing.cameras.push_back({.name = name, .keys = {name}, .is_placeholder = name.starts_with(kPlaceholder)});
   };
   for (const auto& [name, feature] : inputs.members()) {
@@ -142,8 +144,9 @@ void note_assumptions(const Json& config, Checkpoint& checkpoint) {
   notes.emplace_back("arithmetic is float32, on the weights as stored");
   for (const char* key : {"chunk_size", "num_inference_steps", "max_state_dim", "max_action_dim", "image_resolution",
                           "min_period", "max_period", "dtype"}) {
-    if (!config.find(key))
+    if (!config.find(key)) {
       notes.push_back(fmt::format("config.json has no {:?}, so it is LeRobot's default", std::string_view(key)));
+    }
   }
   if (config.find("rtc_config") || config.number_or("rtc_training_max_delay", 0) != 0) {
     notes.emplace_back(

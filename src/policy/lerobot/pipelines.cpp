@@ -83,8 +83,9 @@ class PipelineReader {
     const std::string name =
         label.string() == "delta_actions_processor" ? "relative_actions_processor" : label.string();
     for (const Kind& kind : kinds()) {
-      if (name != kind.name && !(name.starts_with("lerobot.") && name.ends_with(fmt::format(".{}", kind.class_name))))
+      if (name != kind.name && !(name.starts_with("lerobot.") && name.ends_with(fmt::format(".{}", kind.class_name)))) {
         continue;
+      }
       if ((kind.pipeline & pipeline) == 0) label.refuse(fmt::format("is {:?}, a step of the other pipeline", name));
       return kind;
     }
@@ -95,8 +96,9 @@ class PipelineReader {
     Json steps = Json::read(files_.require(name, "says how to process this policy's inputs and actions"))["steps"];
     for (const Json& step : steps.items()) {
       const Kind& kind = kind_of(step, pipeline);
-      if (!seen_.insert(kind.name).second && kind.pipeline != kEither)
+      if (!seen_.insert(kind.name).second && kind.pipeline != kEither) {
         step.refuse(fmt::format("repeats {}", kind.name));
+      }
       const Json options = step.find("config").value_or(Json::parse("{}", step.file()));
       for (const auto& [key, value] : options.members()) {
         if (!is_one_of(key, kind.options) && !value.is_null()) {
@@ -168,7 +170,7 @@ class PipelineReader {
     // The side and the manner of padding do not matter: padding is masked, and positions skip it.
     processing_.tokenizer_name = options.string_or("tokenizer_name", "google/paligemma-3b-pt-224");
     processing_.truncates_prompt = options.boolean_or("truncation", true);
-    checkpoint_.config.max_tokens = processing_.max_tokens = options["max_length"].integer(1, kMaxTokens);
+    checkpoint_.config.max_tokens = options["max_length"].integer(1, kMaxTokens);
   }
 
   // A fine-tune keeps its parent's input_features in config.json, but has the statistics of its own data.
@@ -222,8 +224,9 @@ class PipelineReader {
   void absolute(const Json& step, const Json& options) {
     absolute_ = options.boolean_or("enabled", false);
     if (!absolute_) return;
-    if (!relative_options_)
+    if (!relative_options_) {
       step.refuse("makes actions absolute, but the preprocessor has no relative_actions_processor");
+    }
     if (processing_.state_dim < processing_.action_dim) {
       step.refuse(fmt::format("adds the state to {} action values, but the state has only {}", processing_.action_dim,
                               processing_.state_dim));

@@ -56,8 +56,9 @@ std::optional<Normalizer> Statistics::normalizer(const std::string& feature, con
   Normalizer normalizer{
       feature, name, mode->is_range, statistic(feature, mode->first, name), statistic(feature, mode->second, name),
       epsilon};
-  if (type != "ACTION" && !config_["features"].find(feature))
+  if (type != "ACTION" && !config_["features"].find(feature)) {
     config_["features"].refuse(fmt::format("lacks {:?}, so its statistics would not be applied", feature));
+  }
   return normalizer;
 }
 
@@ -70,8 +71,9 @@ Normalizer::Statistic Statistics::statistic(const std::string& feature, const ch
             size_of(feature) != 0 ? "" : "; a base model has none until it is fine-tuned on a robot's data");
   }
   Normalizer::Statistic result{name, found->second.floats()};
-  if (const auto at = first_not_finite(result.values))
+  if (const auto at = first_not_finite(result.values)) {
     fail_in(file_, "the statistics {:?} are not finite at {}", key, *at);
+  }
   return result;
 }
 
