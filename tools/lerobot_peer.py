@@ -1,6 +1,7 @@
 """Writes checkpoints with LeRobot's own code, and runs them as its users do.
 
-The benchmark and the test fixtures both stand on this. Nothing here calls Sinew.
+The benchmark and the test fixtures both stand on this, the latter under every release since 0.3. Nothing here calls
+Sinew.
 """
 
 from __future__ import annotations
@@ -19,11 +20,10 @@ import numpy as np
 import torch
 from lerobot.configs.policies import PreTrainedConfig
 from lerobot.configs.types import FeatureType, PolicyFeature
-from lerobot.policies.factory import get_policy_class, make_policy_config, make_pre_post_processors
+from lerobot.policies import factory
 from PIL import Image
 from safetensors.torch import save_file
 from transformers import AutoTokenizer
-from transformers.initialization import no_init_weights
 
 ROOT = Path(__file__).resolve().parent.parent
 TOKENIZER = ROOT / "tests/data/tokenizer"
@@ -45,6 +45,7 @@ class Sizes:
     head_dim: int
     patch: int = 14
     vocabulary: int = 768
+    image: int | None = None  # For 0.3, whose config does not reach the vision tower.
 
 
 @contextlib.contextmanager
@@ -55,48 +56,53 @@ def stand_ins(kind: str, sizes: Sizes | None) -> Iterator[None]:
         tokenizer = AutoTokenizer.from_pretrained(TOKENIZER)
         stack.enter_context(mock.patch.object(AutoTokenizer, "from_pretrained", return_value=tokenizer))
         if sizes is not None:
-            module = sys.modules[get_policy_class(kind).__module__]
+            policy = sys.modules[factory.get_policy_class(kind).__module__]
+            module = sys.modules[policy.PaliGemmaWithExpertModel.__module__]
             stack.enter_context(mock.patch.multiple(module, **_resized_constructors(module, sizes)))
         yield
 
 
 def _resized_constructors(module: Any, sizes: Sizes) -> dict[str, Any]:
-    paligemma, expert = module.PaliGemmaForConditionalGenerationWithPiGemma, module.PiGemmaForCausalLM
+    # LeRobot has classes of its own since 0.5.
+    paligemma_name, expert_name = "PaliGemmaForConditionalGenerationWithPiGemma", "PiGemmaForCausalLM"
+    if not hasattr(module, expert_name):
+        paligemma_name, expert_name = "PaliGemmaForConditionalGeneration", "GemmaForCausalLM"
+    paligemma, expert = getattr(module, paligemma_name), getattr(module, expert_name)
 
     def gemma_config(variant: str) -> Any:
         width, mlp = (sizes.width, sizes.mlp) if variant == "gemma_2b" else (sizes.expert_width, sizes.expert_mlp)
         return module.GemmaConfig(width, sizes.depth, mlp, sizes.heads, 1, sizes.head_dim)
 
+    def resize_gemma(config: Any, width: int, mlp: int) -> None:
+        config.hidden_size, config.intermediate_size, config.vocab_size = width, mlp, sizes.vocabulary
+        config.num_hidden_layers, config.num_attention_heads, config.head_dim = sizes.depth, sizes.heads, sizes.head_dim
+
     def make_paligemma(config: Any) -> Any:
         vision = config.vision_config
         vision.hidden_size, vision.intermediate_size = sizes.vision_width, sizes.vision_mlp
         vision.num_hidden_layers, vision.patch_size = sizes.vision_depth, sizes.patch
-        vision.projection_dim = sizes.width
-        config.text_config.vocab_size = sizes.vocabulary
+        vision.projection_dim, vision.image_size = sizes.width, sizes.image or vision.image_size
+        resize_gemma(config.text_config, sizes.width, sizes.mlp)
         return paligemma(config=config)
 
     def make_expert(config: Any) -> Any:
-        config.vocab_size = sizes.vocabulary
+        resize_gemma(config, sizes.expert_width, sizes.expert_mlp)
         return expert(config=config)
 
-    return {
-        "get_gemma_config": gemma_config,
-        "PaliGemmaForConditionalGenerationWithPiGemma": make_paligemma,
-        "PiGemmaForCausalLM": make_expert,
-    }
+    constructors = {"get_gemma_config": gemma_config, paligemma_name: make_paligemma, expert_name: make_expert}
+    return {name: constructor for name, constructor in constructors.items() if hasattr(module, name)}
 
 
 def make_config(kind: str, cameras: list[str], state_dim: int, action_dim: int, **options: Any) -> Any:
     inputs = {f"observation.images.{name}": PolicyFeature(FeatureType.VISUAL, (3, 256, 256)) for name in cameras}
     inputs["observation.state"] = PolicyFeature(FeatureType.STATE, (state_dim,))
     outputs = {"action": PolicyFeature(FeatureType.ACTION, (action_dim,))}
-    config = make_policy_config(kind, input_features=inputs, output_features=outputs, device="cpu", **options)
+    config = factory.make_policy_config(kind, input_features=inputs, output_features=outputs, device="cpu", **options)
     config.validate_features()
     return config
 
 
-def write_settings(folder: Path, config: Any, seed: int) -> None:
-    """Write config.json and both pipelines, with invented statistics."""
+def invent_statistics(config: Any, seed: int) -> dict[str, dict[str, Any]]:
     generator = torch.Generator().manual_seed(seed)
     statistics = {}
     for name, feature in (config.input_features | config.output_features).items():
@@ -106,25 +112,35 @@ def write_settings(folder: Path, config: Any, seed: int) -> None:
         std = torch.rand(shape, generator=generator) * 0.5 + 0.3
         spread = {"min": -3.1, "q01": -2.2, "q10": -1.2, "mean": 0.0, "q90": 1.4, "q99": 2.4, "max": 2.9}
         statistics[name] = {key: mean + std * factor for key, factor in spread.items()} | {"std": std}
+    return statistics
+
+
+def write_settings(folder: Path, config: Any, seed: int) -> None:
+    """Write config.json and both pipelines, with invented statistics."""
     folder.mkdir(parents=True, exist_ok=True)
     config.save_pretrained(folder)
     with stand_ins(config.type, None):
-        for pipeline in make_pre_post_processors(config, dataset_stats=statistics):
+        for pipeline in factory.make_pre_post_processors(config, dataset_stats=invent_statistics(config, seed)):
             pipeline.save_pretrained(folder)
 
 
+def random_weight(name: str, shape: tuple[int, ...], generator: torch.Generator) -> torch.Tensor:
+    """Scaled so that every layer moves the actions."""
+    deviation = 0.1 if len(shape) == 1 else 1 / math.sqrt(math.prod(shape[1:]))
+    mean = 1.0 if "vision_tower" in name and "norm" in name and name.endswith("weight") else 0.0
+    return torch.empty(shape).normal_(mean, deviation, generator=generator)
+
+
 def write_weights(file: Path, config: Any, sizes: Sizes | None, dtype: torch.dtype, seed: int) -> None:
-    """Write random weights under LeRobot's names, scaled so that every layer moves the actions."""
+    """Write random weights under LeRobot's names."""
     with stand_ins(config.type, sizes), torch.device("meta"), mock.patch.object(torch.nn.Module, "to"):
-        shapes = {name: t.shape for name, t in get_policy_class(config.type)(config).state_dict().items()}
+        shapes = {name: t.shape for name, t in factory.get_policy_class(config.type)(config).state_dict().items()}
     generator = torch.Generator().manual_seed(seed)
     tensors = {}
     for name, shape in shapes.items():
         if name.endswith("embed_tokens.weight"):  # Published checkpoints hold this table as lm_head.
             continue
-        deviation = 0.1 if len(shape) == 1 else 1 / math.sqrt(math.prod(shape[1:]))
-        mean = 1.0 if "vision_tower" in name and "norm" in name and name.endswith("weight") else 0.0
-        tensors[name] = torch.empty(shape).normal_(mean, deviation, generator=generator).to(dtype)
+        tensors[name] = random_weight(name, shape, generator).to(dtype)
     partial = file.with_suffix(".partial")
     save_file(tensors, partial)
     partial.rename(file)
@@ -138,21 +154,31 @@ def read_observation(file: Path) -> dict[str, Any]:
     return frame
 
 
+def scale_images(frame: dict[str, Any]) -> dict[str, Any]:
+    return {
+        key: value.permute(2, 0, 1).contiguous() / 255 if getattr(value, "ndim", 0) == 3 else value
+        for key, value in frame.items()
+    }
+
+
 class Peer:
     """A checkpoint as LeRobot loads it, computing in float32."""
 
     def __init__(self, folder: Path, sizes: Sizes | None = None) -> None:
         config = PreTrainedConfig.from_pretrained(folder)
+        with stand_ins(config.type, sizes):
+            self.policy = self.load(folder, config).float()
+            self.before, self.after = factory.make_pre_post_processors(config, pretrained_path=str(folder))
+
+    def load(self, folder: Path, config: Any) -> Any:
+        from transformers.initialization import no_init_weights  # The old releases' transformers lacks it.
+
         # The random start that loading overwrites would take over 24 GB at full size.
-        with stand_ins(config.type, sizes), no_init_weights():
-            self.policy = get_policy_class(config.type).from_pretrained(folder, config=config).float()
-            self.before, self.after = make_pre_post_processors(config, pretrained_path=str(folder))
+        with no_init_weights():
+            return factory.get_policy_class(config.type).from_pretrained(folder, config=config)
 
     def infer(self, frame: dict[str, Any], noise: np.ndarray) -> np.ndarray:
         with torch.inference_mode():
-            batch = {
-                key: value.permute(2, 0, 1).contiguous() / 255 if getattr(value, "ndim", 0) == 3 else value
-                for key, value in frame.items()
-            }
-            chunk = self.policy.predict_action_chunk(self.before(batch), noise=torch.from_numpy(noise)[None])
+            batch = self.before(scale_images(frame))
+            chunk = self.policy.predict_action_chunk(batch, noise=torch.from_numpy(noise)[None])
             return np.asarray(self.after(chunk)[0].numpy())
