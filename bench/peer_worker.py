@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import argparse
 import json
-import resource
 import shutil
-import time
 from pathlib import Path
 
 import lerobot
@@ -14,10 +12,11 @@ import numpy as np
 import torch
 
 import lerobot_peer
-from cases import CASES, PROMPT, Case
+from cases import PI_CASES, PROMPT, PiCase
+from timing import time_peer
 
 
-def write(case: Case, folder: Path) -> None:
+def write(case: PiCase, folder: Path) -> None:
     config = lerobot_peer.make_config(
         case.kind, ["front", "wrist"], case.state_dim, case.action_dim, empty_cameras=case.masked_slots
     )
@@ -44,19 +43,8 @@ def run(folder: Path, threads: int, runs: int) -> None:
     torch.set_num_threads(threads)
     peer = lerobot_peer.Peer(folder)
     frame, noise = lerobot_peer.read_observation(folder / "observation.json"), np.load(folder / "noise.npy")
-    np.save(folder / "lerobot.npy", peer.infer(frame, noise))  # Also the warm-up.
-    runs_ms = []
-    for _ in range(runs):
-        start = time.perf_counter()
-        peer.infer(frame, noise)
-        runs_ms.append((time.perf_counter() - start) * 1e3)
-    result = {
-        "median_ms": float(np.median(runs_ms)),
-        "runs_ms": runs_ms,
-        "peak_rss_mb": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e6,
-        "versions": f"LeRobot {lerobot.__version__}, PyTorch {torch.__version__}",
-    }
-    print(json.dumps(result))
+    versions = f"LeRobot {lerobot.__version__}, PyTorch {torch.__version__}"
+    time_peer(lambda: peer.infer(frame, noise), runs, folder / "lerobot.npy", versions)
 
 
 def main() -> None:
@@ -67,7 +55,7 @@ def main() -> None:
     parser.add_argument("--runs", type=int, default=3)
     args = parser.parse_args()
     if args.command == "write":
-        write(CASES[args.folder.name], args.folder)
+        write(PI_CASES[args.folder.name], args.folder)
     else:
         run(args.folder, args.threads, args.runs)
 

@@ -1,0 +1,56 @@
+"""The benchmark's GR00T checkpoint, and Isaac-GR00T's side. Each command is a process of its own."""
+
+from __future__ import annotations
+
+import argparse
+import os
+from pathlib import Path
+
+import numpy as np
+
+from cases import GROOT_PROMPT
+from groot_checkpoint import REAL, write_backbone, write_checkpoint, write_observation
+from timing import time_peer
+
+EMBODIMENT = "gr1"
+
+
+def write(folder: Path) -> None:
+    write_checkpoint(folder, REAL)
+    write_backbone(folder / "backbone", REAL)
+    write_observation(folder, folder, EMBODIMENT, [(256, 256)], GROOT_PROMPT)
+    os.sync()  # Or the disk would still be busy while Sinew is timed.
+
+
+def run(folder: Path, checkout: Path, precision: str, threads: int, runs: int) -> None:
+    # Writing needs no PyTorch, and runs in an environment without it.
+    import torch
+
+    import groot_peer
+
+    torch.set_num_threads(threads)
+    peer = groot_peer.Peer(checkout, folder, EMBODIMENT, precision)
+    observation, noise = peer.read_observation(folder / "observation.json"), np.load(folder / "noise.npy")
+    versions = f"Isaac-GR00T on PyTorch {torch.__version__}"
+    time_peer(lambda: peer.infer(observation, noise), runs, folder / f"{precision}.npy", versions)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    commands = parser.add_subparsers(dest="command", required=True)
+    commands.add_parser("write").add_argument("folder", type=Path)
+    timed = commands.add_parser("run")
+    timed.add_argument("folder", type=Path)
+    timed.add_argument("checkout", type=Path)
+    timed.add_argument("precision", choices=["bf16", "float32"])
+    timed.add_argument("--threads", type=int, default=1)
+    timed.add_argument("--runs", type=int, default=3)
+    args = parser.parse_args()
+    if args.command == "write":
+        write(args.folder)
+    else:
+        run(args.folder, args.checkout, args.precision, args.threads, args.runs)
+
+
+if __name__ == "__main__":
+    main()
