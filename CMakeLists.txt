@@ -29,14 +29,16 @@ find_package(CLI11 REQUIRED)
 find_package(CURL 7.87 REQUIRED)
 find_package(fmt 10 REQUIRED)
 find_package(hwy 1.2 REQUIRED)
+find_package(ICU 70 REQUIRED COMPONENTS i18n uc)
 find_package(JPEG REQUIRED)
 find_package(nlohmann_json 3.11 REQUIRED)
 find_package(OpenSSL REQUIRED COMPONENTS Crypto)
 find_package(PNG REQUIRED)
 find_package(Threads REQUIRED)
-# SentencePiece ships no CMake package in most distributions.
+# These ship no CMake package in most distributions.
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(sentencepiece REQUIRED IMPORTED_TARGET sentencepiece)
+pkg_check_modules(zstd REQUIRED IMPORTED_TARGET libzstd)
 
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS src/*.cpp)
 file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.cpp)
@@ -47,8 +49,8 @@ add_library(sinew_core OBJECT ${core_sources})
 target_include_directories(sinew_core PUBLIC include src)
 target_compile_definitions(sinew_core PUBLIC SINEW_VERSION="${PROJECT_VERSION}")
 target_link_libraries(sinew_core PUBLIC
-  CURL::libcurl fmt::fmt hwy::hwy JPEG::JPEG nlohmann_json::nlohmann_json OpenSSL::Crypto PkgConfig::sentencepiece
-  PNG::PNG Threads::Threads)
+  CURL::libcurl fmt::fmt hwy::hwy ICU::i18n ICU::uc JPEG::JPEG nlohmann_json::nlohmann_json OpenSSL::Crypto
+  PkgConfig::sentencepiece PkgConfig::zstd PNG::PNG Threads::Threads)
 
 add_library(sinew SHARED)
 add_library(sinew::sinew ALIAS sinew)

@@ -14,7 +14,7 @@ export PYTHONNOUSERSITE := 1
 # Another environment's flags would mix its libraries into the build.
 unexport CFLAGS CXXFLAGS CPPFLAGS LDFLAGS CMAKE_PREFIX_PATH PYTHONPATH
 
-.PHONY: all configure demo test sanitize install lint format bench bench-layers fixtures clean
+.PHONY: all configure demo test sanitize install lint format bench bench-layers fixtures check-groot-oracle clean
 .NOTPARALLEL:
 
 all: configure
@@ -60,15 +60,22 @@ format: env-lint
 	$(LINT)/ruff format --quiet
 	@$(LINT)/clang-format -i $(CPP_FILES)
 
-bench: all env-lerobot
-	$(LEROBOT) bench/compare.py $(BENCH_ARGS)
+bench: all env-test
+	PYTHONPATH=tools .deps/test/bin/python bench/compare.py $(BENCH_ARGS)
 
 bench-layers: configure
 	@$(TOOLS)/cmake --build --preset $(PRESET) -j $(JOBS) --target layer_bench
 	$(BUILD)/bin/layer_bench $(BENCH_ARGS)
 
-fixtures: env-lerobot
+fixtures: env-lerobot env-openpi
+	$(if $(OPENPI),,$(error give OPENPI=a checkout of openpi))
 	$(LEROBOT) tools/make_fixtures.py
+	.deps/lerobot/bin/python tools/make_lerobot_releases.py "$(OPENPI)"
+	.deps/openpi/bin/python tools/make_openpi_fixtures.py "$(OPENPI)"
+
+check-groot-oracle: env-groot
+	$(if $(ISAAC_GROOT),,$(error give ISAAC_GROOT=a checkout of Isaac-GR00T N1.6, and if you like one without letterboxing))
+	.deps/groot/bin/python tools/groot_peer.py $(ISAAC_GROOT)
 
 clean:
 	rm -rf build

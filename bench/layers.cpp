@@ -87,7 +87,7 @@ void run(std::string_view filter) {
       product("vision out", 512, 1152, 1152, 27),
       product("vision fc1", 512, 1152, 4304, 27),
       product("vision fc2", 512, 4304, 1152, 27),
-      attend("vision attention", 512, 512, 1152, {.heads = 16, .kv_heads = 16, .window = 256}, 27),
+      attend("vision attention", 512, 512, 1152, {.heads = 16, .kv_heads = 16, .window = {256}}, 27),
       product("prefix qkv", 572, 2048, 2560, 17),
       product("prefix out", 572, 2048, 2048, 17),
       product("prefix gate, up", 572, 2048, 16384, 17, true),

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -19,15 +20,19 @@ struct Image {
 
 /// What the robot senses, and what it is asked to do.
 struct Observation {
-  std::string prompt;                   ///< The instruction, in UTF-8.
+  std::optional<std::string> prompt;    ///< The instruction, in UTF-8. It is needed unless the robot has a default.
   std::vector<float> state;             ///< In robot units.
   std::map<std::string, Image> images;  ///< By camera name.
+  /// In place of `state`, its groups by name.
+  std::map<std::string, std::vector<float>> state_groups;
+  /// For GR00T. If it is set, a policy that was loaded for another embodiment refuses the observation.
+  std::string embodiment;
 };
 
 /// Decodes a PNG or JPEG file, upright as its EXIF orientation says.
 SINEW_API Image read_image(const std::filesystem::path& file);
 
-/// Reads a JSON file of `prompt`, `state` and `images`. Image paths are relative to it.
+/// Reads a JSON file of `prompt`, `state`, `images` and `embodiment`. Image paths are relative to it.
 /// Any other key gets a warning on standard error.
 SINEW_API Observation read_observation(const std::filesystem::path& file);
 

@@ -14,7 +14,13 @@ namespace sinew {
 
 /// How to load a policy. The fields mirror the command line's flags.
 struct Options {
-  std::string tokenizer;  ///< A file, a folder or a hub id. Empty: look for the checkpoint's own.
+  std::string tokenizer;      ///< A file, a folder or a hub id. Empty: look for the checkpoint's own.
+  std::string backbone;       ///< GR00T: the folder with the backbone's config and tokenizer. Empty: look for it.
+  std::string embodiment;     ///< GR00T: its tag. Empty: the checkpoint's only one.
+  std::string robot;          ///< π: a robot file, or the name of an openpi config.
+  std::string statistics;     ///< openpi: a norm_stats.json. Empty: the checkpoint's own.
+  std::string base;           ///< PEFT: the checkpoint that the adapter was trained on. Empty: the one that it names.
+  std::string preprocessing;  ///< A profile, such as "lerobot-0.4". Empty: what the checkpoint suggests.
   std::string device = "cpu";
   std::string backend = "cpu";
   std::string precision = "f32";
@@ -29,22 +35,31 @@ struct Options {
   std::function<void(const std::string& task, double fraction)> on_progress;
 };
 
+/// A named run of values in the state or in an action.
+struct Group {
+  std::string name;
+  int size = 0;
+};
+
 /// What a policy takes and gives.
 struct PolicyInfo {
-  std::string model;  ///< "pi0" or "pi05".
+  std::string model;  ///< "pi0", "pi05" or "groot-n1.6".
   std::vector<std::string> cameras;
   int state_dim = 0;
   int action_dim = 0;
+  std::vector<Group> state_groups;  ///< In order. Both are empty if the checkpoint names no groups.
+  std::vector<Group> action_groups;
   int horizon = 0;       ///< Actions in a chunk.
-  int action_steps = 0;  ///< How many of them LeRobot executes before it asks for the next chunk.
-  int noise_dim = 0;     ///< The noise is [horizon, noise_dim].
+  int action_steps = 0;  ///< How many of them LeRobot executes before it asks again. For others, all.
+  int noise_rows = 0;    ///< The noise is [noise_rows, noise_dim]. GR00T denoises more rows than it returns.
+  int noise_dim = 0;
   int steps = 0;
 };
 
 /// Where sampling starts. With neither field set, a policy's calls use the seeds 0, 1, 2 and so on.
 struct Sampling {
   std::optional<std::uint64_t> seed;
-  std::vector<float> noise;  ///< [horizon, noise_dim], row by row.
+  std::vector<float> noise;  ///< [noise_rows, noise_dim], row by row.
 };
 
 /// An action chunk in robot units. Every value is finite.

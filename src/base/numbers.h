@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstddef>
+#include <limits>
 #include <optional>
 #include <span>
 
@@ -13,6 +14,8 @@ using Index = std::ptrdiff_t;
 
 constexpr Index ceil_div(Index value, Index divisor) { return (value + divisor - 1) / divisor; }
 constexpr Index round_up(Index value, Index multiple) { return ceil_div(value, multiple) * multiple; }
+
+inline bool is_finite_float(double value) { return std::abs(value) <= std::numeric_limits<float>::max(); }
 
 inline std::optional<Index> first_not_finite(std::span<const float> values) {
   const auto found = std::ranges::find_if(values, [](float value) { return !std::isfinite(value); });

@@ -24,6 +24,19 @@ void convert(const std::byte* in, Index count, float* out) {
   }
 }
 
+/// In blocks, so that both sides stay in the cache.
+template <Index kSize>
+void transpose(const std::byte* in, Index rows, Index cols, std::byte* out) {
+  constexpr Index kBlock = 16;
+  for (Index top = 0; top < rows; top += kBlock) {
+    for (Index col = 0; col < cols; ++col) {
+      for (Index row = top; row < std::min(rows, top + kBlock); ++row) {
+        std::memcpy(out + (col * rows + row) * kSize, in + (row * cols + col) * kSize, kSize);
+      }
+    }
+  }
+}
+
 struct DTypeTraits {
   std::string_view name;
   Index size;
@@ -45,6 +58,8 @@ const DTypeTraits& traits(DType dtype) {
 Index size_of(DType dtype) { return traits(dtype).size; }
 std::string_view name_of(DType dtype) { return traits(dtype).name; }
 
+Index count_of(const Dims& dims) { return std::accumulate(dims.begin(), dims.end(), Index{1}, std::multiplies()); }
+
 Tensor::Tensor(Dims dims, const std::vector<float>& values)
     : Tensor(DType::f32, std::move(dims), std::as_bytes(std::span(values))) {}
 
@@ -62,15 +77,71 @@ Tensor::Tensor(DType dtype, Dims dims, const std::shared_ptr<const MappedFile>& 
       file_(file.get()),
       data_(std::as_bytes(std::span(file->bytes())).data() + offset) {}
 
-Index Tensor::count() const { return std::accumulate(dims_.begin(), dims_.end(), Index{1}, std::multiplies()); }
+Tensor::Tensor(DType dtype, Dims dims, const Buffer& buffer)
+    : dtype_(dtype), dims_(std::move(dims)), owner_(std::make_shared<Buffer>(buffer)), data_(buffer.data()) {}
+
+Tensor Tensor::deferred(DType dtype, Dims dims, std::function<Tensor()> make) {
+  Tensor tensor;
+  tensor.dtype_ = dtype;
+  tensor.dims_ = std::move(dims);
+  tensor.make_ = std::make_shared<const std::function<Tensor()>>(std::move(make));
+  return tensor;
+}
+
+Tensor Tensor::loaded() const {
+  if (make_ == nullptr) return *this;
+  const Tensor made = (*make_)().loaded();
+  ensure(made.dtype_ == dtype_, "a deferred tensor must be of the type that it promised");
+  return made.reshaped(dims_);
+}
+
+const std::byte* Tensor::data() const {
+  ensure(make_ == nullptr, "a deferred tensor must be loaded first");
+  return data_;
+}
+
+Tensor Tensor::reshaped(Dims dims) const {
+  Tensor tensor = *this;
+  tensor.dims_ = std::move(dims);
+  ensure(tensor.count() == count(), "a new shape must hold the same values");
+  return tensor;
+}
+
+Tensor Tensor::operator[](Index first_axis) const {
+  ensure(!dims_.empty() && first_axis >= 0 && first_axis < dims_[0], "an index must lie inside its tensor");
+  Dims rest(dims_.begin() + 1, dims_.end());
+  if (make_ != nullptr)
+    return deferred(dtype_, rest, [whole = *this, first_axis] { return whole.loaded()[first_axis]; });
+  Tensor part = *this;
+  part.dims_ = std::move(rest);
+  part.data_ += first_axis * part.byte_size();
+  return part;
+}
+
+Tensor Tensor::transposed() const {
+  ensure(dims_.size() >= 2, "only a matrix, or a stack of them, can be transposed");
+  Dims swapped = dims_;
+  std::swap(swapped.end()[-2], swapped.end()[-1]);
+  return deferred(dtype_, swapped, [source = *this, swapped] {
+    const Tensor in = source.loaded();
+    const Index size = size_of(in.dtype_);
+    const Index rows = swapped.end()[-1];
+    const Index cols = swapped.end()[-2];
+    const auto copy = size == 2 ? transpose<2> : (size == 4 ? transpose<4> : transpose<8>);
+    const Buffer out(in.byte_size());
+    for (Index at = 0; at < in.byte_size(); at += rows * cols * size) copy(in.data_ + at, rows, cols, out.data() + at);
+    in.evict();
+    return Tensor(in.dtype_, swapped, out);
+  });
+}
 
 void Tensor::read(Index first, Index count, float* out) const {
-  traits(dtype_).to_floats(data_ + first * size_of(dtype_), count, out);
+  traits(dtype_).to_floats(data() + first * size_of(dtype_), count, out);
 }
 
 std::vector<float> Tensor::floats() const {
   std::vector<float> values(count());
-  read(0, count(), values.data());
+  loaded().read(0, count(), values.data());
   return values;
 }
 

@@ -2,11 +2,13 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <span>
 #include <string_view>
 #include <vector>
 
+#include "base/memory.h"
 #include "base/numbers.h"
 
 namespace sinew {
@@ -19,6 +21,7 @@ Index size_of(DType dtype);
 std::string_view name_of(DType dtype);
 
 using Dims = std::vector<Index>;
+Index count_of(const Dims& dims);
 
 /// Immutable, dense, row-major numbers. Copies share them. The bytes need not be aligned.
 class Tensor {
@@ -29,13 +32,28 @@ class Tensor {
   Tensor(DType dtype, Dims dims, std::span<const std::byte> bytes);
   /// A view of a file from `offset` on.
   Tensor(DType dtype, Dims dims, const std::shared_ptr<const MappedFile>& file, Index offset);
+  /// Takes over a buffer.
+  Tensor(DType dtype, Dims dims, const Buffer& buffer);
+  /// Made by `make` each time that it is loaded, so that weights which must be decompressed, transposed or merged
+  /// pass through memory one at a time.
+  static Tensor deferred(DType dtype, Dims dims, std::function<Tensor()> make);
 
-  explicit operator bool() const { return owner_ != nullptr; }
+  explicit operator bool() const { return owner_ != nullptr || make_ != nullptr; }
   DType dtype() const { return dtype_; }
   const Dims& dims() const { return dims_; }
-  Index count() const;
+  Index count() const { return count_of(dims_); }
   Index byte_size() const { return count() * size_of(dtype_); }
-  const std::byte* data() const { return data_; }
+
+  /// Itself, unless it is deferred.
+  Tensor loaded() const;
+  /// Not for a deferred tensor.
+  const std::byte* data() const;
+
+  /// These two copy nothing, and keep a deferred tensor deferred.
+  Tensor reshaped(Dims dims) const;
+  Tensor operator[](Index first_axis) const;
+  /// Deferred, with the last two axes swapped.
+  Tensor transposed() const;
 
   /// Converts `count` values, from `first` on, to float32.
   void read(Index first, Index count, float* out) const;
@@ -48,6 +66,7 @@ class Tensor {
   DType dtype_ = DType::f32;
   Dims dims_;
   std::shared_ptr<const void> owner_;
+  std::shared_ptr<const std::function<Tensor()>> make_;
   const MappedFile* file_ = nullptr;
   const std::byte* data_ = nullptr;
 };

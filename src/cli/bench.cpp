@@ -59,7 +59,7 @@ void bench(const Arguments& arguments) {
 
   const double median_ms = quantile(runs_ms, 0.5);
   const double p99_ms = quantile(runs_ms, 0.99);
-  const double flops = graph::count_flops(checkpoint.model.graph, inputs.counts());
+  const double flops = graph::count_flops(checkpoint.model.graph, inputs.counts);
   const double share = flops / (median_ms / 1e3) / peak_flops;
   const double rss_mb = static_cast<double>(peak_resident_bytes()) / 1e6;
   if (arguments.json) {
@@ -72,16 +72,16 @@ void bench(const Arguments& arguments) {
                        {"peak_gflops", peak_flops / 1e9},
                        {"share_of_peak", share},
                        {"model", checkpoint.info().model},
-                       {"cameras", inputs.cameras},
+                       {"cameras", inputs.views.size()},
                        {"tokens", inputs.tokens.size()},
-                       {"steps", checkpoint.config.steps},
+                       {"steps", checkpoint.model.steps},
                        {"cpu", cpu_name()},
                        {"simd", backend.simd()},
                        {"threads", backend.threads()},
                        {"precision", arguments.options.precision}});
   }
-  print_field("Model", "{}; cameras: {}, prompt tokens: {}, steps: {}", checkpoint.info().model, inputs.cameras,
-              inputs.tokens.size(), checkpoint.config.steps);
+  print_field("Model", "{}; cameras: {}, prompt tokens: {}, steps: {}", checkpoint.info().model, inputs.views.size(),
+              inputs.tokens.size(), checkpoint.model.steps);
   print_field("Machine", "{}, {}, {}; threads: {}", cpu_name(), backend.simd(), arguments.options.precision,
               backend.threads());
   print_field("Time", "median {:.1f} ms, p99 {:.1f} ms; runs: {}", median_ms, p99_ms, arguments.runs);

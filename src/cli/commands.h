@@ -18,6 +18,7 @@ struct Arguments {
   std::uint64_t seed = 0;
   std::string output;
   std::string plot;
+  std::string images = "model-view";
 
   int runs = 10;
   int warmup = 1;

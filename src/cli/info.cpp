@@ -1,8 +1,11 @@
 #include <fmt/ranges.h>
 
+#include <array>
+
 #include "backends/cpu/kernels/kernels.h"
-#include "cli/commands.h"
 #include "cli/report.h"
+#include "cli/request.h"
+#include "cli/views.h"
 #include "graph/passes/passes.h"
 #include "policy/checkpoint.h"
 
@@ -21,22 +24,44 @@ std::vector<std::string_view> simd_names() {
   return names;
 }
 
+Report to_json(const std::vector<Group>& groups) {
+  Report report = Report::array();
+  for (const Group& group : groups) report.push_back({{"name", group.name}, {"size", group.size}});
+  return report;
+}
+
+/// As " (arm 7, gripper 1)".
+std::string to_text(const std::vector<Group>& groups) {
+  std::string text;
+  for (const Group& group : groups) text += fmt::format("{}{} {}", text.empty() ? " (" : ", ", group.name, group.size);
+  return text.empty() ? text : text + ")";
+}
+
 Report to_json(const Checkpoint& checkpoint) {
   const PolicyInfo info = checkpoint.info();
   const Processing& processing = checkpoint.processing;
   Report report = {{"model", info.model},
                    {"folder", checkpoint.folder.string()},
+                   {"layout", checkpoint.layout},
+                   {"preprocessing", processing.profile},
+                   {"embodiment", processing.embodiment.empty() ? Report() : Report(processing.embodiment)},
+                   {"embodiments", checkpoint.embodiments},
                    {"cameras", info.cameras},
                    {"camera_slots", processing.cameras.size()},
-                   {"image_size", checkpoint.config.image_size},
+                   {"image_format", processing.image_format},
                    {"state_dim", info.state_dim},
+                   {"state_groups", to_json(info.state_groups)},
+                   {"model_reads_state", processing.model_reads_state},
                    {"action_dim", info.action_dim},
+                   {"action_groups", to_json(info.action_groups)},
                    {"horizon", info.horizon},
                    {"action_steps", info.action_steps},
+                   {"noise_rows", info.noise_rows},
                    {"noise_dim", info.noise_dim},
                    {"steps", info.steps},
                    {"prompt_format", processing.prompt_format},
-                   {"max_tokens", checkpoint.config.max_tokens},
+                   {"default_prompt", processing.default_prompt ? Report(*processing.default_prompt) : Report()},
+                   {"max_tokens", processing.max_tokens},
                    {"tokenizer", checkpoint.tokenizer ? Report(checkpoint.tokenizer_file.string()) : Report()},
                    {"vocabulary", checkpoint.model.vocabulary},
                    {"before", descriptions(processing.before)},
@@ -63,7 +88,7 @@ void print_list(std::string_view label, const std::vector<std::string>& lines) {
 void print_text(const Checkpoint& checkpoint) {
   const PolicyInfo info = checkpoint.info();
   const Processing& processing = checkpoint.processing;
-  print_field("Model", "{}, from {}", info.model, checkpoint.folder.string());
+  print_field("Model", "{}, from {} ({})", info.model, checkpoint.folder.string(), checkpoint.layout);
   for (const auto& part : checkpoint.model.parts) {
     print_field("", "{}: {} layers, {} wide", part.name, part.layers, part.width);
   }
@@ -71,19 +96,26 @@ void print_text(const Checkpoint& checkpoint) {
     print_field("", "{:.2f} million values stored as {}", static_cast<double>(count) / 1e6, name_of(dtype));
   }
 
+  if (!processing.embodiment.empty())
+    print_field("Embodiment", "{}, of {}", processing.embodiment, fmt::join(checkpoint.embodiments, ", "));
+  print_field("Profile", "{}", processing.profile);
+
+  constexpr std::array kUses = {" (optional)", "", " (a masked slot)", " (the model does not see it)"};
   std::vector<std::string> cameras;
   for (const Camera& camera : processing.cameras) {
     if (camera.keys.empty()) continue;
-    cameras.push_back(
-        fmt::format("{}{}", fmt::join(camera.keys, " or "), camera.is_placeholder ? " (a masked slot)" : ""));
+    cameras.push_back(fmt::format("{}{}", fmt::join(camera.keys, " or "), kUses[static_cast<int>(camera.use)]));
   }
   print_list("Cameras", cameras);
-  print_field("Images", "any size, resized and padded to {0}x{0}", checkpoint.config.image_size);
-  print_field("State", "{} values", info.state_dim);
-  print_field("Actions", "{} of {} values, from noise [{}, {}] in {} steps", info.horizon, info.action_dim,
-              info.horizon, info.noise_dim, info.steps);
-  print_field("", "LeRobot executes the first {} before it asks for the next chunk", info.action_steps);
-  print_field("Prompt", "{:?}, up to {} tokens", processing.prompt_format, checkpoint.config.max_tokens);
+  print_field("Images", "{}", processing.image_format);
+  print_field("State", "{} values{}{}", info.state_dim, to_text(info.state_groups),
+              processing.model_reads_state ? "" : ", which the model does not see");
+  print_field("Actions", "{} of {} values{}, from noise [{}, {}] in {} steps", info.horizon, info.action_dim,
+              to_text(info.action_groups), info.noise_rows, info.noise_dim, info.steps);
+  if (info.action_steps != info.horizon)
+    print_field("", "LeRobot executes the first {} before it asks for the next chunk", info.action_steps);
+  print_field("Prompt", "{:?}, up to {} tokens", processing.prompt_format, processing.max_tokens);
+  if (processing.default_prompt) print_field("", "by default {:?}", *processing.default_prompt);
   print_field("Tokenizer", "{}", checkpoint.tokenizer ? checkpoint.tokenizer_file.string() : "not found");
   print_list("Before", descriptions(processing.before));
   print_list("After", descriptions(processing.after));
@@ -92,7 +124,10 @@ void print_text(const Checkpoint& checkpoint) {
   for (const Normalizer& n : processing.statistics) {
     statistics.push_back(fmt::format("{}, {}", n.feature, n.mode));
     for (const auto& [name, values] : {n.first, n.second}) {
-      statistics.push_back(fmt::format("  {:<5}{:9.4g}", name, fmt::join(values, " ")));
+      constexpr std::size_t kMostShown = 32;
+      const auto shown = std::span(values).first(std::min(values.size(), kMostShown));
+      statistics.push_back(
+          fmt::format("  {:<5}{:9.4g}{}", name, fmt::join(shown, " "), values.size() > kMostShown ? " …" : ""));
     }
   }
   print_list("Statistics", statistics);
@@ -103,8 +138,29 @@ void print_text(const Checkpoint& checkpoint) {
 }  // namespace
 
 void info(const Arguments& arguments) {
-  const Checkpoint checkpoint = read_checkpoint(arguments.checkpoint, arguments.options, Purpose::describe);
-  arguments.json ? print_json(to_json(checkpoint)) : print_text(checkpoint);
+  if (arguments.observation.empty()) {
+    const Checkpoint checkpoint = read_checkpoint(arguments.checkpoint, arguments.options, Purpose::describe);
+    return arguments.json ? print_json(to_json(checkpoint)) : print_text(checkpoint);
+  }
+  const Observation observation = read_observation(arguments.observation);
+  const Checkpoint checkpoint =
+      read_checkpoint(arguments.checkpoint, options_for(arguments, observation), Purpose::describe);
+  const Inputs inputs = blaming(arguments.observation, [&] { return prepare_inputs(checkpoint, observation); });
+  for (const std::string& warning : inputs.warnings) reporter_of(arguments.options).warn(warning);
+  const std::vector<std::string> pictures = save_views(inputs.views, arguments.images);
+  if (arguments.json) {
+    Report report = to_json(checkpoint);
+    report["observation"] = {{"prompt", inputs.frame.prompt},
+                             {"tokens", checkpoint.tokenizer ? Report(inputs.tokens) : Report()},
+                             {"state", inputs.frame.state},
+                             {"images", pictures}};
+    return print_json(report);
+  }
+  print_text(checkpoint);
+  print_field("Final prompt", "{:?}", inputs.frame.prompt);
+  if (checkpoint.tokenizer) print_field("", "{} tokens", inputs.tokens.size());
+  print_field("Final state", "{:.4g}", fmt::join(inputs.frame.state, " "));
+  print_list("Model's view", pictures);
 }
 
 }  // namespace sinew::cli

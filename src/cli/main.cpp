@@ -47,12 +47,24 @@ CLI::App& add_policy_command(CLI::App& app, const char* name, const char* help, 
   const auto loading = [](CLI::Option* option) { return option->group("LOADING"); };
   loading(add_path(command, "--tokenizer", options.tokenizer, "PATH",
                    "tokenizer.json, tokenizer.model, their folder, or a hub id"));
+  loading(add_path(command, "--backbone", options.backbone, "DIR",
+                   "GR00T: the folder with the backbone's config and tokenizer"));
+  loading(add_path(command, "--embodiment", options.embodiment, "TAG", "GR00T: the robot. Default: the observation's"));
+  loading(add_path(command, "--robot", options.robot, "NAME|FILE",
+                   "π: an openpi config such as pi05_libero, or a robot file"));
+  loading(add_path(command, "--statistics", options.statistics, "PATH", "openpi: a norm_stats.json, or its folder"));
+  loading(
+      add_path(command, "--base", options.base, "CHECKPOINT", "PEFT: the checkpoint that the adapter was trained on"));
+  loading(add_path(command, "--preprocessing", options.preprocessing, "PROFILE",
+                   "openpi, lerobot-0.3, lerobot-0.4, lerobot-0.5, groot-letterbox or groot-no-letterbox. Default: "
+                   "what the checkpoint suggests"));
   loading(command.add_option("--device", options.device, "Where to run: cpu"));
   loading(command.add_option("--backend", options.backend, "What runs the graph: cpu"));
   loading(command.add_option("--precision", options.precision, "The arithmetic: f32"));
   loading(
       add_number(command, "--threads", options.threads, 1, cpu::kMaxThreads, "Default: one for each available CPU"));
-  loading(add_number(command, "--steps", options.steps, 1, kMaxSteps, "Denoising steps. Default: the checkpoint's"));
+  loading(add_number(command, "--steps", options.steps, 1, models::kMaxSteps,
+                     "Denoising steps. Default: the checkpoint's"));
   loading(command.add_option("--simd", options.simd, "avx512, avx2, sse2 or neon. Default: the best"));
   loading(command.add_option("--disable-pass", options.disabled_passes,
                              fmt::format("Leave out a graph pass: {}", fmt::join(graph::pass_names(), ", "))))
@@ -94,7 +106,12 @@ int run(int argc, char** argv) {
   add_number(bench_command, "--runs", arguments.runs, 1, 1'000'000, "Timed runs. Default: 10");
   add_number(bench_command, "--warmup", arguments.warmup, 0, 1'000'000, "Untimed runs before them. Default: 1");
 
-  add_policy_command(app, "info", "Show what a checkpoint takes and gives, and what is assumed of it", arguments, info);
+  CLI::App& info_command = add_policy_command(
+      app, "info", "Show what a checkpoint takes and gives, and what is assumed of it", arguments, info);
+  CLI::Option* observation = add_path(info_command, "--observation", arguments.observation, "OBS.json",
+                                      "Also show its final prompt, and save its images as the model sees them");
+  add_path(info_command, "--images", arguments.images, "DIR", "Where to save them. Default: model-view")
+      ->needs(observation);
 
   try {
     app.parse(argc, argv);

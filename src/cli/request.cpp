@@ -6,19 +6,23 @@
 
 namespace sinew::cli {
 
+Options options_for(const Arguments& arguments, const Observation& observation) {
+  Options options = arguments.options;
+  if (options.embodiment.empty()) options.embodiment = observation.embodiment;
+  return options;
+}
+
 Request::Request(const Arguments& arguments)
     : arguments_(arguments),
       observation_(read_observation(arguments.observation)),
       stored_noise_(arguments.noise.empty() ? Tensor() : read_npy(arguments.noise)),
-      engine_(arguments.checkpoint, arguments.options),
+      engine_(arguments.checkpoint, options_for(arguments, observation_)),
       noise_(stored_noise_ ? stored_noise_.floats() : engine_.noise_from(arguments.seed)) {
   if (!stored_noise_) return;
-  const models::pi::Config& config = engine_.checkpoint().config;
+  const Dims wanted = engine_.checkpoint().model.noise_dims();
   const Dims& dims = stored_noise_.dims();
-  if (dims != Dims{config.horizon, config.padded_action_dim} &&
-      dims != Dims{1, config.horizon, config.padded_action_dim}) {
-    fail_in(arguments.noise, "has shape {}, but this checkpoint's noise is [{}, {}]", dims, config.horizon,
-            config.padded_action_dim);
+  if (dims != wanted && dims != Dims{1, wanted[0], wanted[1]}) {
+    fail_in(arguments.noise, "has shape {}, but this checkpoint's noise is {}", dims, wanted);
   }
   blaming(arguments.noise, [&] { engine_.check_noise(noise_); });
 }

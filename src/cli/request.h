@@ -5,6 +5,9 @@
 
 namespace sinew::cli {
 
+/// The options of the command line. An observation may stand in for --embodiment.
+Options options_for(const Arguments& arguments, const Observation& observation);
+
 /// A policy with the observation and noise that the command line names. Errors name those files.
 class Request {
  public:

@@ -122,6 +122,10 @@ Json Json::read(const Path& file, Index limit) { return parse(read_file(file, li
 
 const Path& Json::file() const { return document_->file; }
 bool Json::is_null() const { return value_->is_null(); }
+bool Json::has(std::string_view key) const { return is_object() && value_->contains(key); }
+bool Json::is_boolean() const { return value_->is_boolean(); }
+bool Json::is_list() const { return value_->is_array(); }
+bool Json::is_object() const { return value_->is_object(); }
 bool Json::is_string() const { return value_->is_string(); }
 
 bool Json::is_off() const {
@@ -188,6 +192,17 @@ std::vector<std::string> Json::strings() const {
 std::string Json::string_or(std::string_view key, std::string_view fallback) const {
   const auto member = find(key);
   return member ? member->string() : std::string(fallback);
+}
+
+std::vector<double> Json::numbers() const {
+  std::vector<double> values;
+  for (const Json& item : items()) values.push_back(item.number());
+  return values;
+}
+
+std::vector<std::string> Json::strings_or_none(std::string_view key) const {
+  const auto member = find(key);
+  return member ? member->strings() : std::vector<std::string>();
 }
 
 bool Json::boolean_or(std::string_view key, bool fallback) const {

@@ -25,10 +25,15 @@ class Json {
 
   const Path& file() const;
   bool is_null() const;
+  bool is_boolean() const;
   bool is_string() const;
+  bool is_list() const;
+  bool is_object() const;
   /// Whether it is null, false, 0 or empty.
   bool is_off() const;
 
+  /// Whether the key is there, even if its value is null.
+  bool has(std::string_view key) const;
   /// A member that must be there.
   Json operator[](std::string_view key) const;
   /// A member that may be absent or null.
@@ -41,9 +46,11 @@ class Json {
   double number() const;
   Index integer(Index lowest, Index highest) const;
   std::vector<std::string> strings() const;
+  std::vector<double> numbers() const;
 
   /// A member's value, or `fallback` if it is absent or null.
   std::string string_or(std::string_view key, std::string_view fallback) const;
+  std::vector<std::string> strings_or_none(std::string_view key) const;
   bool boolean_or(std::string_view key, bool fallback) const;
   double number_or(std::string_view key, double fallback) const;
   Index integer_or(std::string_view key, Index fallback, Index lowest, Index highest) const;

@@ -16,9 +16,7 @@ Value emit(Op op, const std::vector<Value>& inputs, Index cols) {
   return inputs[0].builder->emit(std::move(op), inputs, {.rows = inputs[0].rows(), .cols = cols});
 }
 
-bool rows_repeat(Value part, Value whole) {
-  return part.rows() == whole.rows() || (part.rows().is_fixed() && whole.rows().is_multiple_of(part.rows().fixed));
-}
+bool rows_repeat(Value part, Value whole) { return whole.rows().is_multiple_of(part.rows()); }
 
 Value elementwise(Op op, Value a, Value b) {
   ensure(rows_repeat(b, a) && a.cols() % b.cols() == 0, "the second operand must repeat to fill the first");
@@ -84,7 +82,9 @@ Value operator*(Value a, Value b) { return elementwise(op::Multiply{}, a, b); }
 Value operator+(Value x, float offset) { return emit(op::Affine{1, offset}, {x}, x.cols()); }
 Value operator*(Value x, float scale) { return emit(op::Affine{scale, 0}, {x}, x.cols()); }
 Value gelu_tanh(Value x) { return emit(op::Activate{Activation::gelu_tanh}, {x}, x.cols()); }
+Value gelu_erf(Value x) { return emit(op::Activate{Activation::gelu_erf}, {x}, x.cols()); }
 Value silu(Value x) { return emit(op::Activate{Activation::silu}, {x}, x.cols()); }
+Value relu(Value x) { return emit(op::Activate{Activation::relu}, {x}, x.cols()); }
 
 Value gather(Value table, Value ids) {
   ensure(ids.shape().dtype == DType::i32 && ids.cols() == 1, "ids must be a column of integers");
@@ -98,8 +98,9 @@ Value sinusoid(Value t, std::vector<double> frequencies) {
 }
 
 Value norm(Value x, op::Norm norm, Value scale, Value shift) {
-  const auto fits = [&](Value v) { return rows_repeat(v, x) && v.cols() == x.cols(); };
-  ensure(fits(scale) && (!shift || fits(shift)), "a norm's scale and shift must fit its input");
+  const auto fits = [&](Value v) { return rows_repeat(v, x) && v.cols() == scale.cols(); };
+  ensure(x.cols() % scale.cols() == 0 && fits(scale) && (!shift || fits(shift)),
+         "a norm's scale and shift must fit its input");
   return emit(norm, {x, scale, shift}, x.cols());
 }
 
@@ -112,6 +113,13 @@ Value linear(Value x, Value weight, Value bias) {
 Value columns(Value x, Index first, Index count) {
   ensure(first >= 0 && count > 0 && first + count <= x.cols(), "columns must lie inside the value");
   return emit(op::Columns{first, count}, {x}, count);
+}
+
+Value slice_rows(Value x, Index first, Index count) { return gather(x, x.builder->positions({first}, {count})); }
+
+Value interleave(Value x, Index count) {
+  ensure(x.rows().is_multiple_of({count}), "interleaved rows must come in whole runs");
+  return x.builder->emit(op::Interleave{count}, {x}, {.rows = x.rows() / count, .cols = x.cols() * count});
 }
 
 Value join_rows(const std::vector<Value>& parts) {
@@ -147,9 +155,10 @@ Value attention(Value queries, const std::vector<Value>& keys, const std::vector
     ensure(keys[i].cols() == kv_cols && values[i].cols() == kv_cols && keys[i].rows() == values[i].rows(),
            "keys and values must fit the queries");
   }
-  ensure(layout.window == 0 ||
-             (keys.size() == 1 && keys[0].rows() == queries.rows() && queries.rows().is_multiple_of(layout.window)),
+  const bool is_self = keys.size() == 1 && keys[0].rows() == queries.rows();
+  ensure(!layout.has_windows() || (is_self && queries.rows().is_multiple_of(layout.window)),
          "windows are for whole runs of self-attention");
+  ensure(!layout.causal || is_self, "only self-attention can be causal");
 
   const Graph& graph = queries.builder->graph();
   const Index most_keys = key_count(graph, layout, ids_of(keys), graph.limits);

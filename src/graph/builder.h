@@ -48,13 +48,17 @@ Value operator*(Value a, Value b);
 Value operator+(Value x, float offset);
 Value operator*(Value x, float scale);
 Value gelu_tanh(Value x);
+Value gelu_erf(Value x);
 Value silu(Value x);
+Value relu(Value x);
 
 Value gather(Value table, Value ids);
 Value sinusoid(Value t, std::vector<double> frequencies);
 Value norm(Value x, op::Norm norm, Value scale, Value shift = {});
 Value linear(Value x, Value weight, Value bias = {});
 Value columns(Value x, Index first, Index count);
+Value slice_rows(Value x, Index first, Index count);
+Value interleave(Value x, Index count);
 Value join_rows(const std::vector<Value>& parts);
 Value join_columns(const std::vector<Value>& parts);
 

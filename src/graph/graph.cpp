@@ -12,12 +12,14 @@ Index work_per_row(const Graph& graph, const Node& node, const Counts& counts) {
     for (std::size_t i = 0; i < rest.size(); i += 2) outputs += graph.max_rows(rest[i]);
     return outputs * cols;
   }
-  if (const auto* scores = node.as<op::Scores>()) return cols * key_count(graph, scores->layout, rest, counts);
-  if (const auto* mix = node.as<op::Mix>()) {
-    return graph.shape(node.outputs[0]).cols * key_count(graph, mix->layout, rest, counts);
-  }
+  const auto over_keys = [&](Index width, const AttentionLayout& layout, std::span<const ValueId> segments) {
+    const Index keys = key_count(graph, layout, segments, counts);
+    return layout.causal ? width * (keys + 1) / 2 : width * keys;
+  };
+  if (const auto* scores = node.as<op::Scores>()) return over_keys(cols, scores->layout, rest);
+  if (const auto* mix = node.as<op::Mix>()) return over_keys(graph.shape(node.outputs[0]).cols, mix->layout, rest);
   if (const auto* attention = node.as<op::Attention>()) {
-    return 2 * cols * key_count(graph, attention->layout, rest.first(rest.size() / 2), counts);
+    return over_keys(2 * cols, attention->layout, rest.first(rest.size() / 2));
   }
   return 0;
 }
@@ -31,7 +33,7 @@ ValueId Graph::find(std::string_view name) const {
 
 Index key_count(const Graph& graph, const AttentionLayout& layout, std::span<const ValueId> segments,
                 const Counts& counts) {
-  if (layout.window != 0) return layout.window;
+  if (layout.has_windows()) return layout.window.at(counts);
   Index keys = 0;
   for (const ValueId segment : segments) keys += graph.shape(segment).rows.at(counts);
   return keys;

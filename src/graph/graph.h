@@ -58,7 +58,7 @@ struct Graph {
   ValueId find(std::string_view name) const;
 };
 
-/// How many keys one query sees among these segments.
+/// How many keys one query sees at most among these segments.
 Index key_count(const Graph& graph, const AttentionLayout& layout, std::span<const ValueId> segments,
                 const Counts& counts);
 

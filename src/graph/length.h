@@ -23,8 +23,11 @@ struct Length {
 
   bool is_fixed() const { return factors == Counts{}; }
 
-  bool is_multiple_of(Index divisor) const {
-    return fixed % divisor == 0 && std::ranges::all_of(factors, [&](Index f) { return f % divisor == 0; });
+  /// Whatever the counts are.
+  bool is_multiple_of(const Length& part) const {
+    if (part.is_fixed()) return *this / part.fixed * part.fixed == *this;
+    constexpr Counts kOnes{1, 1, 1, 1};
+    return part * (at(kOnes) / part.at(kOnes)) == *this;
   }
 
   friend Length operator+(Length a, const Length& b) {
@@ -36,6 +39,12 @@ struct Length {
   friend Length operator*(Length a, Index factor) {
     a.fixed *= factor;
     for (Index& f : a.factors) f *= factor;
+    return a;
+  }
+
+  friend Length operator/(Length a, Index divisor) {
+    a.fixed /= divisor;
+    for (Index& f : a.factors) f /= divisor;
     return a;
   }
 

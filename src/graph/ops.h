@@ -13,15 +13,19 @@
 
 namespace sinew::graph {
 
-enum class Activation : std::uint8_t { none, gelu_tanh, silu };
+enum class Activation : std::uint8_t { none, gelu_tanh, gelu_erf, silu, relu };
 enum class NormKind : std::uint8_t { rms, layer };
 
 /// Who attends to whom. Keys and values come as a list of segments, read as if joined along the rows.
 struct AttentionLayout {
   Index heads = 1;
   Index kv_heads = 1;
-  /// If not 0, rows attend only within their own run of this many rows, such as one image's patches.
-  Index window = 0;
+  /// If set, rows attend only within their own run of this many rows, such as one image's patches.
+  Length window;
+  /// Whether a row sees only itself and those before it.
+  bool causal = false;
+
+  bool has_windows() const { return window != Length{}; }
   auto operator<=>(const AttentionLayout&) const = default;
 };
 
@@ -34,7 +38,7 @@ struct Positions {
   auto operator<=>(const Positions&) const = default;
 };
 
-/// (constant table, ids) -> the table's rows.
+/// (table, ids) -> the table's rows. Ids count within the sample.
 struct Gather {
   auto operator<=>(const Gather&) const = default;
 };
@@ -68,7 +72,7 @@ struct Activate {
   auto operator<=>(const Activate&) const = default;
 };
 
-/// (x, scale, shift?) -> each row normalised, * scale + shift. Their rows repeat.
+/// (x, scale, shift?) -> each run of columns as wide as `scale` normalised, * scale + shift. Their rows repeat.
 struct Norm {
   NormKind kind = NormKind::rms;
   float epsilon = 0;
@@ -99,6 +103,12 @@ struct JoinColumns {
   auto operator<=>(const JoinColumns&) const = default;
 };
 
+/// (x) -> each run of `count` rows as one row: their first values, then their second, and so on.
+struct Interleave {
+  Index count = 1;
+  auto operator<=>(const Interleave&) const = default;
+};
+
 /// (x) -> in each head, the halves (p, q) become (-q, p).
 struct RotateHalf {
   Index head_dim = 0;
@@ -106,7 +116,7 @@ struct RotateHalf {
 };
 
 /// (q, key segments...) -> q * k^T / sqrt(head size). Each head has a column for the most keys there can be;
-/// those past the sample's own keys hold minus infinity.
+/// those that the query does not see hold minus infinity.
 struct Scores {
   AttentionLayout layout;
   auto operator<=>(const Scores&) const = default;
@@ -151,8 +161,9 @@ struct GatedLinear {
 
 }  // namespace op
 
-using Op = std::variant<op::Positions, op::Gather, op::Sinusoid, op::Affine, op::Add, op::Multiply, op::Activate,
-                        op::Norm, op::Linear, op::Columns, op::JoinRows, op::JoinColumns, op::RotateHalf, op::Scores,
-                        op::Softmax, op::Mix, op::Attention, op::Rope, op::AddNorm, op::GatedLinear>;
+using Op =
+    std::variant<op::Positions, op::Gather, op::Sinusoid, op::Affine, op::Add, op::Multiply, op::Activate, op::Norm,
+                 op::Linear, op::Columns, op::JoinRows, op::JoinColumns, op::Interleave, op::RotateHalf, op::Scores,
+                 op::Softmax, op::Mix, op::Attention, op::Rope, op::AddNorm, op::GatedLinear>;
 
 }  // namespace sinew::graph

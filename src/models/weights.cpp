@@ -25,6 +25,10 @@ void Weights::add(const std::string& name, Entry entry) {
   entries_.emplace(name, std::move(entry));
 }
 
+void Weights::derive(const std::string& name, const std::string& source, Tensor tensor) {
+  add(name, {std::move(tensor), entries_.at(source).file, entries_.at(source).stored_name});
+}
+
 const Tensor& Weights::take(const std::string& name, const Dims& dims) {
   const auto found = entries_.find(name);
   if (found == entries_.end()) refuse(name, "is missing");
@@ -43,6 +47,10 @@ const Tensor& Weights::take(const std::string& name, const Dims& dims) {
 
 void Weights::ignore(const std::string& name) {
   if (contains(name)) entries_.at(name).explained = true;
+  const std::string prefix = name + ".";
+  for (auto at = entries_.lower_bound(prefix); at != entries_.end() && at->first.starts_with(prefix); ++at) {
+    at->second.explained = true;
+  }
 }
 
 Index Weights::count_layers(const std::string& path) const {

@@ -26,12 +26,15 @@ class Weights {
   explicit Weights(Path source) : source_(std::move(source)) {}
 
   void add(const std::string& name, Entry entry);
+  /// Adds a tensor that was made from another, whose file and name take the blame for it.
+  void derive(const std::string& name, const std::string& source, Tensor tensor);
+  void replace(const std::string& name, Tensor tensor) { entries_.at(name).tensor = std::move(tensor); }
   bool contains(const std::string& name) const { return entries_.contains(name); }
   const std::map<std::string, Entry>& entries() const { return entries_; }
 
   /// Refuses a tensor that is missing or of another shape.
   const Tensor& take(const std::string& name, const Dims& dims);
-  /// Says that a tensor, if it is there, has no part in inference.
+  /// Says that a tensor or a whole module, if it is there, has no part in inference.
   void ignore(const std::string& name);
   /// One more than the highest N in the names that start with "`path`.N.", and at least 1.
   Index count_layers(const std::string& path) const;

@@ -2,8 +2,9 @@
 
 #include "backends/cpu/kernels/kernels.h"
 #include "graph/passes/passes.h"
-#include "policy/find_tokenizer.h"
+#include "policy/groot/groot.h"
 #include "policy/lerobot/lerobot.h"
+#include "policy/openpi/openpi.h"
 
 namespace sinew {
 namespace {
@@ -14,37 +15,57 @@ void check_options(const Options& options) {
   if (options.precision != "f32") {
     fail("the precision {:?} is not available; this build has only f32", options.precision);
   }
-  if (options.steps < 0 || options.steps > kMaxSteps) {
-    fail("steps must be from 1 to {}, but is {}", kMaxSteps, options.steps);
+  if (options.steps < 0 || options.steps > models::kMaxSteps) {
+    fail("steps must be from 1 to {}, but is {}", models::kMaxSteps, options.steps);
   }
   cpu::select_kernels(options.simd);
   graph::check_pass_names(options.disabled_passes);
 }
 
-void check_vocabulary(const Checkpoint& checkpoint, const Reporter& reporter) {
-  // Embedding tables are often padded a little, for alignment and for added tokens.
-  constexpr Index kMostPadding = 128;
-  const Index pieces = checkpoint.tokenizer->vocabulary();
-  const Index rows = checkpoint.model.vocabulary;
-  if (pieces <= rows && rows - pieces <= kMostPadding) return;
-  const std::string mismatch = fmt::format("{}: has {} tokens, but the checkpoint's embedding table has {}",
-                                           checkpoint.tokenizer_file.string(), pieces, rows);
-  if (pieces > rows) fail("{}; it is not this model's tokenizer", mismatch);
-  reporter.warn(mismatch + "; is it this model's tokenizer?");
+/// An option with no effect would let the user believe that it had one.
+void allow_only(const Loading& loading, std::string_view framework, std::string_view flags) {
+  const Options& options = loading.options;
+  for (const auto& [flag, value] : {std::pair("backbone", &options.backbone),
+                                    std::pair("embodiment", &options.embodiment), std::pair("robot", &options.robot),
+                                    std::pair("statistics", &options.statistics), std::pair("base", &options.base)}) {
+    if (!value->empty() && !is_listed(flag, flags)) {
+      fail_in(loading.files.folder(), "is a checkpoint of {}, which takes no {}", framework,
+              value == &options.embodiment ? flag : fmt::format("--{}", flag));
+    }
+  }
+}
+
+void read_layout(const Loading& loading) {
+  const auto file = loading.files.find("config.json");
+  const std::optional<Json> config = file ? std::optional(Json::read(*file)) : std::nullopt;
+  if (config && config->find("model_type") && !config->find("type")) {
+    allow_only(loading, "Isaac-GR00T", "backbone embodiment");
+    groot::read(loading, *config);
+  } else if (!config || (config->find("action_horizon") && !config->find("type"))) {
+    allow_only(loading, "openpi", "robot statistics");
+    openpi::read(loading, config);
+  } else {
+    allow_only(loading, "LeRobot", "robot base");
+    lerobot::read(loading, *config);
+  }
 }
 
 }  // namespace
 
 PolicyInfo Checkpoint::info() const {
-  PolicyInfo info{.model = config.version == models::pi::Version::pi0 ? "pi0" : "pi05",
+  PolicyInfo info{.model = std::string(model.name),
                   .state_dim = static_cast<int>(processing.state_dim),
                   .action_dim = static_cast<int>(processing.action_dim),
-                  .horizon = static_cast<int>(config.horizon),
+                  .state_groups = processing.state_groups,
+                  .action_groups = processing.action_groups,
+                  .horizon = static_cast<int>(processing.horizon),
                   .action_steps = static_cast<int>(processing.action_steps),
-                  .noise_dim = static_cast<int>(config.padded_action_dim),
-                  .steps = static_cast<int>(config.steps)};
+                  .noise_rows = static_cast<int>(model.noise_dims()[0]),
+                  .noise_dim = static_cast<int>(model.noise_dims()[1]),
+                  .steps = static_cast<int>(model.steps)};
   for (const Camera& camera : processing.cameras) {
-    if (!camera.is_placeholder && !camera.keys.empty()) info.cameras.push_back(camera.keys[0]);
+    const bool is_seen = camera.use == Camera::Use::required || camera.use == Camera::Use::optional;
+    if (is_seen && !camera.keys.empty()) info.cameras.push_back(camera.keys[0]);
   }
   return info;
 }
@@ -54,36 +75,10 @@ Checkpoint read_checkpoint(const std::string& name, const Options& options, Purp
   const Reporter reporter = reporter_of(options);
   CheckpointFiles files(name, reporter);
   Checkpoint checkpoint{.folder = files.folder()};
-  if (files.was_picked()) {
-    checkpoint.assumptions.push_back("the run's last checkpoint is meant: " + files.folder().string());
-  }
-
-  const Json config = Json::read(files.folder() / "config.json");
-  lerobot::read_config(config, checkpoint, reporter);
-  lerobot::read_pipelines(files, config, checkpoint, reporter);
-  if (options.steps != 0) checkpoint.config.steps = options.steps;
-
-  // Before the weights, so that nobody downloads gigabytes to learn that the tokenizer is gated.
-  try {
-    checkpoint.tokenizer_file =
-        find_tokenizer(options.tokenizer, files, checkpoint.processing.tokenizer_name, reporter);
-  } catch (const Error& error) {
-    if (purpose == Purpose::run || !options.tokenizer.empty()) throw;
-    reporter.warn(error.what());
-  }
-  if (!checkpoint.tokenizer_file.empty()) checkpoint.tokenizer = Tokenizer::read(checkpoint.tokenizer_file);
-
-  models::Weights weights = lerobot::read_weights(files, checkpoint.config.version);
-  checkpoint.model = models::pi::build(checkpoint.config, weights);
-  for (const auto& [path, entry] : weights.entries()) {
-    checkpoint.stored_values[entry.tensor.dtype()] += entry.tensor.count();
-  }
-  if (checkpoint.config.round_rope_frequencies && !checkpoint.stored_values.contains(DType::bf16)) {
-    reporter.warn(fmt::format(
-        "{}: \"dtype\" is bfloat16, but no weight is; LeRobot would round them, and Sinew uses them as stored",
-        config.file().string()));
-  }
-  if (checkpoint.tokenizer) check_vocabulary(checkpoint, reporter);
+  const Loading loading{options, purpose, reporter, files, checkpoint};
+  if (files.was_picked()) loading.assume("the run's last checkpoint is meant: " + files.folder().string());
+  read_layout(loading);
+  loading.assume("arithmetic is float32, on the weights as stored");
   return checkpoint;
 }
 

@@ -6,23 +6,21 @@
 #include <vector>
 
 #include "base/reporter.h"
-#include "formats/tokenizer/tokenizer.h"
-#include "models/pi/pi.h"
-#include "policy/processing.h"
+#include "models/model.h"
+#include "policy/inputs.h"
 #include "sinew/policy.h"
 
 namespace sinew {
 
-/// The denoising loop is unrolled, so its length has a limit.
-constexpr int kMaxSteps = 100;
-
 /// A checkpoint that was read and checked whole. Its weights are mapped, but none has been touched.
 struct Checkpoint {
   Path folder;
-  models::pi::Config config;
+  std::string layout;
   Processing processing;
-  models::pi::Model model;
+  std::unique_ptr<Feeder> feeder;
+  models::Model model;
   std::map<DType, Index> stored_values;
+  std::vector<std::string> embodiments;  ///< All that it has.
 
   Path tokenizer_file;
   std::unique_ptr<Tokenizer> tokenizer;
@@ -33,7 +31,7 @@ struct Checkpoint {
   PolicyInfo info() const;
 };
 
-/// A checkpoint can be described without its tokenizer.
+/// A checkpoint can be described without its tokenizer, and without choosing among its embodiments.
 enum class Purpose : std::uint8_t { run, describe };
 
 Checkpoint read_checkpoint(const std::string& name, const Options& options, Purpose purpose);

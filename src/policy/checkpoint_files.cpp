@@ -1,43 +1,62 @@
 #include "policy/checkpoint_files.h"
 
+#include <fmt/ranges.h>
+
+#include <array>
+
 #include "base/file.h"
+#include "base/text.h"
 
 namespace sinew {
 namespace {
 
-constexpr const char* kConfig = "config.json";
-constexpr const char* kModelFolder = "pretrained_model";
+/// Each layout has one of these. A config comes first, as it is the cheapest to download.
+constexpr std::array kMarks = {"config.json", "params/_METADATA", "model.safetensors"};
+
+/// LeRobot keeps a step's policy in a folder of its own.
+std::optional<Path> checkpoint_in(const Path& step) {
+  for (const Path& folder : {step, step / "pretrained_model"}) {
+    if (std::ranges::any_of(kMarks, [&](const char* mark) { return is_file(folder / mark); })) return folder;
+  }
+  return std::nullopt;
+}
 
 /// LeRobot links `last` to the newest step, but copies and archives often lose the link.
-std::optional<Path> last_step(const Path& checkpoints) {
-  if (is_file(checkpoints / "last" / kModelFolder / kConfig)) return checkpoints / "last" / kModelFolder;
-  std::optional<Path> last;
+std::optional<Path> last_step(const Path& steps) {
+  std::optional<Path> last = checkpoint_in(steps / "last");
+  if (last) return last;
   Index last_number = -1;
   std::error_code error;
-  for (const auto& entry : std::filesystem::directory_iterator(checkpoints, error)) {
-    const std::string name = entry.path().filename();
-    if (name.size() > 18 || name.find_first_not_of("0123456789") != name.npos) continue;
-    if (std::stol(name) > last_number && is_file(entry.path() / kModelFolder / kConfig)) {
+  for (const auto& entry : std::filesystem::directory_iterator(steps, error)) {
+    const std::string name = replace_all(entry.path().filename().string(), "checkpoint-", "");
+    if (name.empty() || name.size() > 18 || name.find_first_not_of("0123456789") != name.npos) continue;
+    if (std::stol(name) > last_number && checkpoint_in(entry.path())) {
       last_number = std::stol(name);
-      last = entry.path() / kModelFolder;
+      last = checkpoint_in(entry.path());
     }
   }
   return last;
 }
 
-Path pick_from_run(const Path& run) {
-  if (is_file(run / kModelFolder / kConfig)) return run / kModelFolder;
-  for (const Path& checkpoints : {run / "checkpoints", run}) {
-    if (const auto step = last_step(checkpoints)) return *step;
+Path pick_from(const Path& folder) {
+  for (const auto& found : {checkpoint_in(folder), last_step(folder / "checkpoints"), last_step(folder)}) {
+    if (found) return *found;
   }
-  fail_in(run, "is not a LeRobot checkpoint or training run: it has no {0}, {1}/{0} or checkpoints/STEP/{1}/{0}",
-          kConfig, kModelFolder);
+  if (is_file(folder / "_METADATA"))
+    fail_in(folder, "holds only Orbax's arrays; give the folder above, the one with params");
+  fail_in(folder, "is not a checkpoint or a training run: neither it nor a step's folder in it has {}",
+          fmt::join(kMarks, " or "));
 }
 
-Path fetch_config(hub::Repository& repository, const std::string& name) {
+Path fetch_folder(hub::Repository& repository, const std::string& name) {
   try {
-    if (const auto config = repository.fetch(kConfig)) return *config;
-    fail("{}", repository.offline() ? hub::kNotCached : "the hub's model of that name has no config.json");
+    for (const std::string_view mark : kMarks) {
+      if (const auto file = repository.fetch(std::string(mark))) {
+        return mark.find('/') == mark.npos ? file->parent_path() : file->parent_path().parent_path();
+      }
+    }
+    if (repository.offline()) fail("{}", hub::kNotCached);
+    fail("the hub's model of that name has no {}", fmt::join(kMarks, " or "));
   } catch (const Error& error) {
     fail_in(name, "there is no such folder, and {}", error.what());
   }
@@ -47,12 +66,12 @@ Path fetch_config(hub::Repository& repository, const std::string& name) {
 
 CheckpointFiles::CheckpointFiles(const std::string& name, const Reporter& reporter) : folder_(name) {
   if (is_folder(folder_)) {
-    was_picked_ = !is_file(folder_ / kConfig);
-    if (was_picked_) folder_ = pick_from_run(folder_);
+    folder_ = pick_from(name);
+    was_picked_ = folder_ != name;
   } else if (is_file(folder_)) {
-    fail_in(folder_, "is a file; give the checkpoint's folder, the one with {}", kConfig);
+    fail_in(folder_, "is a file; give the checkpoint's folder, the one with config.json or the weights");
   } else if (hub::is_id(name)) {
-    folder_ = fetch_config(repository_.emplace(name, reporter), name).parent_path();
+    folder_ = fetch_folder(repository_.emplace(name, reporter), name);
   } else {
     fail_in(folder_, "there is no such folder, and it is not a hub id such as lerobot/pi05_base");
   }

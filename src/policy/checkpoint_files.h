@@ -14,6 +14,7 @@ class CheckpointFiles {
   CheckpointFiles(const std::string& name, const Reporter& reporter);
 
   const Path& folder() const { return folder_; }
+  bool is_on_hub() const { return repository_.has_value(); }
   /// Whether the folder was picked from a training run.
   bool was_picked() const { return was_picked_; }
 

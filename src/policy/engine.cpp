@@ -24,37 +24,48 @@ Inputs Engine::prepare(const Observation& observation) {
 }
 
 std::vector<float> Engine::noise_from(std::uint64_t seed) const {
-  return gaussian_noise(seed, checkpoint_.config.horizon * checkpoint_.config.padded_action_dim);
+  return gaussian_noise(seed, count_of(checkpoint_.model.noise_dims()));
 }
 
 void Engine::check_noise(std::span<const float> noise) const {
-  const Index width = checkpoint_.config.padded_action_dim;
-  if (std::ssize(noise) != checkpoint_.config.horizon * width) {
-    fail("the noise has {} values, but this checkpoint expects [{}, {}]", noise.size(), checkpoint_.config.horizon,
-         width);
+  const Dims dims = checkpoint_.model.noise_dims();
+  if (std::ssize(noise) != count_of(dims)) {
+    fail("the noise has {} values, but this checkpoint expects [{}, {}]", noise.size(), dims[0], dims[1]);
   }
-  if (const auto at = first_not_finite(noise)) fail("the noise is not finite at [{}, {}]", *at / width, *at % width);
+  if (const auto at = first_not_finite(noise))
+    fail("the noise is not finite at [{}, {}]", *at / dims[1], *at % dims[1]);
+}
+
+void Engine::check_actions(const Frame& frame) const {
+  for (std::size_t row = 0; row < frame.actions.size(); ++row) {
+    const std::vector<double>& action = frame.actions[row];
+    const auto found = std::ranges::find_if_not(action, is_finite_float);
+    if (found == action.end()) continue;
+    fail_in(checkpoint_.folder,
+            "the actions are not finite, first at [{}, {}]; the weights hold NaN or infinity, or the input is extreme",
+            row, found - action.begin());
+  }
 }
 
 Actions Engine::run(Inputs inputs, std::span<const float> noise) {
   check_noise(noise);
-  const models::pi::Config& config = checkpoint_.config;
   std::vector<float> padded(noise.size());
-  const graph::Sample sample = sample_of(checkpoint_, inputs, noise, {padded.data()});
+  const graph::Sample sample = inputs.sample(noise, {padded.data()});
   plan_->run({&sample, 1});
 
-  const Index dim = checkpoint_.processing.action_dim;
+  const Processing& processing = checkpoint_.processing;
   Frame& frame = inputs.frame;
-  for (auto row = padded.begin(); row != padded.end(); row += config.padded_action_dim) {
-    frame.actions.insert(frame.actions.end(), row, row + dim);
+  for (Index row = 0, width = checkpoint_.model.noise_dims()[1]; row < processing.horizon; ++row) {
+    frame.actions.emplace_back(padded.begin() + row * width, padded.begin() + row * width + processing.action_dim);
   }
-  for (const Transform& transform : checkpoint_.processing.after) transform.apply(frame);
-  if (const auto at = first_not_finite(frame.actions)) {
-    fail_in(checkpoint_.folder,
-            "the actions are not finite, first at [{}, {}]; the weights hold NaN or infinity, or the input is extreme",
-            *at / dim, *at % dim);
-  }
-  return {static_cast<int>(config.horizon), static_cast<int>(dim), std::move(frame.actions)};
+  check_actions(frame);  // Before too, since clipping would hide an infinity.
+  for (const Transform& transform : processing.after) transform.apply(frame);
+  check_actions(frame);
+
+  Actions actions{static_cast<int>(processing.horizon), static_cast<int>(processing.action_dim)};
+  for (const std::vector<double>& action : frame.actions)
+    actions.values.insert(actions.values.end(), action.begin(), action.end());
+  return actions;
 }
 
 }  // namespace sinew

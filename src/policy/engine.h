@@ -3,7 +3,7 @@
 #include <span>
 
 #include "backends/cpu/backend.h"
-#include "policy/inputs.h"
+#include "policy/checkpoint.h"
 
 namespace sinew {
 
@@ -22,6 +22,8 @@ class Engine {
   Actions run(Inputs inputs, std::span<const float> noise);
 
  private:
+  void check_actions(const Frame& frame) const;
+
   Reporter reporter_;
   cpu::Backend backend_;
   Checkpoint checkpoint_;

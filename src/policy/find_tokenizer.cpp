@@ -5,28 +5,29 @@
 namespace sinew {
 namespace {
 
-/// tokenizer.json comes first, as it is the one that LeRobot reads.
 template <class Find>
-std::optional<Path> either_file(const Find& find) {
-  const std::optional<Path> json = find("tokenizer.json");
-  return json ? json : find("tokenizer.model");
+std::optional<Path> either_file(const TokenizerNames& names, const Find& find) {
+  const std::optional<Path> first = find(names[0]);
+  return first ? first : find(names[1]);
 }
 
-Path locate(const std::string& name, const Reporter& reporter) {
-  const Path path(name);
-  if (is_file(path)) return name;
+}  // namespace
+
+Path locate_tokenizer(const std::string& place, const TokenizerNames& names, const Reporter& reporter) {
+  const Path path(place);
+  if (is_file(path)) return place;
   if (is_folder(path)) {
     const auto file =
-        either_file([&](const char* n) { return is_file(path / n) ? std::optional(path / n) : std::nullopt; });
-    if (!file) fail_in(path, "has neither tokenizer.json nor tokenizer.model");
+        either_file(names, [&](const char* n) { return is_file(path / n) ? std::optional(path / n) : std::nullopt; });
+    if (!file) fail_in(path, "has neither {} nor {}", names[0], names[1]);
     return *file;
   }
-  if (!hub::is_id(name) || path.extension() == ".json" || path.extension() == ".model") {
+  if (!hub::is_id(place) || path.extension() == ".json" || path.extension() == ".model") {
     fail_in(path, "there is no such file or folder");
   }
-  hub::Repository repository(name, reporter);
-  auto file = either_file([&](const char* n) { return repository.cached(n); });
-  if (!file) file = either_file([&](const char* n) { return repository.fetch(n); });
+  hub::Repository repository(place, reporter);
+  auto file = either_file(names, [&](const char* n) { return repository.cached(n); });
+  if (!file) file = either_file(names, [&](const char* n) { return repository.fetch(n); });
   if (!file) {
     fail_in(path, "is no folder, and {}",
             repository.offline() ? hub::kNotCached : "the hub's model of that name has no tokenizer");
@@ -34,22 +35,10 @@ Path locate(const std::string& name, const Reporter& reporter) {
   return *file;
 }
 
-}  // namespace
-
-Path find_tokenizer(const std::string& choice, CheckpointFiles& files, const std::string& named,
-                    const Reporter& reporter) {
-  if (!choice.empty()) return locate(choice, reporter);
-  for (const std::string folder : {"", "tokenizer/"}) {
-    if (const auto file = either_file([&](const char* n) { return files.find(folder + n); })) return *file;
-  }
-  try {
-    return locate(named, reporter);
-  } catch (const Error& error) {
-    fail_in(files.folder(),
-            "has no tokenizer, and the one that it names is not to be had ({}). Get tokenizer.json or tokenizer.model "
-            "of {}, and give it with --tokenizer or put it in the checkpoint's folder",
-            error.what(), named);
-  }
+std::optional<Path> bundled_tokenizer(CheckpointFiles& files, const std::string& subfolder,
+                                      const TokenizerNames& names) {
+  const auto file = either_file(names, [&](const char* n) { return files.find(n); });
+  return file ? file : either_file(names, [&](const char* n) { return files.find(subfolder + "/" + n); });
 }
 
 }  // namespace sinew

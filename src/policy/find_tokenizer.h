@@ -1,12 +1,19 @@
 #pragma once
 
+#include <array>
+
 #include "policy/checkpoint_files.h"
 
 namespace sinew {
 
-/// The tokenizer's file. If the user's `choice` (a file, a folder or a hub id) is empty, it looks in the checkpoint,
-/// then for `named`, the tokenizer that the checkpoint names: as a folder, in the Hugging Face cache, and on the hub.
-Path find_tokenizer(const std::string& choice, CheckpointFiles& files, const std::string& named,
-                    const Reporter& reporter);
+/// The two files that may hold a tokenizer of one kind, the better first.
+using TokenizerNames = std::array<const char*, 2>;
+
+/// `place` is a file, a folder or a hub id. The Hugging Face cache comes before the hub itself.
+Path locate_tokenizer(const std::string& place, const TokenizerNames& names, const Reporter& reporter);
+
+/// In the checkpoint's folder, or in the `subfolder` of it.
+std::optional<Path> bundled_tokenizer(CheckpointFiles& files, const std::string& subfolder,
+                                      const TokenizerNames& names);
 
 }  // namespace sinew

@@ -1,28 +1,49 @@
 #pragma once
 
+#include "formats/tokenizer/tokenizer.h"
 #include "graph/backend.h"
-#include "policy/checkpoint.h"
+#include "policy/processing.h"
 
 namespace sinew {
+
+/// A camera's image as the model sees it: [3, height, width], where black is -1 and white 1.
+struct View {
+  std::string camera;
+  Index width = 0;
+  Index height = 0;
+  std::vector<float> values;
+};
 
 /// An observation as the model takes it. Absent cameras and prompt padding are left out: the model masks them,
 /// and positions count only what is not masked, so the result is the same.
 struct Inputs {
   Frame frame;
-  Index cameras = 0;
-  std::vector<float> patches;
+  std::vector<View> views;
   Tokens tokens;
-  std::vector<float> padded_state;
+  graph::Counts counts{};
+  std::vector<Tensor> tensors;  ///< The graph's inputs after the noise.
   std::vector<std::string> warnings;
 
-  graph::Counts counts() const { return {cameras, std::ssize(tokens)}; }
+  /// Points into this object and the arguments.
+  graph::Sample sample(std::span<const float> noise, std::vector<void*> outputs) const;
 };
 
-/// Refuses an observation that does not fit the checkpoint.
+/// The part of preparing an observation that depends on the model.
+class Feeder {
+ public:
+  virtual ~Feeder() = default;
+  virtual View view(const Image& image, const Camera& camera) const = 0;
+  /// From the frame and the views to the tokens, counts and tensors.
+  virtual void feed(const Tokenizer& tokenizer, Inputs& inputs) const = 0;
+};
+
+struct Checkpoint;
+
+/// Refuses an observation that does not fit the checkpoint. With no tokenizer, it stops at the frame and the views.
 Inputs prepare_inputs(const Checkpoint& checkpoint, const Observation& observation);
 
-/// Points into its arguments.
-graph::Sample sample_of(const Checkpoint& checkpoint, const Inputs& inputs, std::span<const float> noise,
-                        std::vector<void*> outputs);
+View view_of(const Image& image);
+Tensor id_column(const std::vector<std::int32_t>& ids);
+Tensor padded_row(const std::vector<double>& values, Index size);
 
 }  // namespace sinew

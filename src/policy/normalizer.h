@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <vector>
 
@@ -7,12 +8,15 @@
 
 namespace sinew {
 
-/// Maps one feature between robot units and the model's. The float32 arithmetic is LeRobot's, step for step,
+/// Each framework guards against an empty range in its own way.
+enum class Formulas : std::uint8_t { lerobot, lerobot_0_3, openpi, groot };
+
+/// Maps one feature between robot units and the model's. The arithmetic is the framework's, step for step,
 /// because a last bit can move a state into another bin of π0.5's prompt.
 struct Normalizer {
   struct Statistic {
     std::string name;
-    std::vector<float> values;
+    std::vector<double> values;
   };
 
   std::string feature;
@@ -21,23 +25,12 @@ struct Normalizer {
   bool is_range = false;
   Statistic first;
   Statistic second;
-  float epsilon = 0;
+  Formulas formulas = Formulas::lerobot;
+  float epsilon = 1e-8F;  ///< LeRobot's.
 
   Index size() const { return std::ssize(first.values); }
-
-  float normalize(float x, Index i) const {
-    return is_range ? 2 * (x - first.values[i]) / span(i) - 1 : (x - first.values[i]) / (second.values[i] + epsilon);
-  }
-
-  float unnormalize(float y, Index i) const {
-    return (is_range ? (y + 1) * span(i) / 2 : y * second.values[i]) + first.values[i];
-  }
-
- private:
-  float span(Index i) const {
-    const float span = second.values[i] - first.values[i];
-    return span == 0 ? epsilon : span;
-  }
+  double normalize(double x, Index i) const;
+  double unnormalize(double y, Index i) const;
 };
 
 }  // namespace sinew

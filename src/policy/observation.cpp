@@ -1,20 +1,34 @@
 #include "sinew/observation.h"
 
-#include <limits>
-
 #include "base/reporter.h"
 #include "base/text.h"
 #include "formats/json.h"
 
 namespace sinew {
+namespace {
+
+std::vector<float> floats_of(const std::vector<Json>& items) {
+  std::vector<float> values;
+  for (const Json& item : items) {
+    if (!is_finite_float(item.number())) item.refuse("is not finite in float32");
+    values.push_back(static_cast<float>(item.number()));
+  }
+  return values;
+}
+
+}  // namespace
 
 Observation read_observation(const Path& file) {
   constexpr Index kMaxImages = 64;
   const Json json = Json::read(file, kMiB);
-  Observation observation{.prompt = json["prompt"].string()};
-  for (const Json& item : json["state"].items()) {
-    if (std::abs(item.number()) > std::numeric_limits<float>::max()) item.refuse("is not finite in float32");
-    observation.state.push_back(static_cast<float>(item.number()));
+  Observation observation{.embodiment = json.string_or("embodiment", "")};
+  if (const auto prompt = json.find("prompt")) observation.prompt = prompt->string();
+  if (const Json state = json["state"]; state.is_object()) {
+    for (const auto& [name, group] : state.members()) {
+      observation.state_groups[name] = floats_of(group.is_list() ? group.items() : std::vector{group});
+    }
+  } else {
+    observation.state = floats_of(state.items());
   }
 
   const auto images = json["images"].members();
@@ -25,7 +39,7 @@ Observation read_observation(const Path& file) {
   }
 
   for (const auto& [key, value] : json.members()) {
-    if (!is_one_of(key, {"prompt", "state", "images"})) {
+    if (!is_one_of(key, {"prompt", "state", "images", "embodiment"})) {
       Reporter().warn(fmt::format("{}: {:?} is not part of an observation, and is not used", file.string(), key));
     }
   }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -12,9 +13,9 @@ namespace sinew {
 /// What the transforms of one call work on.
 struct Frame {
   std::string prompt;
-  std::vector<float> state;
-  std::vector<float> anchor;   ///< The state that actions are relative to.
-  std::vector<float> actions;  ///< [horizon, action_dim]
+  std::vector<double> state;
+  std::vector<double> anchor;                ///< The state that actions are relative to.
+  std::vector<std::vector<double>> actions;  ///< [horizon][action_dim]
 };
 
 struct Transform {
@@ -22,19 +23,16 @@ struct Transform {
   std::function<void(Frame&)> apply;
 };
 
+/// For each action column, the index of the state value that it is relative to, if any.
+using Anchors = std::vector<std::optional<Index>>;
+
 namespace transforms {
 
 Transform normalize_state(const Normalizer& normalizer);
 Transform unnormalize_actions(const Normalizer& normalizer);
 
-/// π0's prompt.
-Transform end_prompt_with_newline();
-/// π0.5's prompt, with the state in 256 bins on [-1, 1).
-Transform write_state_into_prompt();
-
 Transform remember_state();
-/// Adds the remembered state's value to each action column whose entry in `relative` is set.
-Transform add_state_to_actions(const std::vector<bool>& relative);
+Transform add_state_to_actions(const Anchors& anchors);
 
 }  // namespace transforms
 }  // namespace sinew

@@ -59,7 +59,33 @@ TEST_P(CpuKernels, AttentionInWindows) {
   const Index window = random.between(1, 60);
   const Value x = g.input("x", g.variable(3) * window, heads * random.between(1, 20));
   const Value k = random_linear(random, x, x.cols());
-  expect_right(g.finish({attention(x, {k}, {random_linear(random, x, x.cols())}, {heads, heads, window})}), random);
+  expect_right(g.finish({attention(x, {k}, {random_linear(random, x, x.cols())}, {heads, heads, {window}})}), random);
+}
+
+TEST_P(CpuKernels, CausalAttentionAndWindowsOfEachSamplesOwnSize) {
+  const Index kv_heads = random.between(1, 2);
+  const Index heads = kv_heads * random.between(1, 3);
+  const Index head_dim = random.between(1, 12);
+  const Length window = g.variable(random.between(1, 20)) * 2;
+  const Value q = g.input("q", window * random.between(1, 3), heads * head_dim);
+  const Value k = g.input("k", q.rows(), kv_heads * head_dim);
+  const Value v = g.input("v", q.rows(), k.cols());
+  expect_right(g.finish({attention(q, {k}, {v}, {heads, kv_heads, window}),
+                         attention(q, {k}, {v}, {heads, kv_heads, window, true}),
+                         attention(q, {k}, {v}, {heads, kv_heads, {}, true})}),
+               random);
+}
+
+TEST_P(CpuKernels, RearrangedRowsAndNormsOfHeads) {
+  const Index head_dim = random.between(2, 40);
+  const Length run = g.variable(9) + Length{2};
+  const Value x = g.input("x", run * 4, head_dim * random.between(1, 3));
+  const Value sum = x + g.input("repeated", run, x.cols());
+  const Value scale = random_constant(g, random, 1, head_dim);
+  expect_right(g.finish({norm(sum, {NormKind::rms, 1e-6F}, scale), interleave(x, 4), slice_rows(x, 1, 9),
+                         gather(x, g.positions(run, run)), relu(x), gelu_erf(x * 3), relu(random_linear(random, x, 21)),
+                         gelu_erf(random_linear(random, x + 1, 21))}),
+               random);
 }
 
 TEST_P(CpuKernels, RowwiseNodes) {
@@ -90,7 +116,8 @@ TEST(CpuKernelLimits, NaNAndOverflowAlwaysShow) {
       x[at] = kNaN;
       kernels.softmax(x.data(), 1, 37, out.data());
       EXPECT_TRUE(std::isnan(out[0])) << kernels.name << at;
-      for (const Activation activation : {Activation::gelu_tanh, Activation::silu}) {
+      for (const Activation activation :
+           {Activation::gelu_tanh, Activation::gelu_erf, Activation::silu, Activation::relu}) {
         kernels.activate(activation, x.data(), nullptr, 37, out.data());
         EXPECT_TRUE(std::isnan(out[at])) << kernels.name << at;
       }

@@ -47,7 +47,8 @@ def test_what_later_lerobot_releases_save(pi0):
         config.update(pretrained_revision="abc", use_visual_memory=False, memory_frames=6, rtc_training_max_delay=0)
     with edit_json(pi0.checkpoint / BEFORE) as pipeline:
         step_named(pipeline, "delta_actions_processor")["registry_name"] = "relative_actions_processor"
-    assert pi0.assert_matches().stderr == ""
+    (warning,) = pi0.assert_matches().stderr.splitlines()
+    assert "pairs with the state value of the same index" in warning
 
 
 def test_unknown_option_that_is_off_only_warns(pi05):

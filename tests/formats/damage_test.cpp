@@ -24,7 +24,7 @@ void read_tensors(const Path& file) {
   for (const auto& [name, tensor] : read_safetensors(file)) tensor.floats();
 }
 
-void tokenize(const Path& file) { Tokenizer::read(file)->encode("pick up the 红 <eos> cup\n"); }
+void tokenize(const Path& file) { read_gemma_tokenizer(file)->encode("pick up the 红 <eos> cup\n", Specials::matched); }
 
 class Damage : public ::testing::TestWithParam<Format> {
  protected:

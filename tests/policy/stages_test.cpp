@@ -3,7 +3,7 @@
 #include "formats/safetensors.h"
 #include "graph/passes/passes.h"
 #include "policy/engine.h"
-#include "policy/pixels.h"
+#include "policy/pi/pi.h"
 #include "support/files.h"
 
 namespace sinew::testing {
@@ -37,14 +37,15 @@ INSTANTIATE_TEST_SUITE_P(Cases, ReferenceStages,
 
 TEST_P(ReferenceStages, PixelsAndTokens) {
   std::vector<float> every_seventh;
-  for (const auto& [camera, image] : observation.images) {
-    const std::vector<float> pixels = letterbox(image, 224, std::nullopt);
+  const Inputs inputs = prepare_inputs(checkpoint, observation);
+  for (const View& view : inputs.views) {
+    const std::vector<float>& pixels = view.values;
     for (Index i = 0; i < std::ssize(pixels); ++i) {
       if (i % 7 == 0 && i / 224 % 7 == 0) every_seventh.push_back(pixels[i]);
     }
   }
   EXPECT_THAT(every_seventh, Pointwise(FloatNear(2e-5F), trace.at("pixels").floats()));
-  const Tokens tokens = prepare_inputs(checkpoint, observation).tokens;
+  const Tokens& tokens = inputs.tokens;
   EXPECT_EQ(std::vector<float>(tokens.begin(), tokens.end()), trace.at("tokens").floats());
 }
 
@@ -60,8 +61,8 @@ TEST_P(ReferenceStages, NamedValuesSurviveThePasses) {
   const std::vector<float> noise = read_npy(folder / "noise.npy").floats();
   std::vector<float> embeddings(trace.at("prefix_embeddings").count());
   std::vector<float> keys(trace.at("last_layer_keys").count());
-  ASSERT_EQ(graph.shape(graph.outputs[0]).rows.at(inputs.counts()), trace.at("prefix_embeddings").dims()[0]);
-  const graph::Sample sample = sample_of(checkpoint, inputs, noise, {embeddings.data(), keys.data()});
+  ASSERT_EQ(graph.shape(graph.outputs[0]).rows.at(inputs.counts), trace.at("prefix_embeddings").dims()[0]);
+  const graph::Sample sample = inputs.sample(noise, {embeddings.data(), keys.data()});
   backend.compile(graph, 1, {})->run({&sample, 1});
   EXPECT_THAT(embeddings, Pointwise(FloatNear(2e-4F), trace.at("prefix_embeddings").floats()));
   EXPECT_THAT(keys, Pointwise(FloatNear(2e-4F), trace.at("last_layer_keys").floats()));
@@ -69,7 +70,9 @@ TEST_P(ReferenceStages, NamedValuesSurviveThePasses) {
 
 TEST(StateInPrompt, BinsHaveTheirLeftEdge) {
   Frame frame{.prompt = "go", .state = {-1.0001F, -1, -1e-30F, 0, 0.0078125F, 0.9921874F, 0.9921875F, 1, 3e38F}};
-  transforms::write_state_into_prompt().apply(frame);
+  Processing processing;
+  pi::add_prompt_transform({.state_in_prompt = true}, processing);
+  processing.before[0].apply(frame);
   EXPECT_EQ(frame.prompt, "Task: go, State: -1 0 127 128 129 254 255 255 255;\nAction: ");
 }
 

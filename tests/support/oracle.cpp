@@ -34,7 +34,10 @@ struct Cell {
   }
 
   const std::vector<double>* key(const graph::AttentionLayout& layout, Index index) const {
-    return joined(1, (layout.window != 0 ? r / layout.window * layout.window : 0) + index);
+    const Index window = layout.window.at(counts);
+    const Index first = window != 0 ? r / window * window : 0;
+    if ((window != 0 && index >= window) || (layout.causal && first + index > r)) return nullptr;
+    return joined(1, first + index);
   }
 
   double operator()(const op::Positions& o) const { return static_cast<double>(o.start.at(counts) + r); }
@@ -43,6 +46,7 @@ struct Cell {
   double operator()(const op::Add& /*o*/) const { return at(0, r, c) + at(1, r, c); }
   double operator()(const op::Multiply& /*o*/) const { return at(0, r, c) * at(1, r, c); }
   double operator()(const op::Columns& o) const { return at(0, r, o.first + c); }
+  double operator()(const op::Interleave& o) const { return at(0, r * o.count + c % o.count, c / o.count); }
   double operator()(const op::JoinRows& /*o*/) const { return (*joined(0, r))[c]; }
 
   double operator()(const op::Sinusoid& o) const {
@@ -53,16 +57,17 @@ struct Cell {
   double operator()(const op::Activate& o) const {
     const double x = at(0, r, c);
     if (o.activation == graph::Activation::silu) return x / (1 + std::exp(-x));
+    if (o.activation == graph::Activation::relu) return std::max(x, 0.0);
+    if (o.activation == graph::Activation::gelu_erf) return x / 2 * std::erfc(-x / std::numbers::sqrt2);
     return x / 2 * (1 + std::tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x)));
   }
 
   double operator()(const op::Norm& o) const {
     double mean = 0;
     double variance = 0;
-    for (Index i = 0; i < cols && o.kind == graph::NormKind::layer; ++i) {
-      mean += at(0, r, i) / static_cast<double>(cols);
-    }
-    for (Index i = 0; i < cols; ++i) variance += std::pow(at(0, r, i) - mean, 2) / static_cast<double>(cols);
+    const auto run = std::span((*in[0])[r]).subspan(c / width(1) * width(1), width(1));
+    for (const double x : run) mean += o.kind == graph::NormKind::layer ? x / static_cast<double>(run.size()) : 0;
+    for (const double x : run) variance += std::pow(x - mean, 2) / static_cast<double>(run.size());
     return (at(0, r, c) - mean) / std::sqrt(variance + o.epsilon) * at(1, r, c) + at(2, r, c);
   }
 

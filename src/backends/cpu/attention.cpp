@@ -26,6 +26,8 @@ class AttentionStep {
         out_(binder.matrix(node.outputs[0])),
         keys_(binder.matrices(keys)),
         values_(binder.matrices(values)),
+        window_(layout.has_windows() ? binder.layout({.rows = layout.window, .batched = !layout.window.is_fixed()})
+                                     : *out_.rows),
         head_dim_(segments()[0].cols / layout.kv_heads),
         stacked_(layout.heads / layout.kv_heads),
         most_keys_(key_count(binder.graph(), layout, keys.empty() ? values : keys, binder.graph().limits)),
@@ -33,13 +35,13 @@ class AttentionStep {
         value_panels_(ceil_div(head_dim_, kernels_.panel_cols)),
         stride_(aligned_floats(std::max(key_panels_, value_panels_) * kernels_.panel_cols) + 16) {
     const ValueId result = node.outputs[0];
-    const Index groups = layout.window != 0 ? binder.max_rows(result) / layout.window : binder.max_samples(result);
+    const Index groups = layout.has_windows() ? binder.max_rows(result) / most_keys_ : binder.max_samples(result);
     binder.reserve_scratch(groups * layout.kv_heads * floats_per_head(), 2 * kTaskRows * stride_);
   }
 
   void operator()() const {
-    const RowLayout& rows = *out_.rows;
-    const Index heads = (layout_.window != 0 ? rows.total() / layout_.window : rows.samples()) * layout_.kv_heads;
+    Index heads = 0;
+    for (Index sample = 0; sample < out_.rows->samples(); ++sample) heads += windows_of(sample) * layout_.kv_heads;
     runtime_.for_each_row(heads * key_panels_, 2 * kernels_.panel_cols * head_dim_,
                           [&](Index task) { pack(head_at(task / key_panels_), task % key_panels_); });
 
@@ -73,21 +75,19 @@ class AttentionStep {
   Index value_panel_floats() const { return (key_panels_ * kernels_.panel_cols + 1) * kernels_.panel_cols; }
   Index floats_per_head() const { return key_panels_ * key_panel_floats() + value_panels_ * value_panel_floats(); }
 
+  Index windows_of(Index sample) const { return out_.rows->count(sample) / window_.count(sample); }
+
   Head head_at(Index number) const {
-    const Index group = number / layout_.kv_heads;
+    Index sample = 0;
+    Index window = number / layout_.kv_heads;
+    while (window >= windows_of(sample)) window -= windows_of(sample++);
     float* packed = runtime_.shared_scratch() + number * floats_per_head();
-    Head head{.index = number % layout_.kv_heads,
+    Head head{.first = {sample, window * window_.count(sample)},
+              .index = number % layout_.kv_heads,
+              .rows = window_.count(sample) * stacked_,
               .packed_keys = packed,
               .packed_values = packed + key_panels_ * key_panel_floats()};
-    if (layout_.window != 0) {
-      head.first = out_.rows->locate(group * layout_.window);
-      head.rows = layout_.window * stacked_;
-      head.keys = layout_.window;
-    } else {
-      head.first = {group, 0};
-      head.rows = out_.rows->count(group) * stacked_;
-      for (const Matrix& segment : segments()) head.keys += segment.rows->count(group);
-    }
+    for (const Matrix& segment : segments()) head.keys += segment.rows->count(sample) / windows_of(sample);
     return head;
   }
 
@@ -144,14 +144,16 @@ class AttentionStep {
     const PackedRows weights(kernels_, rows, head.keys, scratch);
     for (Index r = 0; r < rows; ++r) {
       float* scores = sums + r * stride_;
+      const Index seen = layout_.causal ? (first + r) / stacked_ + 1 : head.keys;
       if (values_.empty()) {
         float* out = slot(out_, head, first + r);
-        std::transform(scores, scores + head.keys, out, [scale](float score) { return score * scale; });
-        std::fill(out + head.keys, out + most_keys_, -std::numeric_limits<float>::infinity());
+        std::transform(scores, scores + seen, out, [scale](float score) { return score * scale; });
+        std::fill(out + seen, out + most_keys_, -std::numeric_limits<float>::infinity());
       } else if (keys_.empty()) {
         weights.set_row(r, slot(in_, head, first + r));
       } else {
-        kernels_.softmax(scores, scale, head.keys, scores);
+        kernels_.softmax(scores, scale, seen, scores);
+        std::fill(scores + seen, scores + head.keys, 0.0F);
         weights.set_row(r, scores);
       }
     }
@@ -168,6 +170,7 @@ class AttentionStep {
   Matrix out_;
   std::vector<Matrix> keys_;
   std::vector<Matrix> values_;
+  const RowLayout& window_;  ///< With no windows, all of a sample's queries are one.
   Index head_dim_;
   Index stacked_;
   Index most_keys_;

@@ -13,7 +13,7 @@ Buffer resident_buffer(Index bytes) {
 }
 
 Buffer copy_constant(const graph::ValueInfo& value) {
-  const Tensor& tensor = value.constant;
+  const Tensor tensor = value.constant.loaded();
   Buffer buffer(tensor.count() * size_of(value.shape.dtype));
   if (tensor.dtype() == value.shape.dtype) {
     std::memcpy(buffer.data(), tensor.data(), tensor.byte_size());
@@ -77,7 +77,8 @@ std::vector<Matrix> Binder::matrices(std::span<const graph::ValueId> ids) {
 const PackedWeight& Binder::packed(graph::ValueId id) {
   ensure(graph_.is_constant(id), "a linear's weight must be a constant");
   if (!runtime_.weights.contains(id)) {
-    runtime_.weights[id] = pack(runtime_, graph_.values[id].constant, graph_.max_rows(id), graph_.shape(id).cols);
+    runtime_.weights[id] =
+        pack(runtime_, graph_.values[id].constant.loaded(), graph_.max_rows(id), graph_.shape(id).cols);
   }
   return runtime_.weights[id];
 }

@@ -92,6 +92,7 @@ Step bind(Binder& binder, const graph::Node& node, const graph::op::AddNorm& op)
 Step bind(Binder& binder, const graph::Node& node, const graph::op::Columns& op);
 Step bind(Binder& binder, const graph::Node& node, const graph::op::JoinRows& op);
 Step bind(Binder& binder, const graph::Node& node, const graph::op::JoinColumns& op);
+Step bind(Binder& binder, const graph::Node& node, const graph::op::Interleave& op);
 Step bind(Binder& binder, const graph::Node& node, const graph::op::RotateHalf& op);
 Step bind(Binder& binder, const graph::Node& node, const graph::op::Rope& op);
 Step bind(Binder& binder, const graph::Node& node, const graph::op::Softmax& op);

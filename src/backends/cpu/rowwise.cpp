@@ -1,4 +1,4 @@
-// The nodes that make each row of their result from one row of each input.
+// The nodes that make each row of their result from a row or a few of each input.
 #include <cmath>
 #include <cstdint>
 
@@ -40,6 +40,13 @@ Step elementwise(Binder& binder, const Node& node, bool multiply) {
   });
 }
 
+Index id_at(const float* cell, Index table_rows) {
+  std::int32_t id = 0;
+  std::memcpy(&id, cell, sizeof id);
+  ensure(id >= 0 && id < table_rows, "an id must lie inside its table");
+  return id;
+}
+
 }  // namespace
 
 Step bind(Binder& binder, const Node& node, const op::Positions& op) {
@@ -51,16 +58,18 @@ Step bind(Binder& binder, const Node& node, const op::Positions& op) {
 }
 
 Step bind(Binder& binder, const Node& node, const op::Gather& /*op*/) {
-  // The table stays where it is: a prompt reads a few dozen rows of a gigabyte.
   const graph::Graph& graph = binder.graph();
-  ensure(graph.is_constant(node.inputs[0]), "a gathered table must be a constant");
-  return [table = graph.values[node.inputs[0]].constant, table_rows = graph.max_rows(node.inputs[0]),
+  if (!graph.is_constant(node.inputs[0])) {
+    return each_row(binder, node, [](const Operands& o, RowRef ref) {
+      const Index id = id_at(o.in[1][ref], o.in[0].rows->count(ref.sample));
+      std::copy_n(o.in[0][{ref.sample, id}], o.cols, o.out[0][ref]);
+    });
+  }
+  // A constant table stays where it is: a prompt reads a few dozen rows of a gigabyte.
+  return [table = graph.values[node.inputs[0]].constant.loaded(), table_rows = graph.max_rows(node.inputs[0]),
           ids = binder.matrix(node.inputs[1]), out = binder.matrix(node.outputs[0])] {
     for (Index row = 0; row < out.rows->total(); ++row) {
-      std::int32_t id = 0;
-      std::memcpy(&id, ids.data + row, sizeof id);
-      ensure(id >= 0 && id < table_rows, "an id must lie inside its table");
-      table.read(id * out.cols, out.cols, out.data + row * out.cols);
+      table.read(id_at(ids.data + row, table_rows) * out.cols, out.cols, out.data + row * out.cols);
     }
     table.evict();
   };
@@ -95,7 +104,9 @@ Step bind(Binder& binder, const Node& node, const op::Activate& op) {
 
 Step bind(Binder& binder, const Node& node, const op::Norm& op) {
   return each_row(binder, node, [op](const Operands& o, RowRef ref) {
-    o.kernels.norm(op, o.in[0][ref], o.in[1][ref], o.in[2][ref], o.cols, o.out[0][ref]);
+    for (Index col = 0; col < o.cols; col += o.in[1].cols) {
+      o.kernels.norm(op, o.in[0][ref] + col, o.in[1][ref], o.in[2][ref], o.in[1].cols, o.out[0][ref] + col);
+    }
   });
 }
 
@@ -121,6 +132,16 @@ Step bind(Binder& binder, const Node& node, const op::JoinColumns& /*op*/) {
   return each_row(binder, node, [](const Operands& o, RowRef ref) {
     float* out = o.out[0][ref];
     for (const Matrix& part : o.in) out = std::copy_n(part[ref], part.cols, out);
+  });
+}
+
+Step bind(Binder& binder, const Node& node, const op::Interleave& op) {
+  return each_row(binder, node, [op](const Operands& o, RowRef ref) {
+    float* out = o.out[0][ref];
+    for (Index part = 0; part < op.count; ++part) {
+      const float* in = o.in[0][{ref.sample, ref.row * op.count + part}];
+      for (Index col = 0; col < o.in[0].cols; ++col) out[col * op.count + part] = in[col];
+    }
   });
 }
 

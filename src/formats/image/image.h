@@ -17,6 +17,8 @@ void check_image_size(Index width, Index height);
 /// colour profiles are not applied. 16-bit samples keep their high byte.
 Image decode_image(std::string_view bytes);
 
+std::string encode_png(const Image& image);
+
 /// What a decoder finds: the pixels as stored, and the EXIF block that says how to turn them.
 struct StoredImage {
   Image image;

@@ -73,6 +73,19 @@ class PngReader {
 
 }  // namespace
 
+std::string encode_png(const Image& image) {
+  png_image header{.version = PNG_IMAGE_VERSION,
+                   .width = static_cast<png_uint_32>(image.width),
+                   .height = static_cast<png_uint_32>(image.height),
+                   .format = PNG_FORMAT_RGB};
+  png_alloc_size_t size = 2 * image.rgb.size() + 1024;  // More than the worst that compression can do.
+  std::string bytes(size, 0);
+  ensure(png_image_write_to_memory(&header, bytes.data(), &size, 0, image.rgb.data(), 0, nullptr) != 0,
+         "libpng must write a whole image");
+  bytes.resize(size);
+  return bytes;
+}
+
 StoredImage decode_png(std::string_view bytes) {
   StoredImage stored;
   PngReader(bytes).read(stored);

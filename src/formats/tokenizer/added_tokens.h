@@ -10,29 +10,35 @@ namespace sinew {
 /// Tokens such as `<eos>` that are cut out of a text whole, before the rest is encoded.
 class AddedTokens {
  public:
-  void add(const std::string& text, std::int32_t id) {
-    ids_[text] = id;
+  void add(const std::string& text, std::int32_t id, bool is_special) {
+    ids_[text] = {id, is_special};
     longest_ = std::max(longest_, text.size());
   }
 
+  bool contains(std::string_view text) const { return ids_.contains(text); }
+
   /// Appends the ids of the added tokens, leftmost and longest first, and calls `encode_rest` on each run between.
   template <class EncodeRest>
-  void encode(std::string_view text, Tokens& tokens, const EncodeRest& encode_rest) const {
+  void encode(std::string_view text, Specials specials, Tokens& tokens, const EncodeRest& encode_rest) const {
     for (std::size_t at = 0; at < text.size();) {
       const auto match = longest_prefix(text.substr(at));
-      if (match == ids_.end()) {
+      if (match == ids_.end() || (match->second.is_special && specials == Specials::spelled)) {
         ++at;
         continue;
       }
       if (at > 0) encode_rest(text.substr(0, at));
-      tokens.push_back(match->second);
+      tokens.push_back(match->second.id);
       text.remove_prefix(std::exchange(at, 0) + match->first.size());
     }
     if (!text.empty()) encode_rest(text);
   }
 
  private:
-  using Ids = std::map<std::string, std::int32_t, std::less<>>;
+  struct Token {
+    std::int32_t id;
+    bool is_special;
+  };
+  using Ids = std::map<std::string, Token, std::less<>>;
 
   Ids::const_iterator longest_prefix(std::string_view text) const {
     auto match = ids_.end();

@@ -20,13 +20,13 @@ class SentencePiece final : public Tokenizer {
     }
     // SentencePiece never matches these in text, but the tokenizer that LeRobot runs does.
     for (int id = 0; id < processor_.GetPieceSize(); ++id) {
-      if (processor_.IsControl(id) || processor_.IsUnknown(id)) added_.add(processor_.IdToPiece(id), id);
+      if (processor_.IsControl(id) || processor_.IsUnknown(id)) added_.add(processor_.IdToPiece(id), id, true);
     }
   }
 
-  Tokens encode(std::string_view text) const override {
+  Tokens encode(std::string_view text, Specials specials) const override {
     Tokens tokens = {processor_.bos_id()};
-    added_.encode(text, tokens, [&](std::string_view run) {
+    added_.encode(text, specials, tokens, [&](std::string_view run) {
       const std::vector<int> ids = processor_.EncodeAsIds(run);
       tokens.insert(tokens.end(), ids.begin(), ids.end());
     });

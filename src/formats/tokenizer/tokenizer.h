@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <span>
 #include <string_view>
 #include <vector>
 
@@ -11,20 +12,27 @@ namespace sinew {
 
 using Tokens = std::vector<std::int32_t>;
 
-/// Turns text into the ids that Hugging Face's tokenizer gives, the start token included.
+/// What becomes of text such as `<eos>`. Hugging Face's tokenizer gives the special token, and SentencePiece letters.
+enum class Specials : std::uint8_t { matched, spelled };
+
+/// Turns text into ids, with the start token if the model has one.
 class Tokenizer {
  public:
   static constexpr Index kMaxFileBytes = 128 * kMiB;
 
-  /// Reads a `tokenizer.json` or a SentencePiece `tokenizer.model`, whatever the file is called.
-  static std::unique_ptr<Tokenizer> read(const Path& file);
-
   virtual ~Tokenizer() = default;
   /// `text` must be valid UTF-8.
-  virtual Tokens encode(std::string_view text) const = 0;
+  virtual Tokens encode(std::string_view text, Specials specials) const = 0;
   /// Without the tokens that were added after training.
   virtual Index vocabulary() const = 0;
 };
+
+/// Reads a `tokenizer.json` or a SentencePiece `tokenizer.model`, whatever the file is called.
+std::unique_ptr<Tokenizer> read_gemma_tokenizer(const Path& file);
+
+/// Reads a `tokenizer.json`, or a `vocab.json` with the `merges.txt` and `tokenizer_config.json` beside it. If it
+/// lacks the first of the `appended` tokens, they all get the ids after its last.
+std::unique_ptr<Tokenizer> read_qwen_tokenizer(const Path& file, std::span<const std::string_view> appended = {});
 
 std::unique_ptr<Tokenizer> parse_tokenizer_json(std::string_view bytes, const Path& file);
 std::unique_ptr<Tokenizer> parse_sentencepiece(std::string_view bytes, const Path& file);

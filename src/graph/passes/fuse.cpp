@@ -78,6 +78,7 @@ void fuse_add_norm(Graph& graph) {
     if (was_read[sum] || node.inputs[1] == sum || node.inputs[2] == sum) return;
     const Shape& shape = graph.shape(node.outputs[0]);
     if (graph.shape(sum) != shape || graph.shape(add->inputs[1]).cols != shape.cols) return;
+    if (graph.shape(node.inputs[1]).cols != shape.cols) return;
 
     Node* gating = rewriter.private_producer<op::Multiply>(add->inputs[1]);
     if (gating != nullptr && graph.shape(gating->inputs[1]).cols != shape.cols) gating = nullptr;

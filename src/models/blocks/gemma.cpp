@@ -37,17 +37,11 @@ Value self_attention(const Scope& w, Value x, KvCache::Layer& cache, const Conte
   return unbiased_linear(w / "o_proj", mixed, x.cols());
 }
 
-Value gated_mlp(const Scope& w, Value x) {
-  const Value gate = unbiased_linear(w / "gate_proj", x);
-  const Value up = unbiased_linear(w / "up_proj", x, gate.cols());
-  return unbiased_linear(w / "down_proj", gelu_tanh(gate) * up, x.cols());
-}
-
 Value decoder_layer(const Scope& w, Value x, KvCache::Layer& cache, const Context& c) {
   Normed normed = rms_norm(w / "input_layernorm", x, c.condition);
   x = residual(x, self_attention(w / "self_attn", normed.x, cache, c), normed.gate);
   normed = rms_norm(w / "post_attention_layernorm", x, c.condition);
-  return residual(x, gated_mlp(w / "mlp", normed.x), normed.gate).named(w.path());
+  return residual(x, gated_mlp(w / "mlp", normed.x, graph::gelu_tanh), normed.gate).named(w.path());
 }
 
 }  // namespace

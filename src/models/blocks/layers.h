@@ -22,4 +22,10 @@ inline Value layer_norm(const Scope& w, Value x, float epsilon) {
   return norm(x, {graph::NormKind::layer, epsilon}, scale, w.weight("bias", {x.cols()})).named(w.path());
 }
 
+inline Value gated_mlp(const Scope& w, Value x, Value (*activation)(Value)) {
+  const Value gate = unbiased_linear(w / "gate_proj", x);
+  const Value up = unbiased_linear(w / "up_proj", x, gate.cols());
+  return unbiased_linear(w / "down_proj", activation(gate) * up, x.cols());
+}
+
 }  // namespace sinew::models

@@ -37,15 +37,19 @@ Value siglip(const Scope& w, Value patches, const PatchGrid& grid, Index heads) 
   const Scope embeddings = w / "embeddings";
   const Value kernel = embeddings.weight("patch_embedding.weight", {kAny, 3, grid.patch, grid.patch});
   const Index width = kernel.rows().fixed;
-  if (width % heads != 0) {
-    embeddings.refuse("patch_embedding.weight", fmt::format("is {} wide, which {} heads cannot share", width, heads));
-  }
   Value x = graph::linear(patches, kernel, embeddings.weight("patch_embedding.bias", {width}));
   x = (x + embeddings.weight("position_embedding.weight", {grid.count(), width})).named(embeddings.path());
+  return siglip_encoder(w, x, {grid.count()}, heads);
+}
 
+Value siglip_encoder(const Scope& w, Value x, graph::Length patches, Index heads) {
+  if (x.cols() % heads != 0) {
+    w.refuse("embeddings.patch_embedding.weight",
+             fmt::format("is {} wide, which {} heads cannot share", x.cols(), heads));
+  }
   const Scope layers = w / "encoder.layers";
   for (Index i = 0, depth = layers.count_layers(); i < depth; ++i) {
-    x = encoder_layer(layers / i, x, {.heads = heads, .kv_heads = heads, .window = grid.count()});
+    x = encoder_layer(layers / i, x, {.heads = heads, .kv_heads = heads, .window = patches});
   }
   return layer_norm(w / "post_layernorm", x, kEpsilon);
 }

@@ -57,9 +57,9 @@ Model build(const Config& config, Weights& weights) {
   graph::Builder g;
   const Scope w(g, weights);
   const PatchGrid grid = siglip_grid(w / kVision, config.image_size);
+  Value actions = g.input("noise", {config.horizon}, config.padded_action_dim);
   const Value patches = g.input("patches", g.variable(config.cameras) * grid.count(), grid.values_per_patch());
   const Value tokens = g.input("tokens", g.variable(config.max_tokens), 1, DType::i32);
-  Value actions = g.input("noise", {config.horizon}, config.padded_action_dim);
 
   const Value prefix = embed_prefix(w, patches, tokens, grid);
   const Rotary rotary = make_rotary(g, w / kLanguage, g.graph().max_rows(prefix.id) + 1 + config.horizon, config);
@@ -75,8 +75,10 @@ Model build(const Config& config, Weights& weights) {
   }
 
   const double dt = -1 / static_cast<double>(config.steps);
-  for (Index step = 0; step < config.steps; ++step) {
-    const Value time = g.constant({{1}, {static_cast<float>(1 + static_cast<double>(step) * dt)}});
+  float sum = 1;
+  for (Index step = 0; step < config.steps; ++step, sum += static_cast<float>(dt)) {
+    const Value time =
+        g.constant({{1}, {config.sums_time ? sum : static_cast<float>(1 + static_cast<double>(step) * dt)}});
     actions = actions + velocity(w, actions, time, cache, rotary, config) * static_cast<float>(dt);
   }
 
@@ -90,7 +92,8 @@ Model build(const Config& config, Weights& weights) {
                              {"language", depth, prefix.cols()},
                              {"expert", depth, expert_width}};
   const Index vocabulary = (w / kLanguage).dims(kEmbeddings, {kAny, kAny})[0];
-  return {g.finish({actions.named("normalized_actions")}), grid, vocabulary, std::move(parts)};
+  return {name_of(config.version), g.finish({actions.named("normalized_actions")}), config.steps, vocabulary,
+          std::move(parts)};
 }
 
 }  // namespace sinew::models::pi

@@ -4,6 +4,7 @@
 #include <string_view>
 
 #include "models/blocks/siglip.h"
+#include "models/model.h"
 
 namespace sinew::models::pi {
 
@@ -32,25 +33,14 @@ struct Config {
   double min_period = 4e-3;
   double max_period = 4;
   bool round_rope_frequencies = false;
+  /// Whether each step's time is a running sum in float32. At the shortest period, its rounding shows.
+  bool sums_time = false;
 };
 
-/// A transformer's size, for people to read.
-struct Part {
-  std::string_view name;
-  Index layers;
-  Index width;
-};
+constexpr std::string_view name_of(Version version) { return version == Version::pi0 ? "pi0" : "pi05"; }
 
-/// The variables are the cameras and the prompt's tokens. The inputs are the patches, the tokens, the noise and,
-/// for π0, the padded state. The output is the normalised, padded actions.
-struct Model {
-  graph::Graph graph;
-  PatchGrid grid;
-  Index vocabulary = 0;
-  std::vector<Part> parts;
-};
-
-/// Refuses weights that are missing, misshapen or left over.
+/// The variables are the cameras and the prompt's tokens. The inputs are the noise, the patches, the tokens and,
+/// for π0, the padded state. Refuses weights that are missing, misshapen or left over.
 Model build(const Config& config, Weights& weights);
 
 }  // namespace sinew::models::pi

@@ -1,23 +1,42 @@
-// The folder that LeRobot 0.4 and later save.
+// The folders that LeRobot saves.
 #pragma once
 
-#include "formats/json.h"
-#include "policy/checkpoint.h"
-#include "policy/checkpoint_files.h"
+#include "policy/pi/robot.h"
 
 namespace sinew::lerobot {
 
-constexpr Index kMaxTokens = 2048;
 constexpr const char* kState = "observation.state";
 constexpr const char* kAction = "action";
+constexpr const char* kPreprocessorFile = "policy_preprocessor.json";
 
-/// Fills in the model's settings, the cameras, and the sizes of state and action.
-void read_config(const Json& config, Checkpoint& checkpoint, const Reporter& reporter);
+void read(const Loading& loading, const Json& config);
+
+/// Whether the config is of the π0 that LeRobot had until 0.3.
+bool is_first_port(const Json& config);
+
+/// Gives the model's settings, and fills in the cameras and the sizes of state and action.
+models::pi::Config read_config(const Loading& loading, const Json& config);
+
+/// What the pipelines say that is not a transform.
+struct Pipelines {
+  std::string tokenizer = pi::kTokenizerName;
+  std::vector<std::string> action_names;
+  /// Empty if the actions are not relative.
+  Anchors anchors;
+};
 
 /// Fills in the rest of the processing, from both pipelines and their statistics.
-void read_pipelines(CheckpointFiles& files, const Json& config, Checkpoint& checkpoint, const Reporter& reporter);
+Pipelines read_pipelines(const Loading& loading, const Json& config, pi::Setup& setup,
+                         const std::optional<pi::Robot>& robot);
 
-/// From one file or from shards, under the names that the model builder uses.
-models::Weights read_weights(CheckpointFiles& files, models::pi::Version version);
+/// From the `options` of the step that makes actions relative, and the enabled `absolute` step that undoes it.
+Anchors relative_anchors(const Loading& loading, const Json& config, const std::optional<Json>& options,
+                         const std::optional<Json>& absolute);
+
+/// As `read_pipelines` for LeRobot 0.3, which has no pipelines and keeps the statistics among the weights.
+void read_buffers(const Loading& loading, const Json& config, pi::Setup& setup, models::Weights& weights);
+
+/// The weights of the adapter's base, with the adapter merged.
+models::Weights read_adapted_weights(const Loading& loading, pi::Version version);
 
 }  // namespace sinew::lerobot

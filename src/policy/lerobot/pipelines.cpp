@@ -1,4 +1,3 @@
-#include <array>
 #include <set>
 
 #include "base/text.h"
@@ -8,32 +7,33 @@
 namespace sinew::lerobot {
 namespace {
 
-using models::pi::Version;
+/// A step, with the number of transforms before it.
+struct Placed {
+  Json json;
+  Index position;
+};
+
+std::optional<Json> json_of(const std::optional<Placed>& step) {
+  return step ? std::optional(step->json) : std::nullopt;
+}
 
 /// Turns the steps of both pipelines into transforms, in the order in which they stand.
 class PipelineReader {
  public:
-  PipelineReader(CheckpointFiles& files, const Json& config, Checkpoint& checkpoint, const Reporter& reporter)
-      : files_(files),
-        config_(config),
-        checkpoint_(checkpoint),
-        processing_(checkpoint.processing),
-        reporter_(reporter) {}
+  PipelineReader(const Loading& loading, const Json& config, pi::Setup& setup, const std::optional<pi::Robot>& robot)
+      : loading_(loading), config_(config), setup_(setup), robot_(robot), processing_(loading.checkpoint.processing) {}
 
-  void read() {
-    const Json before = read_pipeline("policy_preprocessor.json", kPreprocessor);
+  Pipelines read() {
+    const Json before = read_pipeline(kPreprocessorFile, kPreprocessor);
     require(before, "tokenizer_processor", "the model needs tokens");
-    if (is_pi05()) require(before, "pi05_prepare_state_tokenizer_processor_step", "the model would not see the state");
+    if (setup_.is_pi05())
+      require(before, "pi05_prepare_state_tokenizer_processor_step", "the model would not see the state");
     if (is_normalized("STATE")) require(before, "normalizer_processor", "the state's statistics would be missing");
 
     const Json after = read_pipeline("policy_postprocessor.json", kPostprocessor);
     if (is_normalized("ACTION")) require(after, "unnormalizer_processor", "the actions' statistics would be missing");
-    if (config_.boolean_or("use_relative_actions", relative_) != absolute_ || relative_ != absolute_) {
-      reporter_.warn(
-          fmt::format("{}: config.json and the pipelines disagree on relative actions; as in LeRobot, the "
-                      "state is {}added to the actions",
-                      files_.folder().string(), absolute_ ? "" : "not "));
-    }
+    read_relative_actions();
+    return result_;
   }
 
  private:
@@ -93,7 +93,8 @@ class PipelineReader {
   }
 
   Json read_pipeline(const char* name, Pipeline pipeline) {
-    Json steps = Json::read(files_.require(name, "says how to process this policy's inputs and actions"))["steps"];
+    Json steps =
+        Json::read(loading_.files.require(name, "says how to process this policy's inputs and actions"))["steps"];
     for (const Json& step : steps.items()) {
       const Kind& kind = kind_of(step, pipeline);
       if (!seen_.insert(kind.name).second && kind.pipeline != kEither) {
@@ -110,8 +111,6 @@ class PipelineReader {
     }
     return steps;
   }
-
-  bool is_pi05() const { return checkpoint_.config.version == Version::pi05; }
 
   bool is_normalized(const char* type) const {
     const auto mapping = config_.find("normalization_mapping");
@@ -136,7 +135,7 @@ class PipelineReader {
       const auto camera = std::ranges::find(processing_.cameras, to.string(), &Camera::name);
       if (camera == processing_.cameras.end()) continue;
       camera->keys.push_back(from);
-      camera->is_placeholder = false;
+      camera->use = Camera::Use::optional;
     }
     for (Camera& camera : processing_.cameras) {
       if (!map->find(camera.name)) camera.keys.push_back(camera.name);
@@ -152,8 +151,8 @@ class PipelineReader {
 
   void newline(const Json& step, const Json& /*options*/) {
     require_before(step, "tokenizer_processor");
-    processing_.before.push_back(transforms::end_prompt_with_newline());
-    processing_.prompt_format += '\n';
+    if (setup_.is_pi05()) step.refuse("is a step of π0");
+    pi::add_prompt_transform(setup_, processing_);
   }
 
   void state_prompt(const Json& step, const Json& options) {
@@ -162,20 +161,26 @@ class PipelineReader {
       options["include_state_in_prompt"].refuse(
           "is off, which is for a model with memory; Sinew does not support that");
     }
-    processing_.before.push_back(transforms::write_state_into_prompt());
-    processing_.prompt_format = "Task: {prompt}, State: {state};\nAction: ";
+    if (!setup_.is_pi05()) step.refuse("is a step of π0.5");
+    setup_.profile.prompt_state_dim =
+        setup_.profile.prompt_state_dim == 0
+            ? 0
+            : options.integer_or("max_state_dim", setup_.profile.prompt_state_dim, 1, kMaxDim);
+    pi::add_prompt_transform(setup_, processing_);
   }
 
   void tokenizer(const Json& /*step*/, const Json& options) {
+    if (!setup_.is_pi05() && setup_.has_openpi_prompt() && !seen_.contains("pi0_new_line_processor"))
+      pi::add_prompt_transform(setup_, processing_);
     // The side and the manner of padding do not matter: padding is masked, and positions skip it.
-    processing_.tokenizer_name = options.string_or("tokenizer_name", "google/paligemma-3b-pt-224");
-    processing_.truncates_prompt = options.boolean_or("truncation", true);
-    checkpoint_.config.max_tokens = options["max_length"].integer(1, kMaxTokens);
+    result_.tokenizer = options.string_or("tokenizer_name", result_.tokenizer);
+    setup_.truncates_prompt = options.boolean_or("truncation", true);
+    setup_.config.max_tokens = options["max_length"].integer(1, kMaxTokens);
   }
 
   // A fine-tune keeps its parent's input_features in config.json, but has the statistics of its own data.
   void normalizer(const Json& step, const Json& /*options*/) {
-    const Statistics statistics(files_, step);
+    const Statistics statistics(loading_.files, step, setup_.profile.formulas);
     if (const Index size = statistics.size_of(kState); size != 0) adopt_state_size(size, statistics.file());
     if (const auto state = statistics.normalizer(kState, "STATE")) {
       statistics.check_size(*state, processing_.state_dim);
@@ -187,7 +192,7 @@ class PipelineReader {
     for (Camera& camera : processing_.cameras) {
       if (some_have && !has_statistics(camera) && statistics.applies_to(camera.name, "VISUAL")) {
         camera.keys.clear();
-        checkpoint_.assumptions.push_back(fmt::format("{} has no statistics, so it stays masked", camera.name));
+        loading_.assume(fmt::format("{} has no statistics, so it stays masked", camera.name));
         continue;
       }
       camera.normalizer = statistics.normalizer(camera.name, "VISUAL");
@@ -197,10 +202,10 @@ class PipelineReader {
 
   void adopt_state_size(Index size, const Path& file) {
     if (size == processing_.state_dim) return;
-    if (!is_pi05() && size > checkpoint_.config.padded_state_dim) {
+    if (!setup_.is_pi05() && size > setup_.config.padded_state_dim) {
       fail_in(file, "the state's statistics have {} values, which is more than max_state_dim", size);
     }
-    checkpoint_.assumptions.push_back(
+    loading_.assume(
         fmt::format("the state has {} values, as its statistics say; the {} in config.json is from a parent model",
                     size, processing_.state_dim));
     processing_.state_dim = size;
@@ -208,71 +213,46 @@ class PipelineReader {
   }
 
   void unnormalizer(const Json& step, const Json& /*options*/) {
-    const Statistics statistics(files_, step);
+    const Statistics statistics(loading_.files, step, setup_.profile.formulas);
     if (const auto action = statistics.normalizer(kAction, "ACTION")) {
       statistics.check_size(*action, processing_.action_dim);
       processing_.after.push_back(transforms::unnormalize_actions(processing_.statistics.emplace_back(*action)));
     }
   }
 
-  void relative(const Json& /*step*/, const Json& options) {
-    relative_ = options.boolean_or("enabled", false);
-    relative_options_ = options;
-    anchor_position_ = std::ssize(processing_.before);
-  }
+  void relative(const Json& /*step*/, const Json& options) { relative_ = {options, std::ssize(processing_.before)}; }
 
   void absolute(const Json& step, const Json& options) {
-    absolute_ = options.boolean_or("enabled", false);
-    if (!absolute_) return;
-    if (!relative_options_) {
-      step.refuse("makes actions absolute, but the preprocessor has no relative_actions_processor");
-    }
-    if (processing_.state_dim < processing_.action_dim) {
-      step.refuse(fmt::format("adds the state to {} action values, but the state has only {}", processing_.action_dim,
-                              processing_.state_dim));
-    }
-    processing_.before.insert(processing_.before.begin() + anchor_position_, transforms::remember_state());
-    processing_.after.push_back(transforms::add_state_to_actions(relative_columns(*relative_options_)));
-    checkpoint_.assumptions.emplace_back("each relative action column pairs with the state value of the same index");
+    if (options.boolean_or("enabled", false)) absolute_ = {step, std::ssize(processing_.after)};
   }
 
-  /// All but those whose name holds one of the excluded joints, in any case.
-  std::vector<bool> relative_columns(const Json& options) {
-    const auto list = [&](const char* key) {
-      const auto member = options.find(key);
-      return member ? member->strings() : std::vector<std::string>();
-    };
-    const std::vector<std::string> names = list("action_names");
-    const std::vector<std::string> excluded = list("exclude_joints");
-    if (names.empty() && !excluded.empty()) {
-      checkpoint_.assumptions.emplace_back(
-          "the actions have no names, so as in LeRobot all are relative, a gripper too");
-    }
-    std::vector<bool> relative(processing_.action_dim, true);
-    for (std::size_t i = 0; i < std::min(relative.size(), names.size()); ++i) {
-      relative[i] = std::ranges::none_of(excluded, [&](const std::string& joint) {
-        return !joint.empty() && ascii_lower(names[i]).find(ascii_lower(joint)) != std::string::npos;
-      });
-    }
-    return relative;
+  void read_relative_actions() {
+    result_.action_names = relative_ ? relative_->json.strings_or_none("action_names") : std::vector<std::string>();
+    const std::optional<Anchors> chosen = robot_ ? robot_->anchors(processing_) : std::nullopt;
+    result_.anchors = chosen ? *chosen : relative_anchors(loading_, config_, json_of(relative_), json_of(absolute_));
+    if (result_.anchors.empty()) return;
+    processing_.before.insert(processing_.before.begin() + (relative_ ? relative_->position : 0),
+                              transforms::remember_state());
+    processing_.after.insert(absolute_ ? processing_.after.begin() + absolute_->position : processing_.after.end(),
+                             transforms::add_state_to_actions(result_.anchors));
   }
 
-  CheckpointFiles& files_;
+  const Loading& loading_;
   const Json& config_;
-  Checkpoint& checkpoint_;
+  pi::Setup& setup_;
+  const std::optional<pi::Robot>& robot_;
   Processing& processing_;
-  const Reporter& reporter_;
+  Pipelines result_;
   std::set<std::string_view> seen_;
-  bool relative_ = false;
-  bool absolute_ = false;
-  std::optional<Json> relative_options_;
-  Index anchor_position_ = 0;
+  std::optional<Placed> relative_;  ///< The step's options.
+  std::optional<Placed> absolute_;  ///< The step, if it is enabled.
 };
 
 }  // namespace
 
-void read_pipelines(CheckpointFiles& files, const Json& config, Checkpoint& checkpoint, const Reporter& reporter) {
-  PipelineReader(files, config, checkpoint, reporter).read();
+Pipelines read_pipelines(const Loading& loading, const Json& config, pi::Setup& setup,
+                         const std::optional<pi::Robot>& robot) {
+  return PipelineReader(loading, config, setup, robot).read();
 }
 
 }  // namespace sinew::lerobot

@@ -21,7 +21,8 @@ constexpr auto kModes = std::to_array<Mode>({{"MEAN_STD", false, "mean", "std"},
 
 }  // namespace
 
-Statistics::Statistics(CheckpointFiles& files, const Json& step) : config_(step["config"]), file_(step.file()) {
+Statistics::Statistics(CheckpointFiles& files, const Json& step, Formulas formulas)
+    : config_(step["config"]), formulas_(formulas), file_(step.file()) {
   if (const auto name = step.find("state_file")) {
     file_ = files.require(name->string(), "holds the normalisation statistics");
     tensors_ = read_safetensors(file_);
@@ -54,8 +55,8 @@ std::optional<Normalizer> Statistics::normalizer(const std::string& feature, con
   const auto epsilon = static_cast<float>(config_.number_or("eps", 1e-8));
   if (epsilon < 0 || epsilon > 1) config_["eps"].refuse("must be from 0 to 1");
   Normalizer normalizer{
-      feature, name, mode->is_range, statistic(feature, mode->first, name), statistic(feature, mode->second, name),
-      epsilon};
+      feature,   name,   mode->is_range, statistic(feature, mode->first, name), statistic(feature, mode->second, name),
+      formulas_, epsilon};
   if (type != "ACTION" && !config_["features"].find(feature)) {
     config_["features"].refuse(fmt::format("lacks {:?}, so its statistics would not be applied", feature));
   }
@@ -70,11 +71,11 @@ Normalizer::Statistic Statistics::statistic(const std::string& feature, const ch
     fail_in(file_, "the statistics lack {:?}, which {} needs{}", key, mode,
             size_of(feature) != 0 ? "" : "; a base model has none until it is fine-tuned on a robot's data");
   }
-  Normalizer::Statistic result{name, found->second.floats()};
-  if (const auto at = first_not_finite(result.values)) {
+  const std::vector<float> values = found->second.floats();
+  if (const auto at = first_not_finite(values)) {
     fail_in(file_, "the statistics {:?} are not finite at {}", key, *at);
   }
-  return result;
+  return {name, {values.begin(), values.end()}};
 }
 
 void Statistics::check_size(const Normalizer& normalizer, Index size) const {

@@ -12,7 +12,7 @@ namespace sinew::lerobot {
 /// The modes and statistics of a normaliser or unnormaliser step.
 class Statistics {
  public:
-  Statistics(CheckpointFiles& files, const Json& step);
+  Statistics(CheckpointFiles& files, const Json& step, Formulas formulas);
 
   const Path& file() const { return file_; }
   /// How many values the feature's statistics have, or 0 if it has none.
@@ -33,6 +33,7 @@ class Statistics {
   Normalizer::Statistic statistic(const std::string& feature, const char* name, const std::string& mode) const;
 
   Json config_;
+  Formulas formulas_;
   Path file_;
   TensorMap tensors_;
 };

@@ -11,6 +11,7 @@
 
 #include <cmath>
 #include <limits>
+#include <numbers>
 
 #include "backends/cpu/kernels/matmul-inl.h"
 
@@ -82,6 +83,13 @@ inline void activate(graph::Activation activation, const float* x, const float* 
       return apply([](Vector v) HWY_ATTR { return gelu_tanh(v); });
     case graph::Activation::silu:
       return apply([](Vector v) HWY_ATTR { return gated_by(v, v); });
+    case graph::Activation::relu:  // Not Max, which would swallow a NaN.
+      return apply([](Vector v) HWY_ATTR { return hn::IfThenZeroElse(hn::Lt(v, all(0)), v); });
+    case graph::Activation::gelu_erf:  // One value at a time: only GR00T's small projector has it.
+      for (Index i = 0; i < count; ++i) {
+        const float v = x[i] + (bias != nullptr ? bias[i] : 0);
+        out[i] = v * (1 + std::erf(v / std::numbers::sqrt2_v<float>)) / 2;
+      }
   }
 }
 

@@ -1,0 +1,46 @@
+#include "cli/views.h"
+
+#include <array>
+#include <cctype>
+
+#include "formats/image/image.h"
+#include "formats/npy.h"
+
+namespace sinew::cli {
+namespace {
+
+/// A picture cannot show what lies outside black and white, such as LeRobot 0.4's padding, so that is magenta.
+Image picture_of(const View& view) {
+  Image image{static_cast<int>(view.width), static_cast<int>(view.height)};
+  const Index pixels = view.width * view.height;
+  for (Index i = 0; i < pixels; ++i) {
+    std::array rgb = {view.values[i], view.values[pixels + i], view.values[2 * pixels + i]};
+    if (std::ranges::any_of(rgb, [](float value) { return !(std::abs(value) <= 1.001F); })) rgb = {1, -1, 1};
+    for (const float value : rgb) image.rgb.push_back(static_cast<std::uint8_t>(std::lround((value + 1) * 127.5F)));
+  }
+  return image;
+}
+
+/// A camera's name may hold anything.
+std::string file_name(Index number, std::string camera) {
+  constexpr std::size_t kLongest = 100;
+  std::ranges::replace_if(camera, [](unsigned char c) { return std::isalnum(c) == 0 && c != '.' && c != '-'; }, '_');
+  return fmt::format("{}-{}", number, camera.substr(0, kLongest));
+}
+
+}  // namespace
+
+std::vector<std::string> save_views(const std::vector<View>& views, const Path& folder) {
+  std::error_code error;
+  std::filesystem::create_directories(folder, error);
+  if (error) fail_in(folder, "cannot be made: {}", error.message());
+  std::vector<std::string> pictures;
+  for (const View& view : views) {
+    const std::string stem = folder / file_name(std::ssize(pictures) + 1, view.camera);
+    write_npy(stem + ".npy", {{3, view.height, view.width}, view.values});
+    write_file(pictures.emplace_back(stem + ".png"), encode_png(picture_of(view)));
+  }
+  return pictures;
+}
+
+}  // namespace sinew::cli

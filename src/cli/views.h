@@ -1,0 +1,10 @@
+#pragma once
+
+#include "policy/inputs.h"
+
+namespace sinew::cli {
+
+/// Saves each view as a PNG, and its exact values as an .npy of the same name. Gives the PNGs' paths.
+std::vector<std::string> save_views(const std::vector<View>& views, const Path& folder);
+
+}  // namespace sinew::cli

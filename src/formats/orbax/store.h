@@ -1,0 +1,34 @@
+// The key-value stores under an Orbax checkpoint: plain files, or TensorStore's OCDBT.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "base/file.h"
+
+namespace sinew::orbax {
+
+/// Some bytes of a file.
+struct Blob {
+  Path file;
+  std::string_view bytes;
+  /// One of the two holds the bytes.
+  std::shared_ptr<const MappedFile> mapping;
+  std::shared_ptr<const std::string> copy;
+
+  static Blob whole(const Path& file) {
+    auto mapping = std::make_shared<const MappedFile>(file);
+    return {file, mapping->bytes(), std::move(mapping)};
+  }
+};
+
+/// Gives the file of that name inside the checkpoint, or refuses the name.
+using RequireFile = std::function<Path(const std::string& name)>;
+
+/// Every value of the newest version. A node may have 128 MiB, and the tree a million keys.
+std::map<std::string, Blob> read_ocdbt(const RequireFile& require);
+
+}  // namespace sinew::orbax

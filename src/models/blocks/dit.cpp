@@ -1,0 +1,57 @@
+#include "models/blocks/dit.h"
+
+#include <cmath>
+
+namespace sinew::models {
+namespace {
+
+constexpr graph::op::Norm kBlockNorm{graph::NormKind::layer, 1e-5F};
+constexpr graph::op::Norm kFinalNorm{graph::NormKind::layer, 1e-6F};
+
+Value embed_time(const Scope& w, Value time, Index width) {
+  constexpr Index kHalf = 128;
+  const Value code = time_code(time, kHalf, kHalf - 1);
+  const Value cosines = columns(code, kHalf, kHalf);
+  const Value cosines_first = graph::join_columns({cosines, columns(code, 0, kHalf)});
+  return linear(w / "linear_2", silu(linear(w / "linear_1", cosines_first)), width);
+}
+
+Value attend(const Scope& w, Value x, Value context, Index heads) {
+  const Value q = linear(w / "to_q", x, x.cols());
+  const Value k = linear(w / "to_k", context, x.cols());
+  const Value v = linear(w / "to_v", context, x.cols());
+  return linear(w / "to_out.0", attention(q, {k}, {v}, {.heads = heads, .kv_heads = heads}), x.cols());
+}
+
+Value block(const Scope& w, Value x, Value condition, Value context, Index heads, Value ones) {
+  const Index width = x.cols();
+  const Value modulation = linear(w / "norm1.linear", condition, 2 * width);
+  const Value scale = columns(modulation, 0, width) + 1;
+  const Value normed = norm(x, kBlockNorm, scale, columns(modulation, width, width));
+  x = x + attend(w / "attn1", normed, context ? context : normed, heads);
+  const Value hidden = gelu_tanh(linear(w / "ff.net.0.proj", norm(x, kBlockNorm, ones)));
+  return (x + linear(w / "ff.net.2", hidden, width)).named(w.path());
+}
+
+}  // namespace
+
+Value time_code(Value time, Index count, Index steps) {
+  std::vector<double> frequencies(count);
+  for (Index i = 0; i < count; ++i)
+    frequencies[i] = std::pow(10'000, -static_cast<double>(i) / static_cast<double>(steps));
+  return sinusoid(time, std::move(frequencies));
+}
+
+Value dit(const Scope& w, Value x, Value time, const std::vector<Value>& contexts, Index heads) {
+  const Index width = x.cols();
+  const Value condition = silu(embed_time(w / "timestep_encoder.timestep_embedder", time, width));
+  const Value ones = x.builder->constant({{width}, std::vector<float>(width, 1)});
+  for (Index i = 0; i < std::ssize(contexts); ++i)
+    x = block(w / "transformer_blocks" / i, x, condition, contexts[i], heads, ones);
+  // Here the shift comes first.
+  const Value modulation = linear(w / "proj_out_1", condition, 2 * width);
+  const Value shift = columns(modulation, 0, width);
+  return linear(w / "proj_out_2", norm(x, kFinalNorm, columns(modulation, width, width) + 1, shift));
+}
+
+}  // namespace sinew::models

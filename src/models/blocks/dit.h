@@ -1,0 +1,15 @@
+#pragma once
+
+#include <vector>
+
+#include "models/blocks/layers.h"
+
+namespace sinew::models {
+
+/// The sines, then the cosines, of `time` at `count` frequencies: 10000^(-i / `steps`).
+Value time_code(Value time, Index count, Index steps);
+
+/// A diffusion transformer, conditioned on `time`. Block i attends to `contexts[i]`, or to `x` if that is empty.
+Value dit(const Scope& w, Value x, Value time, const std::vector<Value>& contexts, Index heads);
+
+}  // namespace sinew::models
