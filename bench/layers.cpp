@@ -1,4 +1,4 @@
-// Times the products and attention of π0.5, one shape at a time, against the measured FMA peak. For tuning.
+// Times the products and attention of π0.5 and GR00T, one shape at a time, against the measured FMA peak. For tuning.
 // Usage: layer_bench [PART OF A NAME]
 #include <fmt/format.h>
 
@@ -98,15 +98,24 @@ void run(std::string_view filter) {
       product("expert gate, up", 50, 1024, 4096, 180, true),
       product("expert down", 50, 4096, 1024, 180),
       attend("expert attention", 50, 622, 2048, {.heads = 8}, 180),
+      product("groot vision qkv", 324, 1152, 3456, 27),
+      product("groot vision fc2", 324, 4304, 1152, 27),
+      attend("groot vision attention", 324, 324, 1152, {.heads = 16, .kv_heads = 16}, 27),
+      product("groot qwen gate, up", 116, 2048, 6144, 16, true),
+      product("groot qwen down", 116, 6144, 2048, 16),
+      product("groot dit out", 51, 1536, 1536, 384),
+      product("groot dit up", 51, 1536, 6144, 128),
+      product("groot dit down", 51, 6144, 1536, 128),
+      attend("groot dit attention", 51, 51, 1536, {.heads = 32, .kv_heads = 32}, 128),
   };
   cpu::Backend backend(0, "");
   const double peak = std::max(backend.measure_peak_flops(), backend.measure_peak_flops());
-  fmt::print("{}, {} threads, peak {:.1f} GFLOP/s\n{:<18}{:>10}{:>10}{:>12}\n", backend.simd(), backend.threads(),
+  fmt::print("{}, {} threads, peak {:.1f} GFLOP/s\n{:<24}{:>10}{:>10}{:>12}\n", backend.simd(), backend.threads(),
              peak / 1e9, "layer", "ms", "of peak", "ms a call");
   for (const Layer& layer : layers) {
     if (layer.name.find(filter) == std::string::npos) continue;
     const auto [seconds, flops] = measure(layer, backend);
-    fmt::print("{:<18}{:>10.2f}{:>9.0f}%{:>12.0f}\n", layer.name, seconds * 1e3, 100 * flops / seconds / peak,
+    fmt::print("{:<24}{:>10.2f}{:>9.0f}%{:>12.0f}\n", layer.name, seconds * 1e3, 100 * flops / seconds / peak,
                seconds * 1e3 * static_cast<double>(layer.uses));
   }
 }

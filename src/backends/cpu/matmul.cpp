@@ -37,12 +37,11 @@ void multiply(const Kernels& kernels, const PackedRows& a, Index first_tile, Ind
   for (Index k = 0; k < a.padded_depth(); k += kernels.block_depth) {
     const Index depth = a.block_depth(k);
     for (Index p = 0; p < std::ssize(panels); ++p) {
-      const std::byte* block = block_of(panels[p], k).data();
-      const bool narrow = panels[p].dtype != DType::f32;
-      if (narrow) kernels.widen(panels[p].dtype, block, depth, widened);
       const auto upcoming = p + 1 < std::ssize(panels) ? block_of(panels[p + 1], k) : block_of(panels[0], k + depth);
       kernels.multiply({.a = a.block(first_tile, k),
-                        .b = narrow ? widened : reinterpret_cast<const float*>(block),
+                        .b = block_of(panels[p], k).data(),
+                        .dtype = panels[p].dtype,
+                        .widened = widened,
                         .c = c + p * kernels.panel_cols,
                         .c_stride = c_stride,
                         .rows = rows,

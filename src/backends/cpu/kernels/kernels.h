@@ -15,8 +15,10 @@ constexpr Index kChunk = 8;
 
 /// Some rows times one panel of columns, over one block of K.
 struct PanelProduct {
-  const float* a;  ///< [tile][depth / kChunk][tile_rows][kChunk]
-  const float* b;  ///< [depth][panel_cols]
+  const float* a;      ///< [tile][depth / kChunk][tile_rows][kChunk]
+  const std::byte* b;  ///< [depth][panel_cols] of f32, or [depth / 2][panel_cols][2] of bf16 or f16.
+  DType dtype;
+  float* widened;  ///< Room for a 16-bit `b` in float32.
   float* c;
   Index c_stride;
   Index rows;
@@ -35,8 +37,6 @@ struct Kernels {
   Index block_depth;  ///< So much of a panel stays in the L1 cache.
 
   void (*multiply)(const PanelProduct& product);
-  /// From bf16 or f16 as [depth / 2][panel_cols][2] to float32 as [depth][panel_cols].
-  void (*widen)(DType dtype, const std::byte* panel, Index depth, float* out);
   /// Does nothing but multiply-adds on registers. Returns their count, two operations each.
   double (*saturate)(Index rounds);
 
