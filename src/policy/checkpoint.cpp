@@ -37,6 +37,9 @@ void allow_only(const Loading& loading, std::string_view framework, std::string_
 
 void read_layout(const Loading& loading) {
   const auto file = loading.files.find("config.json");
+  for (const char* name : {lerobot::kPreprocessorFile, "processor_config.json"}) {
+    if (!file && loading.files.find(name)) loading.files.require("config.json", fmt::format("belongs with {}", name));
+  }
   const std::optional<Json> config = file ? std::optional(Json::read(*file)) : std::nullopt;
   if (config && config->find("model_type") && !config->find("type")) {
     allow_only(loading, "Isaac-GR00T", "backbone embodiment");

@@ -1,4 +1,5 @@
 #include <atomic>
+#include <numeric>
 
 #include "base/tensor.h"
 #include "base/text.h"
@@ -7,6 +8,22 @@
 
 namespace sinew::testing {
 namespace {
+
+TEST(Tensor, SlicesAndTransposesOnlyWhenLoaded) {
+  int loads = 0;
+  std::vector<float> values(Index{2} * 3 * 19 * 35);
+  std::iota(values.begin(), values.end(), 0.0F);
+  const Tensor whole = Tensor::deferred(DType::f32, {2, 3, 19, 35}, [&] {
+    ++loads;
+    return Tensor({std::ssize(values)}, values);
+  });
+  const Tensor turned = whole[1].transposed();
+  EXPECT_EQ(turned.dims(), (Dims{3, 35, 19}));
+  EXPECT_EQ(loads, 0);
+  const std::vector<float> result = turned.floats();
+  EXPECT_EQ(loads, 1);
+  for (Index i = 0; i < turned.count(); ++i) ASSERT_EQ(result[i], ((3 + i / 665) * 19 + i % 19) * 35 + i / 19 % 35);
+}
 
 TEST(ThreadPool, RunsEachTaskOnceAndNoTwoOnOneThreadNumber) {
   for (const int threads : {1, 2, 5}) {

@@ -2,7 +2,8 @@ import os
 
 import pytest
 
-from support import DEMO, FIXTURES, copy_case
+import groot_oracle
+from support import DEMO, FIXTURES, GROOT_TOLERANCE, OPENPI, RELEASES, Case, copy_case
 
 
 @pytest.fixture(autouse=True)
@@ -12,6 +13,7 @@ def no_real_hub(monkeypatch, tmp_path):
             monkeypatch.delenv(name)
     monkeypatch.setenv("HF_HOME", str(tmp_path / "hf"))
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    monkeypatch.setenv("OPENPI_DATA_HOME", str(tmp_path / "openpi-cache"))
 
 
 @pytest.fixture
@@ -24,3 +26,34 @@ def pi05(tmp_path):
 def pi0(tmp_path):
     """A copy of a π0 with relative actions and 44×44 images, free to be changed."""
     return copy_case(FIXTURES / "pi0-relative-min-max", tmp_path / "pi0")
+
+
+@pytest.fixture
+def saved(tmp_path):
+    """Copies a case that openpi or an older LeRobot saved."""
+    return lambda name: copy_case((OPENPI if (OPENPI / name).is_dir() else RELEASES) / name, tmp_path / name)
+
+
+@pytest.fixture
+def groot_case(tmp_path):
+    """Writes one of the GR00T oracle's cases."""
+
+    def write(name):
+        folder = tmp_path / name
+        groot_oracle.write_case(name, folder)
+        variant = [] if groot_oracle.CASES[name].letterbox else ["--preprocessing", "groot-no-letterbox"]
+        return Case(folder, folder / "checkpoint", ["--backbone", folder / "backbone", *variant], GROOT_TOLERANCE)
+
+    return write
+
+
+@pytest.fixture
+def groot(groot_case):
+    """A GR00T with two cameras and min/max groups, free to be changed."""
+    return groot_case("percentiles-unclipped")
+
+
+@pytest.fixture
+def no_isaac_groot(monkeypatch):
+    for name in ("PATH", "PYTHONPATH", "VIRTUAL_ENV", "CONDA_PREFIX"):
+        monkeypatch.delenv(name, raising=False)

@@ -8,15 +8,23 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = ROOT / os.environ.get("SINEW_BUILD", "build")
 DEMO = ROOT / "examples/demo"
 FIXTURES = ROOT / "tests/data/lerobot"
+RELEASES = ROOT / "tests/data/lerobot-releases"
+OPENPI = ROOT / "tests/data/openpi"
 TOKENIZER = ROOT / "tests/data/tokenizer"
 REFERENCE = ROOT.parent / "shared/reference"
 
+GROOT_REFERENCE = REFERENCE / "groot-n1.6"
+
 TOLERANCE = 2e-4
+GROOT_TOLERANCE = 2e-5
+
+needs_reference = pytest.mark.skipif(not REFERENCE.is_dir(), reason="../shared/reference is absent")
 
 
 def sinew(*arguments, cwd=None):
@@ -38,15 +46,20 @@ def assert_refused(result, *phrases):
 
 @dataclass
 class Case:
-    """An observation and noise, with the actions that LeRobot gave for them."""
+    """An observation and noise, with the actions that upstream or an oracle gave for them."""
 
     folder: Path
     checkpoint: Path | str
     flags: list = field(default_factory=lambda: ["--tokenizer", TOKENIZER])
+    tolerance: float = TOLERANCE
 
     @property
     def observation(self):
         return self.folder / "observation.json"
+
+    @property
+    def expected(self):
+        return np.load(self.folder / "actions.npy")
 
     def run(self, *flags, command="infer"):
         noise = [] if "--seed" in flags else ["--noise", self.folder / "noise.npy"]
@@ -58,8 +71,23 @@ class Case:
     def assert_matches(self, *flags):
         result = self.run("--json", *flags)
         actions = np.array(report(result)["actions"], np.float32)
-        np.testing.assert_allclose(actions, np.load(self.folder / "actions.npy"), rtol=0, atol=TOLERANCE, strict=True)
+        np.testing.assert_allclose(actions, self.expected, rtol=0, atol=self.tolerance, strict=True)
         return result
+
+    def assert_differs(self, *flags):
+        assert np.abs(self.actions(*flags) - self.expected).max() > 10 * self.tolerance
+
+    def info(self, *flags):
+        return report(sinew("info", self.checkpoint, "--json", *self.flags, *flags))
+
+    def inputs(self, folder, *flags):
+        """The final prompt, tokens and state, and each image as the model sees it."""
+        inputs = self.info("--observation", self.observation, "--images", folder, *flags)["observation"]
+        return inputs | {"views": [np.load(Path(file).with_suffix(".npy")) for file in inputs["images"]]}
+
+    def use_robot(self, **keys):
+        (self.folder / "robot.json").write_text(json.dumps({"version": 1} | keys))
+        self.flags = ["--tokenizer", TOKENIZER, "--robot", self.folder / "robot.json"]
 
     def assert_refused(self, *phrases):
         assert_refused(self.run(), *phrases)
@@ -67,9 +95,22 @@ class Case:
 
 def copy_case(source, folder):
     shutil.copytree(source, folder)
-    for photo in [*FIXTURES.glob("*.png"), *FIXTURES.glob("*.jpg")]:
-        shutil.copy(photo, folder.parent)
-    return Case(folder, folder / "checkpoint")
+    with edit_json(folder / "observation.json") as observation:
+        images = observation["images"]
+        images.update({key: str(source / path) for key, path in images.items() if path.startswith("..")})
+    return fixture_case(folder)
+
+
+def fixture_case(folder):
+    """openpi's folders do not name their config, so it is given."""
+    case = Case(folder, folder / "checkpoint")
+    if (folder / "upstream.json").is_file() and (config := read_json(folder / "upstream.json").get("config")):
+        case.flags += ["--robot", config]
+    return case
+
+
+def read_json(file):
+    return json.loads(file.read_bytes())
 
 
 @contextlib.contextmanager
@@ -83,7 +124,7 @@ def step_named(pipeline, name):
     return next(step for step in pipeline["steps"] if step["registry_name"] == name)
 
 
-DTYPES = {"F32": "<f4", "F16": "<f2", "BF16": "<u2", "F64": "<f8", "I32": "<i4", "I8": "i1"}
+DTYPES = {"F32": "<f4", "F16": "<f2", "BF16": "<u2", "F64": "<f8", "I32": "<i4", "I64": "<i8", "I8": "i1", "U8": "u1"}
 
 
 def read_tensors(file):

@@ -8,7 +8,7 @@ import pytest
 import groot_oracle
 from groot_checkpoint import REAL, tensor_shapes
 from groot_tensors import read_file
-from support import REFERENCE
+from support import REFERENCE, needs_reference
 
 GROOT = REFERENCE / "groot-n1.6"
 REFERENCE_CASES = [
@@ -22,7 +22,6 @@ REFERENCE_CASES = [
     "cases-no-letterbox/gr1_320x240",
     "cases-no-letterbox/gr1_portrait_151x200",
 ]
-needs_reference = pytest.mark.skipif(not GROOT.is_dir(), reason="../shared/reference is absent")
 
 
 @needs_reference

@@ -10,6 +10,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import huggingface_hub
 import pytest
 
+from groot_backbone import read_tokenizer
 from support import TOKENIZER
 
 WEIGHTS = "model.safetensors"
@@ -211,6 +212,24 @@ def test_progress_shows_and_two_processes_share_a_download(hub, pi05):
         results = list(pool.map(lambda _: pi05.assert_matches(), range(2)))
     assert hub.downloads.count((WEIGHTS, 0)) == 1
     assert any(f"Downloading {WEIGHTS}" in result.stderr for result in results)
+
+
+@pytest.mark.parametrize("name", ["jax-pi05-libero", "jax-pi05-droid-joints", "pytorch-pi0-aloha-sim"])
+def test_openpi_folder(hub, saved, name):
+    case = saved(name)
+    hub.models["robots/openpi"], case.checkpoint = case.checkpoint, "robots/openpi"
+    case.assert_matches()
+
+
+def test_groot_takes_qwens_tokenizer(hub, groot, tmp_path, no_isaac_groot):
+    backbone = groot.folder / "backbone"
+    (tmp_path / "qwen").mkdir()
+    read_tokenizer(backbone).save(str(tmp_path / "qwen/tokenizer.json"))
+    (groot.checkpoint / "backbone").mkdir()
+    shutil.copy(backbone / "config.json", groot.checkpoint / "backbone")  # Its sizes are not the real ones.
+    hub.models |= {"robots/groot": groot.checkpoint, "Qwen/Qwen3-1.7B": tmp_path / "qwen"}
+    groot.checkpoint, groot.flags = "robots/groot", []
+    groot.assert_matches()
 
 
 def test_tokenizer_is_settled_before_the_weights(hub, pi05, tmp_path):

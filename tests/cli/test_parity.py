@@ -1,12 +1,25 @@
-"""Sinew's actions against LeRobot's."""
+"""Sinew's actions against those of LeRobot and openpi."""
 
 import numpy as np
 import pytest
 
-from support import DEMO, FIXTURES, REFERENCE, TOKENIZER, Case, edit_json, report, sinew
+from support import (
+    DEMO,
+    FIXTURES,
+    OPENPI,
+    REFERENCE,
+    RELEASES,
+    TOKENIZER,
+    Case,
+    edit_json,
+    fixture_case,
+    needs_reference,
+    read_json,
+    report,
+    sinew,
+)
 
 REFERENCE_NAMES = ["two-cameras", "wide-and-tall", "second-camera-only", "truncated-prompt", "odd-prompt-far-state"]
-needs_reference = pytest.mark.skipif(not REFERENCE.is_dir(), reason="../shared/reference is absent")
 
 
 def reference(model, name):
@@ -15,7 +28,7 @@ def reference(model, name):
 
 
 def bundled(folder):
-    return pytest.param(Case(folder, folder / "checkpoint"), id=folder.name)
+    return pytest.param(fixture_case(folder), id=folder.name)
 
 
 every_case = pytest.mark.parametrize(
@@ -48,6 +61,19 @@ def test_each_pass_off_and_all_off(case, build):
 @every_case
 def test_sentencepiece_model(case):
     Case(case.folder, case.checkpoint, ["--tokenizer", TOKENIZER / "tokenizer.model"]).assert_matches()
+
+
+@pytest.mark.parametrize("tokenizer", ["tokenizer.json", "tokenizer.model"])
+@pytest.mark.parametrize("case", [bundled(folder) for folder in sorted([*OPENPI.glob("*-pi0*"), *RELEASES.iterdir()])])
+def test_other_layouts_and_profiles(case, tokenizer):
+    case = Case(case.folder, case.checkpoint, ["--tokenizer", TOKENIZER / tokenizer, *case.flags[2:]])
+    assert report(case.assert_matches())["tokens"] == read_json(case.folder / "upstream.json")["tokens"]
+
+
+@pytest.mark.parametrize("name", ["jax-pi0-lora", "jax-pi05-libero"])
+def test_deferred_weights_with_each_pass_off(name, build):
+    for names in [*build["passes"], ",".join(build["passes"])]:
+        fixture_case(OPENPI / name).assert_matches("--disable-pass", names)
 
 
 def test_steps_flag_overrides_the_checkpoint(pi05):

@@ -66,7 +66,7 @@ def test_bfloat16_in_the_config_alone_warns(pi0):
 def test_camera_that_lacks_its_statistics_is_not_taken(tmp_path):
     case = copy_case(FIXTURES / "pi0-fine-tune-normalised-images", tmp_path / "case")
     with edit_json(case.observation) as observation:
-        observation["images"]["observation.images.unused"] = "../exact.png"
+        observation["images"]["observation.images.unused"] = str(FIXTURES / "exact.png")
     case.assert_refused("unknown camera", "observation.images.unused")
 
 

@@ -3,6 +3,7 @@
 
 #include "formats/json.h"
 #include "formats/npy.h"
+#include "formats/orbax/store.h"
 #include "formats/safetensors.h"
 #include "formats/tokenizer/tokenizer.h"
 #include "sinew/observation.h"
@@ -25,6 +26,12 @@ void read_tensors(const Path& file) {
 }
 
 void tokenize(const Path& file) { read_gemma_tokenizer(file)->encode("pick up the 红 <eos> cup\n", Specials::matched); }
+
+void read_store(const Path& manifest) {
+  orbax::read_ocdbt([&](const std::string& name) {
+    return name == "manifest.ocdbt" ? manifest : in_repository("tests/data/openpi/deep-store") / name;
+  });
+}
 
 class Damage : public ::testing::TestWithParam<Format> {
  protected:
@@ -51,6 +58,7 @@ INSTANTIATE_TEST_SUITE_P(
                       Format{"safetensors",
                              "examples/demo/checkpoint/policy_preprocessor_step_3_normalizer_processor.safetensors",
                              read_tensors},
+                      Format{"ocdbt", "tests/data/openpi/deep-store/manifest.ocdbt", read_store},
                       Format{"png", "tests/data/lerobot/small.png", read_image},
                       Format{"jpeg", "tests/data/lerobot/wide.jpg", read_image},
                       Format{"tokenizer_json", "tests/data/tokenizer/tokenizer.json", tokenize},
@@ -69,7 +77,8 @@ TEST_P(Damage, ChangedBytesAreReadOrRefused) {
   int refused = 0;
   for (int trial = 0; trial < 400; ++trial) {
     std::string bytes = whole;
-    const Index at = random.between(0, (random.one_in(2) ? 200 : std::ssize(whole)) - 1);
+    const Index at =
+        random.between(0, (random.one_in(2) ? std::min<Index>(200, std::ssize(whole)) : std::ssize(whole)) - 1);
     if (random.one_in(2)) {
       bytes[at] = static_cast<char>(random.one_in(2) ? random.between(0, 255) : random.between('0', '9'));
     } else {

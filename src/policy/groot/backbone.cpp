@@ -88,7 +88,10 @@ Path find_tokenizer(const Loading& loading, const std::optional<Path>& folder) {
                                ? bundled_tokenizer(loading.files, "backbone", kTokenizerFiles)
                                : std::nullopt)
     return *bundled;
-  if (folder) return locate_tokenizer(*folder, kTokenizerFiles, loading.reporter);
+  const auto is_there = [&](const char* name) { return folder && is_file(*folder / name); };
+  if (folder && (!loading.options.backbone.empty() || std::ranges::any_of(kTokenizerFiles, is_there))) {
+    return locate_tokenizer(*folder, kTokenizerFiles, loading.reporter);
+  }
   try {
     return locate_tokenizer(kOnHub, kTokenizerFiles, loading.reporter);
   } catch (const Error& error) {

@@ -154,7 +154,11 @@ void read(const Loading& loading, const Json& config) {
   model.language.layers = std::min(backbone.language.layers, config.integer_or("select_layer", 16, 1, 256));
 
   models::Weights weights = read_weight_files(loading.files, std::identity());
-  if (checkpoint.tokenizer) check_backbone(backbone, weights);
+  if (checkpoint.tokenizer) {
+    check_backbone(backbone, weights);
+  } else {
+    model.vision_heads = 1;  // The checkpoint is only described, and this fits any width.
+  }
   loading.adopt(models::groot::build(model, weights), weights);
   checkpoint.feeder = make_feeder(images, checkpoint.model, backbone.image_token);
   loading.assume("RoPE frequencies are rounded to bfloat16, as Isaac-GR00T's cast of the model rounds them");

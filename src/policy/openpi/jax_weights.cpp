@@ -31,10 +31,12 @@ class Converter {
  public:
   Converter(CheckpointFiles& files, float lora_scale)
       : folder_(files.folder() / "params"), lora_scale_(lora_scale), result_{models::Weights(folder_)} {
+    const bool is_ocdbt = files.find("params/manifest.ocdbt").has_value();
     const auto require = [&](const std::string& name) {
-      return files.require("params/" + name, "is a part of the weights");
+      return files.require("params/" + name, is_ocdbt ? "is a part of the weights"
+                                                      : "is a part of the weights, as there is no manifest.ocdbt");
     };
-    for (const auto& [path, array] : orbax::read_arrays(require, files.find("params/manifest.ocdbt").has_value())) {
+    for (const auto& [path, array] : orbax::read_arrays(require, is_ocdbt)) {
       // Training ends each path with "value", and releases do not.
       std::string_view name = path;
       if (name.starts_with("params/")) name.remove_prefix(7);

@@ -124,6 +124,10 @@ std::optional<Anchors> Robot::anchors(const Processing& processing) const {
     fail_in(source_, "\"delta\" has {} entries, but an action has {} values", delta->items().size(),
             processing.action_dim);
   }
+  const auto is_bit = [](const Json& item) { return !item.is_boolean() && item.number() <= 1; };
+  if (processing.action_dim > 2 && std::ranges::all_of(delta->items(), is_bit)) {
+    delta->refuse("looks like a mask, but a number there is the index of a state value; write true and false");
+  }
   Anchors anchors;
   for (const Json& item : delta->items()) {
     const Index column = std::ssize(anchors);
