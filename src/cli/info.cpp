@@ -93,7 +93,7 @@ void print_text(const Checkpoint& checkpoint) {
     print_field("", "{}: {} layers, {} wide", part.name, part.layers, part.width);
   }
   for (const auto& [dtype, count] : checkpoint.stored_values) {
-    print_field("", "{:.2f} million values stored as {}", static_cast<double>(count) / 1e6, name_of(dtype));
+    print_field("", "{:.2f} million values in {}", static_cast<double>(count) / 1e6, name_of(dtype));
   }
 
   if (!processing.embodiment.empty())
