@@ -161,6 +161,7 @@ void info(const Arguments& arguments) {
   if (checkpoint.tokenizer) print_field("", "{} tokens", inputs.tokens.size());
   print_field("Final state", "{:.4g}", fmt::join(inputs.frame.state, " "));
   print_list("Model's view", pictures);
+  print_field("", "the .npy files hold the exact values; magenta marks any beyond black or white");
 }
 
 }  // namespace sinew::cli

@@ -120,6 +120,23 @@ Json Json::parse(std::string_view text, const Path& file) {
 
 Json Json::read(const Path& file, Index limit) { return parse(read_file(file, limit), file); }
 
+Json Json::read_with_nans(const Path& file, Index limit) {
+  const std::string text = read_file(file, limit);
+  std::string plain;
+  bool in_string = false;
+  for (std::string_view rest = text; !rest.empty();) {
+    std::size_t word = 0;
+    for (const std::string_view name : {"NaN", "Infinity", "-Infinity"}) {
+      if (!in_string && rest.starts_with(name)) word = name.size();
+    }
+    in_string = in_string != (rest[0] == '"');
+    const std::string_view piece = rest.substr(0, word != 0 ? word : (rest[0] == '\\' ? 2 : 1));
+    plain += word != 0 ? "null" : piece;
+    rest.remove_prefix(piece.size());
+  }
+  return parse(plain, file);
+}
+
 const Path& Json::file() const { return document_->file; }
 bool Json::is_null() const { return value_->is_null(); }
 bool Json::has(std::string_view key) const { return is_object() && value_->contains(key); }

@@ -22,6 +22,8 @@ class Json {
   /// Takes a byte-order mark. Refuses a key that stands twice, and nesting past kMaxDepth.
   static Json parse(std::string_view text, const Path& file);
   static Json read(const Path& file, Index limit = 4 * kMiB);
+  /// Also takes the NaN and Infinity that Python writes, as null, so that they matter only where they are used.
+  static Json read_with_nans(const Path& file, Index limit);
 
   const Path& file() const;
   bool is_null() const;

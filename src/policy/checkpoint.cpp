@@ -36,9 +36,12 @@ void allow_only(const Loading& loading, std::string_view framework, std::string_
 }
 
 void read_layout(const Loading& loading) {
-  const auto file = loading.files.find("config.json");
+  // JAX's folder has no config of openpi's, whatever else may lie in it.
+  const bool is_jax = loading.files.find("params/_METADATA") && !loading.files.find("model.safetensors");
+  const auto file = is_jax ? std::nullopt : loading.files.find("config.json");
   for (const char* name : {lerobot::kPreprocessorFile, "processor_config.json"}) {
-    if (!file && loading.files.find(name)) loading.files.require("config.json", fmt::format("belongs with {}", name));
+    if (!file && !is_jax && loading.files.find(name))
+      loading.files.require("config.json", fmt::format("belongs with {}", name));
   }
   const std::optional<Json> config = file ? std::optional(Json::read(*file)) : std::nullopt;
   if (config && config->find("model_type") && !config->find("type")) {
@@ -50,6 +53,21 @@ void read_layout(const Loading& loading) {
   } else {
     allow_only(loading, "LeRobot", "robot base");
     lerobot::read(loading, *config);
+  }
+}
+
+/// Upstream takes such statistics as they are, and turns the actions around.
+void check_statistics(const Loading& loading) {
+  constexpr double kRounding = 1e-4;
+  for (const Normalizer& n : loading.checkpoint.processing.statistics) {
+    for (Index i = 0; i < n.size(); ++i) {
+      const double lowest = n.is_range ? n.first.values[i] : 0;
+      if (n.second.values[i] >= lowest - kRounding * (1 + std::abs(lowest))) continue;
+      loading.reporter.warn(fmt::format("{}: the statistics of {} look damaged: {} is below {} at {}",
+                                        loading.files.folder().string(), n.feature, n.second.name,
+                                        n.is_range ? n.first.name : "0", i));
+      break;
+    }
   }
 }
 
@@ -81,6 +99,7 @@ Checkpoint read_checkpoint(const std::string& name, const Options& options, Purp
   const Loading loading{options, purpose, reporter, files, checkpoint};
   if (files.was_picked()) loading.assume("the run's last checkpoint is meant: " + files.folder().string());
   read_layout(loading);
+  check_statistics(loading);
   loading.assume("arithmetic is float32, on the weights as stored");
   return checkpoint;
 }

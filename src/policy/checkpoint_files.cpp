@@ -42,6 +42,7 @@ Path pick_from(const Path& folder) {
   for (const auto& found : {checkpoint_in(folder), last_step(folder / "checkpoints"), last_step(folder)}) {
     if (found) return *found;
   }
+  if (is_file(folder / "model.safetensors.index.json")) fail_in(folder / "config.json", "is missing");
   if (is_file(folder / "_METADATA"))
     fail_in(folder, "holds only Orbax's arrays; give the folder above, the one with params");
   fail_in(folder, "is not a checkpoint or a training run: neither it nor a step's folder in it has {}",
@@ -67,7 +68,8 @@ Path fetch_folder(hub::Repository& repository, const std::string& name) {
 CheckpointFiles::CheckpointFiles(const std::string& name, const Reporter& reporter) : folder_(name) {
   if (is_folder(folder_)) {
     folder_ = pick_from(name);
-    was_picked_ = folder_ != name;
+    const Path below = folder_.lexically_relative(name);
+    levels_below_named_ = folder_ == name ? 0 : std::distance(below.begin(), below.end());
   } else if (is_file(folder_)) {
     fail_in(folder_, "is a file; give the checkpoint's folder, the one with config.json or the weights");
   } else if (hub::is_id(name)) {
@@ -81,6 +83,16 @@ std::optional<Path> CheckpointFiles::find(const std::string& name) {
   if (!hub::is_inner_path(name)) fail_in(folder_, "names the file {:?}, which lies outside the checkpoint", name);
   if (repository_) return repository_->fetch(name);
   return is_file(folder_ / name) ? std::optional(folder_ / name) : std::nullopt;
+}
+
+std::optional<Path> CheckpointFiles::find_in_run(const std::string& name) {
+  std::optional<Path> file = find(name);
+  Path above = folder_;
+  for (Index level = 0; level < levels_below_named_ && !file; ++level) {
+    above = above.parent_path();
+    if (is_file(above / name)) file = above / name;
+  }
+  return file;
 }
 
 Path CheckpointFiles::require(const std::string& name, std::string_view purpose) {

@@ -3,6 +3,7 @@
 #include <optional>
 #include <string>
 
+#include "base/numbers.h"
 #include "formats/hub/repository.h"
 
 namespace sinew {
@@ -16,15 +17,17 @@ class CheckpointFiles {
   const Path& folder() const { return folder_; }
   bool is_on_hub() const { return repository_.has_value(); }
   /// Whether the folder was picked from a training run.
-  bool was_picked() const { return was_picked_; }
+  bool was_picked() const { return levels_below_named_ > 0; }
 
   std::optional<Path> find(const std::string& name);
+  /// As `find`, or else in a folder above, up to the one that the user named.
+  std::optional<Path> find_in_run(const std::string& name);
   /// `purpose` completes "the file is missing; it ...".
   Path require(const std::string& name, std::string_view purpose);
 
  private:
   Path folder_;
-  bool was_picked_ = false;
+  Index levels_below_named_ = 0;
   std::optional<hub::Repository> repository_;
 };
 

@@ -1,13 +1,26 @@
 """Finding a GR00T checkpoint's parts, and refusing what does not fit."""
 
 import json
+import math
 import shutil
 
 import numpy as np
 import pytest
 from PIL import Image
 
-from support import TOKENIZER, assert_refused, edit_json, edit_tensors, read_json, read_tensors, sinew, write_tensors
+from support import (
+    GROOT_REFERENCE,
+    TOKENIZER,
+    assert_refused,
+    edit_json,
+    edit_tensors,
+    needs_reference,
+    read_json,
+    read_tensors,
+    report,
+    sinew,
+    write_tensors,
+)
 
 IN_PACKAGE = "gr00t/model/modules/nvidia/Eagle-Block2A-2B-v2"
 WEIGHTS = "model.safetensors"
@@ -36,11 +49,66 @@ def test_info(groot):
     assert "left_arm 7" in sinew("info", groot.checkpoint, *groot.flags).stdout
 
 
+@needs_reference
+@pytest.mark.parametrize(
+    ("tag", "sizes"), [("gr1", (1, 16, 29)), ("robocasa_panda_omron", (3, 16, 12)), ("behavior_r1_pro", (3, 32, 23))]
+)
+def test_the_real_checkpoints_files_with_only_a_tokenizer(tmp_path, no_isaac_groot, tag, sizes):
+    real = GROOT_REFERENCE / "full-size"
+    tokenizer = [real / "backbone" / name for name in ("vocab.json", "merges.txt", "tokenizer_config.json")]
+    for file in [*real.glob("*.json"), *tokenizer]:
+        shutil.copyfile(file, tmp_path / file.name)
+    header, end = {}, 0
+    for name, tensor in read_json(real / "tensors.json").items():
+        start, end = end, end + 2 * math.prod(tensor["shape"])
+        header[name] = tensor | {"data_offsets": [start, end]}
+    with (tmp_path / WEIGHTS).open("wb") as file:  # Sparse, since `info` reads no weight.
+        text = json.dumps(header).encode()
+        file.write(len(text).to_bytes(8, "little") + text)
+        file.truncate(file.tell() + end)
+    info = report(sinew("info", tmp_path, "--embodiment", tag, "--json"))
+    assert (len(info["cameras"]), info["horizon"], info["action_dim"]) == sizes
+    assert (info["noise_rows"], info["noise_dim"], info["steps"]) == (50, 128, 4)
+    assert [part["layers"] for part in info["parts"].values()] == [27, 16, 32]
+    assert any("16 vision heads" in line for line in info["assumptions"])
+
+
 def test_the_image_pipeline_is_a_guess_until_it_is_named(groot):
     assert "--preprocessing groot-no-letterbox" in groot.assert_matches().stderr
     assert groot.assert_matches("--preprocessing", "groot-letterbox").stderr == ""
     assert_refused(groot.run("--preprocessing", "groot-no-letterbox"), "observation.json", "same shape")
     assert_refused(groot.run("--preprocessing", "openpi"), "groot-letterbox")
+
+
+@pytest.mark.parametrize("file", ["config.json", "processor_config.json"])
+def test_a_saved_choice_of_letterboxing_is_followed(groot_case, file):
+    case = groot_case("no-letterbox-wide")
+    case.flags = case.flags[:2]
+    for letterboxes in (False, True):
+        with edit_json(case.checkpoint / file) as config:
+            config.get("processor_kwargs", config)["letter_box_transform"] = letterboxes
+        case.assert_differs() if letterboxes else case.assert_matches()
+        assert case.run().stderr == ""
+    case.assert_matches("--preprocessing", "groot-no-letterbox")
+
+
+def test_nan_in_the_statistics_matters_only_where_it_is_used(groot):
+    with edit_json(groot.checkpoint / "statistics.json") as statistics:
+        statistics['NaN "quoted" -Infinity'] = [-np.inf, np.inf]
+        statistics["libero_panda"]["state"]["tool"]["std"][0] = np.nan
+    groot.assert_matches()
+    with edit_json(groot.checkpoint / "statistics.json") as statistics:
+        statistics["libero_panda"]["state"]["tool"]["q01"][0] = np.nan
+    groot.assert_refused("statistics.json", "tool.q01[0]")
+
+
+@pytest.mark.parametrize(
+    ("name", "settings"),
+    [("chat_template", {"chat_template": "{{ text }}"}), ("preprocessor_config", {"image_mean": [0, 0, 0]})],
+)
+def test_backbone_with_other_processing(groot, name, settings):
+    (groot.folder / f"backbone/{name}.json").write_text(json.dumps(settings))
+    groot.assert_refused(f"{name}.json")
 
 
 def test_longest_image_without_letterboxing(groot_case):
@@ -113,6 +181,7 @@ def test_no_backbone(groot, no_isaac_groot):
     groot.flags = []
     groot.assert_refused("--backbone", IN_PACKAGE, "vocab.json", "merges.txt")
     assert groot.info()["tokenizer"] is None
+    assert_refused(groot.run("--backbone", groot.folder), IN_PACKAGE)
 
 
 def test_another_models_backbone_or_tokenizer(groot):
@@ -157,7 +226,7 @@ def test_clipping_does_not_hide_an_infinity(groot):
     ("file", "path", "value", "phrase"),
     [
         ("checkpoint/config.json", ["model_type"], "gr00t_n1_5", "N1.6"),
-        ("checkpoint/config.json", ["use_history"], True, "unknown option"),
+        ("checkpoint/config.json", ["attn_window"], 4, "unknown option"),
         ("checkpoint/config.json", ["diffusion_model_cfg", "positional_embeddings"], "sinusoidal", "null"),
         ("checkpoint/config.json", ["diffusion_model_cfg", "activation_fn"], "geglu", "unknown option"),
         ("checkpoint/embodiment_id.json", ["libero_panda"], -1, "libero_panda"),

@@ -136,7 +136,7 @@ def test_pixels_are_those_of_opencv_and_pillow(groot_case, letterbox, tmp_path):
 
 PIECES = [
     *"aeHnoT 0189,.;'_<>\n\t\r\0éÉ红🤖ΣσİẞǅⅧ½²\u0301\u0323\u00a0\u0085\u001c\u180e\u200b\u3000\u1100\u1161\u212b",
-    *["  ", "the", " plate", "'S", "'ll", "'ſ", "<|im_end|>", "<think>", "<img>", "<|im_", "image 1>"],
+    *["  ", "the", " plate", "'S", "'ll", "'\u017f", "<|im_end|>", "<think>", "<img>", "<|im_", "image 1>"],
 ]
 
 

@@ -219,6 +219,8 @@ def test_openpi_folder(hub, saved, name):
     case = saved(name)
     hub.models["robots/openpi"], case.checkpoint = case.checkpoint, "robots/openpi"
     case.assert_matches()
+    case.use_robot(preset=case.flags[-1], asset_id=None)
+    case.assert_refused("asset_id")  # The only statistics in the cache need not be the hub's only ones.
 
 
 def test_groot_takes_qwens_tokenizer(hub, groot, tmp_path, no_isaac_groot):

@@ -116,3 +116,28 @@ def test_every_tensor_of_an_adapter_is_accounted_for(saved, old, new):
         else:
             del tensors[name]
     case.assert_refused(ADAPTER, "lora_")
+
+
+@pytest.mark.parametrize(
+    ("name", "part", "promise"),
+    [
+        ("peft-pi0", "state_proj.bias", "modules_to_save"),
+        ("peft-pi0", "fc1", "target_modules"),
+        ("peft-pi05", "v_proj", "target_modules"),
+    ],
+)
+def test_adapter_that_lacks_a_module(saved, name, part, promise):
+    case = saved(name)
+    with edit_tensors(case.checkpoint / ADAPTER) as tensors:
+        for key in [key for key in tensors if part in key]:
+            del tensors[key]
+    case.assert_refused(ADAPTER, part, promise)
+
+
+def test_adapter_without_use_peft(saved):
+    case = saved("peft-pi05")
+    with edit_json(case.checkpoint / "config.json") as config:
+        config["use_peft"] = False
+    case.assert_matches()
+    shutil.copy(case.folder / "base/model.safetensors", case.checkpoint)
+    assert "is not applied" in case.run().stderr

@@ -47,6 +47,21 @@ def test_config_is_guessed_from_the_path_aloud(saved, tmp_path, path, given):
     warning = case.assert_matches().stderr
     assert "config pi05_libero" in warning
     assert "--robot" in warning
+    assert case.assert_matches("--robot", "pi05_libero").stderr == ""
+    assert "its path names" in sinew("info", case.checkpoint, "--robot", "pi05_droid").stderr
+
+
+def test_jax_folder_with_a_stray_config(saved):
+    case = saved("jax-pi05-libero")
+    (case.checkpoint / "config.json").write_text('{"model_type": "pi05"}')
+    case.assert_matches()
+
+
+def test_statistics_that_are_upside_down_warn(saved):
+    case = saved("jax-pi05-libero")
+    with edit_json(next(case.checkpoint.rglob("norm_stats.json"))) as statistics:
+        statistics["norm_stats"]["actions"]["q99"][2] = -9
+    assert "q99 is below q01 at 2" in case.run().stderr
 
 
 def test_wrong_config(saved):
@@ -62,6 +77,7 @@ def test_wrong_config(saved):
 def test_statistics_among_several(saved):
     case = saved("jax-pi0-aloha")
     case.assert_differs("--statistics", case.checkpoint / "assets/arx")
+    case.assert_matches("--statistics", case.checkpoint / "assets")
     (case.checkpoint / "assets/trossen").rename(case.checkpoint / "assets/mine")
     case.assert_refused("arx, mine", "trossen", "--statistics")
     case.use_robot(preset="pi0_aloha_towel", asset_id="mine")

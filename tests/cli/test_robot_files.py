@@ -71,7 +71,9 @@ def test_an_empty_prompt_is_not_an_absent_one(saved, tmp_path):
         ({"action_dim": 33}, "32"),
         ({"delta": [True]}, "has 1 entries"),
         ({"delta": [8] * 8}, "delta[0]"),
-        ({"delta": [1] * 7 + [0]}, "true and false"),
+        ({"delta": [1] * 7 + [False]}, "true and false"),
+        ({"state": [{"key": "a", "size": 8, "scale": 2}]}, "scale"),
+        ({"lora_scale": 1}, "no LoRA"),
         ({"prompt": "pick up the cup"}, "with_state"),
         ({"aloha": "current"}, "14"),
         ({"normalization": "minmax"}, "quantiles"),
@@ -87,7 +89,21 @@ def test_lerobot_checkpoint_takes_only_what_it_does_not_say(pi05):
     assert_refused(pi05.run("--robot", "pi05_libero"), "pi05_libero", "may set only")
     state = read_json(pi05.observation)["state"]
     pi05.use_robot(delta=[True] + [False] * 6)
-    np.testing.assert_allclose(pi05.actions(), pi05.expected + [state[0], *[0] * 6], atol=pi05.tolerance)
+    np.testing.assert_allclose(pi05.actions(), pi05.expected + np.eye(7)[0] * state[0], atol=pi05.tolerance)
+
+
+@pytest.mark.parametrize("home", [".", "checkpoints/001000"])
+def test_file_in_a_run_or_a_step(pi0, tmp_path, home):
+    state, run = read_json(pi0.observation)["state"], tmp_path / "run"
+    (run / "checkpoints/001000").mkdir(parents=True)
+    pi0.checkpoint.rename(run / "checkpoints/001000/pretrained_model")
+    (run / home / "robot.json").write_text('{"version": 1, "delta": null}')
+    for pi0.checkpoint in (run, f"{run}/"):
+        np.testing.assert_allclose(
+            pi0.actions() + np.array([state[0], 0, *state[2:4]]), pi0.expected, atol=pi0.tolerance
+        )
+    pi0.use_robot()
+    assert "robot.json: is not used" in pi0.assert_matches().stderr
 
 
 def test_the_documented_example(saved):

@@ -59,7 +59,7 @@ class Chunk {
       return;
     }
     if (!stream_ || offset < position_) {
-      stream_.emplace(blob_.bytes);
+      stream_ = std::make_unique<ZstdStream>(blob_.bytes);
       position_ = 0;
     }
     while (position_ < offset) pull(out, std::min(count, offset - position_));
@@ -80,7 +80,7 @@ class Chunk {
   Blob blob_;
   Index bytes_;
   bool is_compressed_;
-  std::optional<ZstdStream> stream_;
+  std::unique_ptr<ZstdStream> stream_;
   Index position_ = 0;
 };
 

@@ -1,4 +1,5 @@
 // A checkpoint has neither its backbone's config nor its tokenizer. Both are in Isaac-GR00T's Python package.
+#include <array>
 #include <charconv>
 #include <ranges>
 
@@ -69,10 +70,16 @@ std::vector<Path> package_roots() {
   return roots;
 }
 
+bool has_tokenizer(const Path& folder) {
+  return std::ranges::any_of(kTokenizerFiles, [&](const char* name) { return is_file(folder / name); });
+}
+
 std::optional<Path> find_folder(const Loading& loading) {
   if (const Path given = loading.options.backbone; !given.empty()) {
-    if (!is_folder(given)) fail_in(given, "there is no such folder; --backbone takes Isaac-GR00T's {}", kInPackage);
-    return is_folder(given / kInPackage) ? given / kInPackage : given;
+    for (const Path& folder : {given / kInPackage, given}) {
+      if (has_tokenizer(folder) || is_file(folder / "config.json")) return folder;
+    }
+    fail_in(given, "is neither a checkout of Isaac-GR00T N1.6 nor its folder {}", kInPackage);
   }
   if (const auto bundled = loading.files.find("backbone/config.json")) return bundled->parent_path();
   for (const Path& root : package_roots()) {
@@ -88,8 +95,7 @@ Path find_tokenizer(const Loading& loading, const std::optional<Path>& folder) {
                                ? bundled_tokenizer(loading.files, "backbone", kTokenizerFiles)
                                : std::nullopt)
     return *bundled;
-  const auto is_there = [&](const char* name) { return folder && is_file(*folder / name); };
-  if (folder && (!loading.options.backbone.empty() || std::ranges::any_of(kTokenizerFiles, is_there))) {
+  if (folder && (!loading.options.backbone.empty() || has_tokenizer(*folder))) {
     return locate_tokenizer(*folder, kTokenizerFiles, loading.reporter);
   }
   try {
@@ -97,8 +103,7 @@ Path find_tokenizer(const Loading& loading, const std::optional<Path>& folder) {
   } catch (const Error& error) {
     fail_in(loading.files.folder(),
             "has no tokenizer, no Isaac-GR00T is installed, and the hub did not help ({}). Give --backbone the folder "
-            "{} of "
-            "Isaac-GR00T N1.6, which has config.json, vocab.json, merges.txt and tokenizer_config.json",
+            "{} of Isaac-GR00T N1.6, which has config.json, vocab.json, merges.txt and tokenizer_config.json",
             error.what(), kInPackage);
   }
 }
@@ -107,7 +112,23 @@ void require(const Json& config, const char* key, std::string_view value) {
   if (config.string_or(key, value) != value) config[key].refuse(fmt::format("must be {:?}", value));
 }
 
+/// Sinew has the chat and the pixels' scale built in.
+void check_built_in(const Path& folder) {
+  if (const Path file = folder / "chat_template.json"; is_file(file)) {
+    const Json chat = Json::read(file)["chat_template"];
+    if (chat.string().find(kSystemTurn) == std::string::npos)
+      chat.refuse("is not N1.6's, the only one that Sinew knows");
+  }
+  if (const Path file = folder / "preprocessor_config.json"; is_file(file)) {
+    for (const char* key : {"image_mean", "image_std"}) {
+      const auto values = Json::read(file).find(key);
+      if (values && values->numbers() != std::vector(3, 0.5)) values->refuse("must be 0.5 for each channel");
+    }
+  }
+}
+
 Backbone read_config(const Json& config) {
+  check_built_in(config.file().parent_path());
   const Json vision = config["vision_config"];
   const Json text = config["text_config"];
   require(vision, "model_type", "siglip2_vision_model");

@@ -15,8 +15,7 @@ std::string mark_of(Index camera) { return fmt::format("<image-{}>", camera + 1)
 std::string chat(std::string_view prompt, Index cameras) {
   std::string marks;
   for (Index camera = 0; camera < cameras; ++camera) marks += mark_of(camera);
-  return fmt::format("<|im_start|>system\nYou are a helpful assistant.<|im_end|>\n<|im_start|>user\n{}{}<|im_end|>\n",
-                     prompt, marks);
+  return fmt::format("{}<|im_start|>user\n{}{}<|im_end|>\n", kSystemTurn, prompt, marks);
 }
 
 class GrootFeeder final : public Feeder {

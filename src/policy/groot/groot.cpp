@@ -15,23 +15,24 @@ constexpr Index kLargest = 768;
 /// Read here, shown by the tensors' shapes, or not used at inference. Preprocessing has look-alikes in config.json,
 /// but takes its settings from processor_config.json.
 constexpr std::string_view kModelOptions =
-    "model_* architectures torch_dtype dtype transformers_version _* action_horizon add_pos_embed use_vlln "
-    "select_layer "
-    "use_alternate_vl_dit attend_text_every_n_blocks diffusion_model_cfg num_inference_timesteps num_timestep_buckets "
-    "max_* backbone_* hidden_size input_embedding_dim attn_* tune_* noise_* state_dropout_prob "
-    "state_additive_noise_scale "
-    "load_bf16 use_flash_attention reproject_vision use_cache eagle_collator gemma_collator "
-    "collator_overwrite_image_inputs "
-    "image_crop_size image_target_size shortest_image_edge crop_fraction random_rotation_angle color_jitter_params "
-    "extra_augmentation_config use_albumentations_transforms formalize_language apply_sincos_state_encoding "
+    "_* architectures torch_dtype dtype transformers_version model_type model_name model_dtype model_revision "
+    "action_horizon add_pos_embed use_vlln select_layer use_alternate_vl_dit attend_text_every_n_blocks "
+    "diffusion_model_cfg num_inference_timesteps num_timestep_buckets max_state_dim max_action_dim max_seq_len "
+    "max_num_embodiments backbone_embedding_dim backbone_model_type backbone_trainable_params_fp32 hidden_size "
+    "input_embedding_dim attn_dropout attn_implementation tune_* noise_beta_alpha noise_beta_beta noise_s "
+    "state_dropout_prob state_additive_noise_scale load_bf16 use_flash_attention reproject_vision use_cache "
+    "eagle_collator gemma_collator collator_overwrite_image_inputs image_crop_size image_target_size "
+    "shortest_image_edge crop_fraction random_rotation_angle color_jitter_params extra_augmentation_config "
+    "letter_box_transform use_albumentations_transforms formalize_language apply_sincos_state_encoding "
     "use_relative_action";
 constexpr std::string_view kDitOptions =
     "num_layers num_attention_heads attention_head_dim output_dim norm_type positional_embeddings "
     "interleave_self_attention dropout final_dropout";
 constexpr std::string_view kProcessorOptions =
-    "modality_configs model_name model_type max_* use_percentiles clip_outliers apply_sincos_state_encoding "
-    "use_relative_action formalize_language use_albumentations shortest_image_edge crop_fraction image_crop_size "
-    "image_target_size random_rotation_angle color_jitter_params extra_augmentation_config";
+    "modality_configs model_name model_type max_state_dim max_action_dim max_action_horizon use_percentiles "
+    "clip_outliers apply_sincos_state_encoding use_relative_action formalize_language use_albumentations "
+    "shortest_image_edge crop_fraction image_crop_size image_target_size letter_box_transform random_rotation_angle "
+    "color_jitter_params extra_augmentation_config";
 
 void read_dit(const Loading& loading, const Json& dit, models::groot::Config& model) {
   loading.check_options(dit, kDitOptions);
@@ -77,24 +78,29 @@ Processor read_processor(const Loading& loading) {
       folder + "processor_config.json", "says how to process this policy's inputs and actions"))["processor_kwargs"];
   loading.check_options(options, kProcessorOptions);
   const Json statistics =
-      Json::read(files.require(folder + "statistics.json", "holds the normalisation statistics"), 64 * kMiB);
+      Json::read_with_nans(files.require(folder + "statistics.json", "holds the normalisation statistics"), 64 * kMiB);
   const auto ids = files.find(folder + "embodiment_id.json");
   return {options, statistics, ids ? std::optional(Json::read(*ids)) : std::nullopt};
 }
 
-bool choose_letterbox(const Loading& loading) {
-  const std::string& chosen = loading.options.preprocessing;
-  if (chosen.empty()) {
-    loading.guess(
-        "images that are not square are padded, as Isaac-GR00T has done since late February 2026; if older code "
-        "trained it, as it did the base model, give --preprocessing groot-no-letterbox");
-  } else if (!is_one_of(chosen, {"groot-letterbox", "groot-no-letterbox"})) {
-    fail("GR00T has no preprocessing {:?}; it has groot-letterbox and groot-no-letterbox", chosen);
+/// Since July 2026, letterboxing is an option that is saved.
+bool choose_letterbox(const Loading& loading, const Json& config, const Json& options) {
+  if (const std::string& chosen = loading.options.preprocessing; !chosen.empty()) {
+    if (!is_one_of(chosen, {"groot-letterbox", "groot-no-letterbox"})) {
+      fail("GR00T has no preprocessing {:?}; it has groot-letterbox and groot-no-letterbox", chosen);
+    }
+    return chosen == "groot-letterbox";
   }
-  return chosen != "groot-no-letterbox";
+  for (const Json& settings : {options, config}) {
+    if (const auto stored = settings.find("letter_box_transform")) return stored->boolean();
+  }
+  loading.guess(
+      "images that are not square are padded, as Isaac-GR00T did from late February to June 2026; if older code "
+      "trained it, as it did the base model, give --preprocessing groot-no-letterbox");
+  return true;
 }
 
-ImagePipeline read_image_pipeline(const Loading& loading, const Json& options) {
+ImagePipeline read_image_pipeline(const Json& options, bool letterboxes) {
   if (!options.boolean_or("use_albumentations", false)) {
     options.refuse("has use_albumentations off, which is another image pipeline and which Sinew does not support");
   }
@@ -104,7 +110,7 @@ ImagePipeline read_image_pipeline(const Loading& loading, const Json& options) {
     if (options[key].items().empty()) options[key].refuse("must hold a size");
     return options[key].items()[0].integer(kSmallest, kLargest);
   };
-  ImagePipeline images{choose_letterbox(loading)};
+  ImagePipeline images{letterboxes};
   images.short_side = is_null("shortest_image_edge")
                           ? side("image_target_size")
                           : options.integer_or("shortest_image_edge", 512, kSmallest, kLargest);
@@ -142,7 +148,8 @@ void read(const Loading& loading, const Json& config) {
   model.cameras = std::ssize(processing.cameras);
   add_prompt_transforms(processor.options.boolean_or("formalize_language", true), processing);
 
-  const ImagePipeline images = read_image_pipeline(loading, processor.options);
+  const ImagePipeline images =
+      read_image_pipeline(processor.options, choose_letterbox(loading, config, processor.options));
   model.max_image_tokens = images.max_tokens();
   processing.profile = images.letterboxes ? "groot-letterbox" : "groot-no-letterbox";
   processing.image_format = images.describe();
@@ -154,7 +161,7 @@ void read(const Loading& loading, const Json& config) {
   model.language.layers = std::min(backbone.language.layers, config.integer_or("select_layer", 16, 1, 256));
 
   models::Weights weights = read_weight_files(loading.files, std::identity());
-  if (checkpoint.tokenizer) {
+  if (checkpoint.tokenizer || !backbone.config_file.empty()) {
     check_backbone(backbone, weights);
   } else {
     model.vision_heads = 1;  // The checkpoint is only described, and this fits any width.

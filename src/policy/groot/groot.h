@@ -45,6 +45,8 @@ struct ImagePipeline {
   std::string describe() const;
 };
 
+constexpr std::string_view kSystemTurn = "<|im_start|>system\nYou are a helpful assistant.<|im_end|>\n";
+
 /// The chat that holds the prompt, with a mark such as `<image-1>` for each camera.
 void add_prompt_transforms(bool formalizes, Processing& processing);
 

@@ -5,22 +5,34 @@
 namespace sinew::lerobot {
 namespace {
 
+/// An adapter that was saved by hand may lack use_peft.
+bool holds_adapter(const Loading& loading, const Json& config) {
+  const auto adapter = loading.files.find("adapter_config.json");
+  if (config.boolean_or("use_peft", false)) {
+    if (!adapter)
+      config["use_peft"].refuse(
+          "is on, but there is no adapter_config.json; if the adapter was merged, set it to false");
+    return true;
+  }
+  if (!adapter || !loading.files.find("model.safetensors")) return adapter.has_value();
+  loading.guess(
+      "the adapter beside model.safetensors is taken to be merged into it, and is not applied; use_peft in config.json "
+      "says otherwise");
+  return false;
+}
+
 /// Read when first needed, so that as a rule nobody downloads gigabytes to learn that the tokenizer is gated.
 class LazyWeights {
  public:
   LazyWeights(const Loading& loading, const Json& config, pi::Version version)
-      : loading_(loading),
-        version_(version),
-        // A merged model may keep use_peft, and an adapter saved by hand may lack it.
-        is_adapter_(loading.files.find("adapter_config.json")
-                        ? config.boolean_or("use_peft", false) || !loading.files.find("model.safetensors")
-                        : config.boolean_or("use_peft", false)) {}
+      : loading_(loading), version_(version), is_adapter_(holds_adapter(loading, config)) {}
 
   bool is_adapter() const { return is_adapter_; }
 
   models::Weights& operator*() {
-    if (!weights_)
+    if (!weights_) {
       weights_ = is_adapter_ ? read_adapted_weights(loading_, version_) : pi::read_weights(loading_.files, version_);
+    }
     return *weights_;
   }
 
@@ -60,8 +72,8 @@ std::string_view detect_profile(const Loading& loading, const Json& config, Lazy
     return "lerobot-0.5";
   }
   loading.guess(
-      "it seems to be from LeRobot 0.4, which pads images with -3 and writes 32 state values into π0.5's prompt; if "
-      "a later LeRobot or openpi trained it, give --preprocessing lerobot-0.5 or openpi");
+      "it seems to be from LeRobot 0.4, which pads images with -3 and writes 32 state values into π0.5's prompt; if a "
+      "later LeRobot or openpi trained it, give --preprocessing lerobot-0.5 or openpi");
   return "lerobot-0.4";
 }
 

@@ -12,8 +12,9 @@ constexpr std::string_view kKnownOptions =
     "alpha_pattern rank_pattern use_rslora init_lora_weights lora_dropout bias target_modules exclude_modules "
     "modules_to_save layers_pattern layers_to_transform megatron_core qalora_group_size eva_config ";
 constexpr std::string_view kUnsupportedOptions =
-    "use_dora use_qalora lora_bias fan_in_fan_out layer_replication loftq_config corda_config megatron_config "
-    "target_parameters trainable_token_indices alora_invocation_tokens arrow_config ensure_weight_tying";
+    "use_dora use_qalora use_bdlora lora_bias fan_in_fan_out layer_replication loftq_config corda_config "
+    "megatron_config target_parameters trainable_token_indices alora_invocation_tokens arrow_config "
+    "ensure_weight_tying lora_ga_config velora_config monteclora_config";
 
 void check_config(const Loading& loading, const Json& config) {
   if (config["peft_type"].string() != "LORA") {
@@ -55,15 +56,42 @@ models::Weights read_base(const Loading& loading, const Json& config, pi::Versio
   }
 }
 
+bool matches(const std::string& pattern, const std::string& module, const Json& config) {
+  return blaming(config.file(), [&] { return !Pattern(pattern).find_all(module).empty(); });
+}
+
 /// The value for the first pattern that the module's path ends in, or else the adapter's own.
 Json setting_for(const std::string& module, const Json& config, const char* patterns, const char* general) {
   if (const auto special = config.find(patterns)) {
     for (const auto& [pattern, value] : special->members()) {
-      const auto matches = [&] { return !Pattern(fmt::format(R"(^(.*\.)?({})$)", pattern)).find_all(module).empty(); };
-      if (blaming(config.file(), matches)) return value;
+      if (matches(fmt::format(R"(^(.*\.)?({})$)", pattern), module, config)) return value;
     }
   }
   return config[general];
+}
+
+/// PEFT only warns of a module that the config adapts and the file lacks.
+void check_complete(const Json& config, const Path& file, const models::Weights& weights) {
+  const auto targets = config.find("target_modules");
+  const bool has_exceptions = config.find("exclude_modules") || config.find("layers_to_transform");
+  const auto is_target = [&](const std::string& module) {
+    if (!targets || has_exceptions) return false;
+    if (targets->is_string()) return matches(fmt::format("^({})$", targets->string()), module, config);
+    return std::ranges::any_of(targets->strings(),
+                               [&](const std::string& end) { return ("." + module).ends_with("." + end); });
+  };
+  const std::vector<std::string> whole = config.strings_or_none("modules_to_save");
+  for (const auto& [name, entry] : weights.entries()) {
+    if (entry.explained) continue;
+    const std::string path = "model." + name;
+    if (std::ranges::any_of(whole,
+                            [&](const std::string& module) { return path.find("." + module + ".") != path.npos; })) {
+      fail_in(file, "lacks {}, which modules_to_save promises", path);
+    }
+    if (entry.tensor.dims().size() == 2 && is_target(path.substr(0, path.rfind('.')))) {
+      fail_in(file, "lacks lora_A and lora_B for {}, which target_modules promises", path);
+    }
+  }
 }
 
 }  // namespace
@@ -88,13 +116,12 @@ models::Weights read_adapted_weights(const Loading& loading, pi::Version version
     const std::string module = name.substr(0, name.size() - (is_lora ? kFirstFactor.size() : 0));
     const std::string target = pi::canonical_name(is_lora ? module + ".weight" : name, version);
     if (!weights.contains(target)) continue;
-    const Tensor base = weights.entries().at(target).tensor;
+    const Tensor base = weights.take(target, weights.entries().at(target).tensor.dims());
     if (!is_lora) {  // A module that was trained whole.
       weights.replace(target, adapter.take(name, base.dims()));
       continue;
     }
     if (base.dims().size() != 2) adapter.refuse(name, "adapts what is not a linear layer; merge it with PEFT");
-    weights.take(target, base.dims());
     const Index rank = setting_for(module, config, "rank_pattern", "r").integer(1, 65536);
     const double alpha = setting_for(module, config, "alpha_pattern", "lora_alpha").number();
     const double divisor = config.boolean_or("use_rslora", false) ? std::sqrt(rank) : static_cast<double>(rank);
@@ -103,6 +130,7 @@ models::Weights read_adapted_weights(const Loading& loading, pi::Version version
     weights.replace(target, pi::add_product(base, b, a, static_cast<float>(alpha / divisor)));
   }
   adapter.check_all_explained();
+  check_complete(config, file, weights);
   return weights;
 }
 

@@ -228,8 +228,9 @@ class PipelineReader {
 
   void read_relative_actions() {
     result_.action_names = relative_ ? relative_->json.strings_or_none("action_names") : std::vector<std::string>();
-    const std::optional<Anchors> chosen = robot_ ? robot_->anchors(processing_) : std::nullopt;
-    result_.anchors = chosen ? *chosen : relative_anchors(loading_, config_, json_of(relative_), json_of(absolute_));
+    result_.anchors = robot_ && robot_->has("delta")
+                          ? robot_->anchors(processing_)
+                          : relative_anchors(loading_, config_, json_of(relative_), json_of(absolute_));
     if (result_.anchors.empty()) return;
     processing_.before.insert(processing_.before.begin() + (relative_ ? relative_->position : 0),
                               transforms::remember_state());

@@ -11,23 +11,35 @@ namespace {
 using pi::Robot;
 
 /// The config's name is stored nowhere, but releases are named after it, and training saves to CONFIG/RUN/STEP.
-Robot guess_robot(const Loading& loading, pi::Version version) {
+std::string preset_in_path(const Loading& loading, pi::Version version) {
   std::error_code error;
   Path folder = std::filesystem::absolute(loading.files.folder(), error).lexically_normal();
   if (!folder.has_filename()) folder = folder.parent_path();
-  const std::vector<std::string> presets = Robot::presets(version);
   for (const Path& hint : {folder, folder.parent_path().parent_path()}) {
-    const std::string name = replace_all(hint.filename().string(), "_pytorch", "");
-    if (!is_one_of(name, presets)) continue;
-    loading.guess(fmt::format(
-        "going by its path, it was trained with openpi's config {}, unchanged; --robot says otherwise", name));
-    return Robot(name);
+    std::string name = replace_all(hint.filename().string(), "_pytorch", "");
+    if (is_one_of(name, Robot::presets(version))) return name;
   }
-  fail_in(
-      loading.files.folder(),
-      "holds openpi's weights of {}, but openpi does not store which config trained them, and that sets the cameras, "
-      "the horizon and the meaning of the actions. Give --robot a robot file, or one of these configs: {}",
-      name_of(version), fmt::join(presets, ", "));
+  return "";
+}
+
+Robot choose_robot(const Loading& loading, const std::optional<Robot>& given, pi::Version version) {
+  const std::string hint = preset_in_path(loading, version);
+  const std::string& flag = loading.options.robot;
+  if (!hint.empty() && flag != hint && is_one_of(flag, Robot::presets(version))) {
+    loading.reporter.warn(fmt::format("{}: its path names the config {}, but --robot is {}",
+                                      loading.files.folder().string(), hint, flag));
+  }
+  if (given) return *given;
+  if (hint.empty()) {
+    fail_in(
+        loading.files.folder(),
+        "holds openpi's weights of {}, but openpi does not store which config trained them, and that sets the cameras, "
+        "the horizon and the meaning of the actions. Give --robot a robot file, or one of these configs: {}",
+        name_of(version), fmt::join(Robot::presets(version), ", "));
+  }
+  loading.guess(fmt::format(
+      "going by its path, it was trained with openpi's config {}, unchanged; --robot says otherwise", hint));
+  return Robot(hint);
 }
 
 std::vector<Camera> read_cameras(const Robot& robot) {
@@ -83,17 +95,17 @@ std::optional<pi::aloha::Grippers> read_aloha(const Robot& robot, const Processi
 void add_transforms(const Loading& loading, const Robot& robot, const pi::Setup& setup) {
   Processing& processing = loading.checkpoint.processing;
   const auto grippers = read_aloha(robot, processing);
-  const auto anchors = robot.anchors(processing);
+  const Anchors anchors = robot.anchors(processing);
   const auto [state, actions] = read_statistics(loading, robot, setup);
   processing.statistics = {state, actions};
 
   if (grippers) processing.before.push_back(pi::aloha::adapt_state(*grippers));
-  if (anchors) processing.before.push_back(transforms::remember_state());
+  if (!anchors.empty()) processing.before.push_back(transforms::remember_state());
   processing.before.push_back(transforms::normalize_state(state));
   pi::add_prompt_transform(setup, processing);
 
   processing.after.push_back(transforms::unnormalize_actions(actions));
-  if (anchors) processing.after.push_back(transforms::add_state_to_actions(*anchors));
+  if (!anchors.empty()) processing.after.push_back(transforms::add_state_to_actions(anchors));
   if (grippers) processing.after.push_back(pi::aloha::adapt_actions(*grippers));
 }
 
@@ -144,7 +156,11 @@ void read(const Loading& loading, const std::optional<Json>& config) {
   setup.config.sums_time = true;
   setup.state_in_prompt = setup.is_pi05();
 
-  const Robot robot = given ? *given : guess_robot(loading, setup.config.version);
+  const Robot robot = choose_robot(loading, given, setup.config.version);
+  if (robot.find("lora_scale") && !loading.checkpoint.layout.ends_with("LoRA")) {
+    robot["lora_scale"].refuse(
+        "is set, but the weights have no LoRA; openpi's converter drops it, so give the JAX folder");
+  }
   loading.assume("the robot is as " + robot.source() + " says");
   robot.read_prompt(setup, loading.checkpoint.processing);
   read_sizes(robot, setup, loading.checkpoint.processing);

@@ -23,32 +23,40 @@ std::vector<std::string> asset_ids(const Path& assets) {
   return ids;
 }
 
-Path find_statistics(const Loading& loading, const pi::Robot& robot) {
-  if (const Path given = loading.options.statistics; !given.empty()) return is_folder(given) ? given / kFile : given;
-  CheckpointFiles& files = loading.files;
-  const auto id = robot.find("asset_id");
-  if (const auto file = id ? files.find(fmt::format("assets/{}/{}", id->string(), kFile)) : std::nullopt) return *file;
-
-  const std::vector<std::string> ids = asset_ids(files.folder() / "assets");
-  if (const auto file = ids.empty() ? files.find(kFile) : std::nullopt) return *file;
-  if (ids.empty()) {
-    fail_in(
-        files.folder(),
-        "has no assets/{}/{}, and without its statistics the actions would be wrong. openpi's converter often leaves "
-        "them behind: give --statistics the file from the folder that was converted",
-        id ? id->string() : "ASSET_ID", kFile);
-  }
+/// The `id`'s file, or else the only one.
+std::optional<Path> choose_asset(const Loading& loading, const Path& assets, const std::string& id) {
+  if (is_file(assets / id / kFile)) return assets / id / kFile;
+  const std::vector<std::string> ids = asset_ids(assets);
+  if (ids.empty()) return std::nullopt;
   if (ids.size() > 1) {
-    fail_in(files.folder() / "assets",
-            "has statistics for {}{}; choose with --statistics, or with asset_id in a robot file", fmt::join(ids, ", "),
-            id ? ", but not for " + id->string() : "");
+    fail_in(assets, "has statistics for {}{}; choose with --statistics, or with asset_id in a robot file",
+            fmt::join(ids, ", "), id.empty() ? "" : ", but not for " + id);
   }
-  if (id) {
+  if (!id.empty() && ids[0] != ".") {
     loading.guess(
         fmt::format("it has no statistics for {}, so its only ones are used, those for {}; --statistics says otherwise",
-                    id->string(), ids[0]));
+                    id, ids[0]));
   }
-  return files.folder() / "assets" / ids[0] / kFile;
+  return assets / ids[0] / kFile;
+}
+
+Path find_statistics(const Loading& loading, const pi::Robot& robot) {
+  const std::string id = robot.find("asset_id") ? robot["asset_id"].string() : "";
+  if (const Path given = loading.options.statistics; !given.empty()) {
+    if (!is_folder(given)) return loading.options.statistics;
+    return is_file(given / kFile) ? given / kFile : choose_asset(loading, given, id).value_or(given / kFile);
+  }
+  CheckpointFiles& files = loading.files;
+  std::optional<Path> file = files.find(Path("assets") / id / kFile);
+  // The cache has only what was asked for before, so it does not tell what the hub has.
+  if (!file && !files.is_on_hub()) file = choose_asset(loading, files.folder() / "assets", id);
+  if (!file) file = files.find(kFile);
+  if (file) return *file;
+  fail_in(files.folder(), "has no assets/{}/{}, and without its statistics the actions would be wrong. {}",
+          id.empty() ? "ASSET_ID" : id, kFile,
+          files.is_on_hub() ? "Set asset_id in a robot file, or give --statistics"
+                            : "openpi's converter often leaves them behind: give --statistics the file from the folder "
+                              "that was converted");
 }
 
 /// Statistics are often padded to the model's width.

@@ -3,7 +3,8 @@
 
 namespace sinew::pi {
 
-const char* const kPresets = R"({
+std::string_view presets_json() {
+  return R"({
   "pi0_libero": {
     "model": "pi0",
     "cameras": ["observation/image", "observation/wrist_image"],
@@ -58,5 +59,6 @@ const char* const kPresets = R"({
     "asset_id": "lerobot/aloha_sim_transfer_cube_human"
   }
 })";
+}
 
 }  // namespace sinew::pi

@@ -13,7 +13,7 @@ constexpr std::string_view kKeys =
     "default_prompt max_tokens normalization asset_id aloha lora_scale";
 
 const Json& all_presets() {
-  static const Json kParsed = Json::parse(kPresets, "Sinew's presets");
+  static const Json kParsed = Json::parse(presets_json(), "Sinew's presets");
   return kParsed;
 }
 
@@ -53,9 +53,14 @@ Robot::Robot(const std::string& name) : source_(name) {
 }
 
 std::optional<Robot> Robot::of(const Loading& loading) {
-  if (!loading.options.robot.empty()) return Robot(loading.options.robot);
-  const auto file = loading.files.find(kBundledName);
-  return file ? std::optional(Robot(file->string())) : std::nullopt;
+  const std::string& chosen = loading.options.robot;
+  const auto file = loading.files.find_in_run(kBundledName);
+  if (chosen.empty()) return file ? std::optional(Robot(file->string())) : std::nullopt;
+  std::error_code error;
+  if (file && !std::filesystem::equivalent(*file, chosen, error)) {
+    loading.reporter.warn(fmt::format("{}: is not used, since --robot is {}", file->string(), chosen));
+  }
+  return Robot(chosen);
 }
 
 std::vector<std::string> Robot::presets(Version version) {
@@ -64,6 +69,10 @@ std::vector<std::string> Robot::presets(Version version) {
     if (name.starts_with(fmt::format("{}_", name_of(version)))) names.push_back(name);
   }
   return names;
+}
+
+bool Robot::has(std::string_view key) const {
+  return std::ranges::any_of(layers_, [&](const Json& layer) { return layer.has(key); });
 }
 
 std::optional<Json> Robot::find(std::string_view key) const {
@@ -108,6 +117,9 @@ std::vector<Group> Robot::state_groups() const {
   Index total = 0;
   for (const Json& item : list.items()) {
     const std::string key = item["key"].string();
+    for (const auto& [name, value] : item.members()) {
+      if (!is_one_of(name, {"key", "size"})) value.refuse("is unknown; a group has only a key and a size");
+    }
     if (std::ranges::count(groups, key, &Group::name) > 0) item["key"].refuse("stands twice");
     groups.push_back({key, static_cast<int>(item["size"].integer(1, kMaxDim))});
     total += groups.back().size;
@@ -117,16 +129,12 @@ std::vector<Group> Robot::state_groups() const {
   return groups;
 }
 
-std::optional<Anchors> Robot::anchors(const Processing& processing) const {
+Anchors Robot::anchors(const Processing& processing) const {
   const auto delta = find("delta");
-  if (!delta) return std::nullopt;
+  if (!delta) return {};
   if (std::ssize(delta->items()) != processing.action_dim) {
     fail_in(source_, "\"delta\" has {} entries, but an action has {} values", delta->items().size(),
             processing.action_dim);
-  }
-  const auto is_bit = [](const Json& item) { return !item.is_boolean() && item.number() <= 1; };
-  if (processing.action_dim > 2 && std::ranges::all_of(delta->items(), is_bit)) {
-    delta->refuse("looks like a mask, but a number there is the index of a state value; write true and false");
   }
   Anchors anchors;
   for (const Json& item : delta->items()) {
@@ -137,6 +145,9 @@ std::optional<Anchors> Robot::anchors(const Processing& processing) const {
       fail_in(source_, "\"delta[{}]\" is true, but the state has only {} values", column, processing.state_dim);
     } else {
       anchors.push_back(item.boolean() ? std::optional(column) : std::nullopt);
+    }
+    if (anchors.back() && std::ranges::count(anchors, anchors.back()) > 1) {
+      item.refuse("repeats a state value. A number there is an index; for a mask, write true and false");
     }
   }
   return anchors;

@@ -19,6 +19,8 @@ class Robot {
 
   /// For messages.
   const std::string& source() const { return source_; }
+  /// Whether the key is set, even to null.
+  bool has(std::string_view key) const;
   std::optional<Json> find(std::string_view key) const;
   Json operator[](std::string_view key) const;
   /// For a checkpoint that says the rest itself.
@@ -27,8 +29,8 @@ class Robot {
   /// Checks "model", and reads "prompt" and "default_prompt".
   void read_prompt(Setup& setup, Processing& processing) const;
   std::vector<Group> state_groups() const;
-  /// "delta", if it is set.
-  std::optional<Anchors> anchors(const Processing& processing) const;
+  /// From "delta". Empty if no action is relative.
+  Anchors anchors(const Processing& processing) const;
 
  private:
   std::string source_;
@@ -36,6 +38,6 @@ class Robot {
 };
 
 /// The text of a JSON object, with a robot file for each name.
-extern const char* const kPresets;
+std::string_view presets_json();
 
 }  // namespace sinew::pi
