@@ -20,6 +20,17 @@ TOKENIZER = ROOT / "tests/data/tokenizer"
 REFERENCE = ROOT.parent / "shared/reference"
 
 GROOT_REFERENCE = REFERENCE / "groot-n1.6"
+GROOT_REFERENCE_CASES = [
+    "cases/behavior_3cam",
+    "cases/gr1_256",
+    "cases/gr1_640x480",
+    "cases/gr1_portrait_151x200",
+    "cases/libero_256",
+    "cases/libero_mixed_sizes",
+    "cases/widowx_empty_prompt",
+    "cases-no-letterbox/gr1_320x240",
+    "cases-no-letterbox/gr1_portrait_151x200",
+]
 
 TOLERANCE = 2e-4
 GROOT_TOLERANCE = 2e-5

@@ -8,29 +8,16 @@ import pytest
 import groot_oracle
 from groot_checkpoint import REAL, tensor_shapes
 from groot_tensors import read_file
-from support import REFERENCE, needs_reference
-
-GROOT = REFERENCE / "groot-n1.6"
-REFERENCE_CASES = [
-    "cases/behavior_3cam",
-    "cases/gr1_256",
-    "cases/gr1_640x480",
-    "cases/gr1_portrait_151x200",
-    "cases/libero_256",
-    "cases/libero_mixed_sizes",
-    "cases/widowx_empty_prompt",
-    "cases-no-letterbox/gr1_320x240",
-    "cases-no-letterbox/gr1_portrait_151x200",
-]
+from support import GROOT_REFERENCE, GROOT_REFERENCE_CASES, needs_reference
 
 
 @needs_reference
-@pytest.mark.parametrize("name", REFERENCE_CASES)
+@pytest.mark.parametrize("name", GROOT_REFERENCE_CASES)
 def test_the_oracle_matches_isaac_groot(name):
-    folder = GROOT / name
+    folder = GROOT_REFERENCE / name
     result = groot_oracle.infer(
-        GROOT / "checkpoint",
-        GROOT / "backbone",
+        GROOT_REFERENCE / "checkpoint",
+        GROOT_REFERENCE / "backbone",
         folder / "observation.json",
         np.load(folder / "noise.npy"),
         letterbox="no-letterbox" not in name,
@@ -46,5 +33,5 @@ def test_the_oracle_matches_isaac_groot(name):
 
 @needs_reference
 def test_the_real_size_has_the_real_tensors():
-    tensors = json.loads((GROOT / "full-size/tensors.json").read_text())
+    tensors = json.loads((GROOT_REFERENCE / "full-size/tensors.json").read_text())
     assert tensor_shapes(REAL) == {name: tuple(entry["shape"]) for name, entry in tensors.items()}

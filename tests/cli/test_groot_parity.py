@@ -13,19 +13,17 @@ from groot_backbone import read_tokenizer, write_backbone
 from groot_checkpoint import write_checkpoint, write_observation
 from groot_processing import chat_text, prepare_image
 from groot_tensors import TINY
-from support import GROOT_REFERENCE, GROOT_TOLERANCE, Case, edit_json, needs_reference, read_json, read_tensors, report
-
-REFERENCE_CASES = [
-    "cases/behavior_3cam",
-    "cases/gr1_256",
-    "cases/gr1_640x480",
-    "cases/gr1_portrait_151x200",
-    "cases/libero_256",
-    "cases/libero_mixed_sizes",
-    "cases/widowx_empty_prompt",
-    "cases-no-letterbox/gr1_320x240",
-    "cases-no-letterbox/gr1_portrait_151x200",
-]
+from support import (
+    GROOT_REFERENCE,
+    GROOT_REFERENCE_CASES,
+    GROOT_TOLERANCE,
+    Case,
+    edit_json,
+    needs_reference,
+    read_json,
+    read_tensors,
+    report,
+)
 
 
 def as_bytes(view):
@@ -36,7 +34,7 @@ def as_bytes(view):
 
 
 @needs_reference
-@pytest.mark.parametrize("name", REFERENCE_CASES)
+@pytest.mark.parametrize("name", GROOT_REFERENCE_CASES)
 def test_reference(name, tmp_path):
     variant = ["--preprocessing", "groot-no-letterbox"] if "no-letterbox" in name else []
     flags = ["--backbone", GROOT_REFERENCE / "backbone", *variant]
