@@ -11,7 +11,6 @@ import json
 import math
 import sys
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 from unittest import mock
@@ -25,27 +24,10 @@ from PIL import Image
 from safetensors.torch import save_file
 from transformers import AutoTokenizer
 
+from pi_sizes import Sizes
+
 ROOT = Path(__file__).resolve().parent.parent
 TOKENIZER = ROOT / "tests/data/tokenizer"
-
-
-@dataclass(frozen=True)
-class Sizes:
-    """A small model of the real structure."""
-
-    vision_width: int
-    vision_mlp: int
-    vision_depth: int
-    width: int
-    mlp: int
-    expert_width: int
-    expert_mlp: int
-    depth: int
-    heads: int
-    head_dim: int
-    patch: int = 14
-    vocabulary: int = 768
-    image: int | None = None  # For 0.3, whose config does not reach the vision tower.
 
 
 @contextlib.contextmanager

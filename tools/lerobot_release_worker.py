@@ -20,8 +20,9 @@ from lerobot.policies import factory
 from safetensors.torch import load_file
 
 import lerobot_peer
-from lerobot_peer import Peer, Sizes
+from lerobot_peer import Peer
 from make_lerobot_releases import CASES, Case
+from pi_sizes import Sizes
 
 # Relative, because LeRobot and PEFT store these paths.
 CHECKPOINT, BASE, REPORT = Path("checkpoint"), Path("base"), Path("upstream.json")

@@ -17,7 +17,8 @@ from PIL import Image
 from safetensors.torch import load_file, save_file
 
 import lerobot_peer
-from lerobot_peer import ROOT, Sizes
+from lerobot_peer import ROOT
+from pi_sizes import Sizes
 
 DATA = ROOT / "tests/data/lerobot"
 DEMO = ROOT / "examples/demo"

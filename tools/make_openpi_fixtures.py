@@ -18,7 +18,8 @@ from PIL import Image
 
 import openpi_peer
 import openpi_writers as writers
-from openpi_peer import ROOT, Sizes
+from openpi_peer import ROOT
+from pi_sizes import Sizes
 
 DATA = ROOT / "tests/data/openpi"
 LARGE = DATA / "large.jpg"

@@ -24,30 +24,14 @@ import torch
 from PIL import Image
 from safetensors.torch import load_file
 
+from pi_sizes import Sizes
+
 ROOT = Path(__file__).resolve().parent.parent
 TOKENIZER = ROOT / "tests/data/tokenizer/tokenizer.model"
 COMMIT = "15a9616"
 SOURCES_DIGEST = "b97a08612848e40e"
 DEVICES = 4
-VOCABULARY = 768
 LORA_RANK = 3
-
-
-@dataclasses.dataclass(frozen=True)
-class Sizes:
-    """A small model of the real structure."""
-
-    vision_width: int
-    vision_mlp: int
-    vision_depth: int
-    width: int
-    mlp: int
-    expert_width: int
-    expert_mlp: int
-    depth: int
-    heads: int
-    head_dim: int
-    patch: int = 14
 
 
 def use_checkout(checkout: Path) -> None:
@@ -111,15 +95,15 @@ def resized(sizes: Sizes) -> Iterator[None]:
         vision.hidden_size, vision.intermediate_size = sizes.vision_width, sizes.vision_mlp
         vision.num_hidden_layers, vision.patch_size = sizes.vision_depth, sizes.patch
         vision.projection_dim = sizes.width
-        config.text_config.vocab_size = VOCABULARY
+        config.text_config.vocab_size = sizes.vocabulary
         return paligemma(config=config)
 
     def make_expert(config: Any) -> Any:
-        config.vocab_size = VOCABULARY
+        config.vocab_size = sizes.vocabulary
         return expert(config=config)
 
     with (
-        mock.patch.multiple(gemma, get_config=gemma_config, PALIGEMMA_VOCAB_SIZE=VOCABULARY),
+        mock.patch.multiple(gemma, get_config=gemma_config, PALIGEMMA_VOCAB_SIZE=sizes.vocabulary),
         mock.patch.multiple(siglip, decode_variant=siglip_config),
         mock.patch.multiple(
             gemma_pytorch, PaliGemmaForConditionalGeneration=make_paligemma, GemmaForCausalLM=make_expert

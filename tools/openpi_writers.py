@@ -20,7 +20,7 @@ import orbax.checkpoint as ocp
 import torch
 from flax import nnx, traverse_util
 
-from openpi_peer import Sizes
+from pi_sizes import Sizes
 
 # Sharper attention keeps one token of the prompt from drowning among hundreds of image patches.
 QUERY_GAIN = 2.0

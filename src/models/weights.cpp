@@ -7,8 +7,6 @@
 namespace sinew::models {
 namespace {
 
-constexpr Index kMaxLayers = 256;
-
 std::string describe(const Dims& dims) {
   std::vector<std::string> parts;
   for (const Index dim : dims) parts.push_back(dim == Weights::kAny ? "any" : std::to_string(dim));

@@ -9,6 +9,8 @@
 
 namespace sinew::models {
 
+constexpr Index kMaxLayers = 256;
+
 /// A checkpoint's tensors under the names that the model builders use. It accounts for every one of them.
 class Weights {
  public:

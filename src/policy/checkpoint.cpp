@@ -36,7 +36,7 @@ void allow_only(const Loading& loading, std::string_view framework, std::string_
 }
 
 void read_layout(const Loading& loading) {
-  // JAX's folder has no config of openpi's, whatever else may lie in it.
+  // As in openpi, PyTorch's file wins. JAX's folder has no config of openpi's, whatever else may lie in it.
   const bool is_jax = loading.files.find("params/_METADATA") && !loading.files.find("model.safetensors");
   const auto file = is_jax ? std::nullopt : loading.files.find("config.json");
   for (const char* name : {lerobot::kPreprocessorFile, "processor_config.json"}) {
@@ -49,7 +49,7 @@ void read_layout(const Loading& loading) {
     groot::read(loading, *config);
   } else if (!config || (config->find("action_horizon") && !config->find("type"))) {
     allow_only(loading, "openpi", "robot statistics");
-    openpi::read(loading, config);
+    openpi::read(loading, config, is_jax);
   } else {
     allow_only(loading, "LeRobot", "robot base");
     lerobot::read(loading, *config);
@@ -63,9 +63,8 @@ void check_statistics(const Loading& loading) {
     for (Index i = 0; i < n.size(); ++i) {
       const double lowest = n.is_range ? n.first.values[i] : 0;
       if (n.second.values[i] >= lowest - kRounding * (1 + std::abs(lowest))) continue;
-      loading.reporter.warn(fmt::format("{}: the statistics of {} look damaged: {} is below {} at {}",
-                                        loading.files.folder().string(), n.feature, n.second.name,
-                                        n.is_range ? n.first.name : "0", i));
+      loading.warn(fmt::format("the statistics of {} look damaged: {} is below {} at {}", n.feature, n.second.name,
+                               n.is_range ? n.first.name : "0", i));
       break;
     }
   }

@@ -5,9 +5,13 @@
 
 namespace sinew {
 
+void Loading::warn(std::string_view message) const {
+  reporter.warn(fmt::format("{}: {}", files.folder().string(), message));
+}
+
 void Loading::guess(const std::string& fact) const {
   assume(fact);
-  reporter.warn(fmt::format("{}: {}", files.folder().string(), fact));
+  warn(fact);
 }
 
 void Loading::look_for_tokenizer(const std::function<Path()>& find) const {
@@ -39,9 +43,10 @@ void Loading::adopt(models::Model model, const models::Weights& weights) const {
   reporter.warn(mismatch + "; is it this model's tokenizer?");
 }
 
-void Loading::check_options(const Json& settings, std::string_view known) const {
+void Loading::check_options(const Json& settings, std::string_view known, std::string_view unsupported) const {
+  refuse_if_on(settings, unsupported);
   for (const auto& [key, value] : settings.members()) {
-    if (is_listed(key, known)) continue;
+    if (is_listed(key, known) || is_listed(key, unsupported)) continue;
     if (!value.is_off()) value.refuse("is an unknown option, and could change the actions; if it does not, remove it");
     reporter.warn(fmt::format("{}: the unknown option {:?} is {}, and is taken to be switched off",
                               settings.file().string(), key, value.brief()));

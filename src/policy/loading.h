@@ -17,6 +17,8 @@ struct Loading {
 
   /// For `sinew info`.
   void assume(std::string fact) const { checkpoint.assumptions.push_back(std::move(fact)); }
+  /// About the checkpoint as a whole, so it names the folder.
+  void warn(std::string_view message) const;
   /// An assumption that may well be wrong, so it is also a warning. It names the flag that changes it.
   void guess(const std::string& fact) const;
 
@@ -25,8 +27,8 @@ struct Loading {
   /// Counts the stored values, and checks the tokenizer against the model.
   void adopt(models::Model model, const models::Weights& weights) const;
 
-  /// A setting that is not listed in `known` is refused, unless it is off.
-  void check_options(const Json& settings, std::string_view known) const;
+  /// A setting that is not listed in `known` is refused, unless it is off. Being off is expected of the `unsupported`.
+  void check_options(const Json& settings, std::string_view known, std::string_view unsupported = "") const;
 };
 
 void refuse_if_on(const Json& settings, std::string_view unsupported);

@@ -6,17 +6,19 @@
 
 namespace sinew::transforms {
 
+void normalize(const Normalizer& normalizer, std::span<double> values, std::string_view name, bool clips) {
+  for (Index i = 0; i < normalizer.size(); ++i) {
+    values[i] = normalizer.normalize(values[i], i);
+    if (clips) values[i] = std::clamp(values[i], -1.0, 1.0);
+    if (!is_finite_float(values[i])) {
+      fail("\"{}[{}]\" is so far outside the checkpoint's statistics that it is not finite once normalised", name, i);
+    }
+  }
+}
+
 Transform normalize_state(const Normalizer& normalizer) {
-  return {fmt::format("normalise the state by {}", normalizer.mode), [normalizer](Frame& frame) {
-            for (Index i = 0; i < normalizer.size(); ++i) {
-              frame.state[i] = normalizer.normalize(frame.state[i], i);
-              if (!is_finite_float(frame.state[i])) {
-                fail(
-                    "\"state[{}]\" is so far outside the checkpoint's statistics that it is not finite once normalised",
-                    i);
-              }
-            }
-          }};
+  return {fmt::format("normalise the state by {}", normalizer.mode),
+          [normalizer](Frame& frame) { normalize(normalizer, frame.state, "state"); }};
 }
 
 Transform unnormalize_actions(const Normalizer& normalizer) {

@@ -3,6 +3,7 @@
 
 #include <functional>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -27,6 +28,9 @@ struct Transform {
 using Anchors = std::vector<std::optional<Index>>;
 
 namespace transforms {
+
+/// Refuses a result that is not finite. `name` is for that message.
+void normalize(const Normalizer& normalizer, std::span<double> values, std::string_view name, bool clips = false);
 
 Transform normalize_state(const Normalizer& normalizer);
 Transform unnormalize_actions(const Normalizer& normalizer);

@@ -32,7 +32,7 @@ std::unique_ptr<Tokenizer> read_gemma_tokenizer(const Path& file);
 
 /// Reads a `tokenizer.json`, or a `vocab.json` with the `merges.txt` and `tokenizer_config.json` beside it. If it
 /// lacks the first of the `appended` tokens, they all get the ids after its last.
-std::unique_ptr<Tokenizer> read_qwen_tokenizer(const Path& file, std::span<const std::string_view> appended = {});
+std::unique_ptr<Tokenizer> read_qwen_tokenizer(const Path& file, std::span<const std::string_view> appended);
 
 std::unique_ptr<Tokenizer> parse_tokenizer_json(std::string_view bytes, const Path& file);
 std::unique_ptr<Tokenizer> parse_sentencepiece(std::string_view bytes, const Path& file);

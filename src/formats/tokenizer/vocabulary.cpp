@@ -51,7 +51,11 @@ Vocabulary::Vocabulary(const Json& pieces, const Path& merges) {
     if (++number == 1 && line.starts_with("\xef\xbb\xbf")) line.remove_prefix(3);
     if (line.ends_with('\r')) line.remove_suffix(1);
     if (line.empty() || (number == 1 && line.starts_with("#version"))) continue;
-    blaming(merges, [&] { blaming(fmt::format("line {}", number), [&] { add_merge(line); }); });
+    try {
+      add_merge(line);
+    } catch (const Error& error) {
+      fail_in(merges, "line {}: {}", number, error.what());
+    }
     ++rules;
   }
   // Nothing else shows that a text file was cut off. Each piece but the bytes and a few special ones has a rule.

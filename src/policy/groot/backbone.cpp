@@ -120,8 +120,9 @@ void check_built_in(const Path& folder) {
       chat.refuse("is not N1.6's, the only one that Sinew knows");
   }
   if (const Path file = folder / "preprocessor_config.json"; is_file(file)) {
+    const Json preprocessor = Json::read(file);
     for (const char* key : {"image_mean", "image_std"}) {
-      const auto values = Json::read(file).find(key);
+      const auto values = preprocessor.find(key);
       if (values && values->numbers() != std::vector(3, 0.5)) values->refuse("must be 0.5 for each channel");
     }
   }
@@ -143,13 +144,13 @@ Backbone read_config(const Json& config) {
     return text[key].number();
   };
   constexpr Index kLargest = Index{1} << 24;
-  return {
-      config.file(),
-      vision["hidden_size"].integer(1, kLargest),
-      vision["num_attention_heads"].integer(1, kLargest),
-      text["hidden_size"].integer(1, kLargest),
-      {text["num_hidden_layers"].integer(1, 256), positive("rope_theta"), static_cast<float>(positive("rms_norm_eps"))},
-      static_cast<std::int32_t>(config["image_token_index"].integer(0, kLargest))};
+  return {config.file(),
+          vision["hidden_size"].integer(1, kLargest),
+          vision["num_attention_heads"].integer(1, kLargest),
+          text["hidden_size"].integer(1, kLargest),
+          {text["num_hidden_layers"].integer(1, models::kMaxLayers), positive("rope_theta"),
+           static_cast<float>(positive("rms_norm_eps"))},
+          static_cast<std::int32_t>(config["image_token_index"].integer(0, kLargest))};
 }
 
 }  // namespace

@@ -41,7 +41,7 @@ void read_dit(const Loading& loading, const Json& dit, models::groot::Config& mo
     dit.refuse("must set positional_embeddings to null");
   }
   if (!dit["interleave_self_attention"].boolean()) dit["interleave_self_attention"].refuse("must be true");
-  model.dit_layers = dit["num_layers"].integer(1, 256);
+  model.dit_layers = dit["num_layers"].integer(1, models::kMaxLayers);
   model.dit_heads = dit["num_attention_heads"].integer(1, kMaxDim);
   model.dit_head_dim = dit["attention_head_dim"].integer(1, kMaxDim);
 }
@@ -54,17 +54,17 @@ models::groot::Config read_model(const Loading& loading, const Json& config) {
   if (config.string_or("model_name", kEagle) != kEagle) config["model_name"].refuse(fmt::format("must be {}", kEagle));
   loading.check_options(config, kModelOptions);
   const bool alternates = config.boolean_or("use_alternate_vl_dit", true);
-  models::groot::Config model{.max_text_tokens = kMaxTextTokens,
-                              .norms_context = config.boolean_or("use_vlln", true),
-                              .horizon = config.integer_or("action_horizon", 16, 1, kMaxHorizon),
-                              .padded_state_dim = config.integer_or("max_state_dim", 29, 1, kMaxDim),
-                              .padded_action_dim = config.integer_or("max_action_dim", 29, 1, kMaxDim),
-                              .adds_positions = config.boolean_or("add_pos_embed", true),
-                              .text_every = alternates ? config.integer_or("attend_text_every_n_blocks", 2, 1, 256) : 0,
-                              .steps = loading.options.steps != 0
-                                           ? loading.options.steps
-                                           : config.integer_or("num_inference_timesteps", 4, 1, models::kMaxSteps),
-                              .time_buckets = config.integer_or("num_timestep_buckets", 1000, 1, 1'000'000)};
+  models::groot::Config model{
+      .max_text_tokens = kMaxTextTokens,
+      .norms_context = config.boolean_or("use_vlln", true),
+      .horizon = config.integer_or("action_horizon", 16, 1, kMaxHorizon),
+      .padded_state_dim = config.integer_or("max_state_dim", 29, 1, kMaxDim),
+      .padded_action_dim = config.integer_or("max_action_dim", 29, 1, kMaxDim),
+      .adds_positions = config.boolean_or("add_pos_embed", true),
+      .text_every = alternates ? config.integer_or("attend_text_every_n_blocks", 2, 1, models::kMaxLayers) : 0,
+      .steps = loading.options.steps != 0 ? loading.options.steps
+                                          : config.integer_or("num_inference_timesteps", 4, 1, models::kMaxSteps),
+      .time_buckets = config.integer_or("num_timestep_buckets", 1000, 1, 1'000'000)};
   read_dit(loading, config["diffusion_model_cfg"], model);
   return model;
 }
@@ -158,7 +158,8 @@ void read(const Loading& loading, const Json& config) {
   const Backbone backbone = read_backbone(loading);
   model.vision_heads = backbone.vision_heads;
   model.language = backbone.language;
-  model.language.layers = std::min(backbone.language.layers, config.integer_or("select_layer", 16, 1, 256));
+  model.language.layers =
+      std::min(backbone.language.layers, config.integer_or("select_layer", 16, 1, models::kMaxLayers));
 
   models::Weights weights = read_weight_files(loading.files, std::identity());
   if (checkpoint.tokenizer || !backbone.config_file.empty()) {

@@ -23,16 +23,7 @@ Transform sines_and_cosines(const std::string& group, Span span) {
 Transform normalize(const Normalizer& normalizer, Span span, bool clips_range) {
   const bool clips = clips_range && normalizer.is_range;
   return {fmt::format("normalise {} by {}{}", normalizer.feature, normalizer.mode, clips ? ", and clip it" : ""),
-          [=](Frame& frame) {
-            for (Index i = 0; i < span.size; ++i) {
-              double& value = frame.state[span.first + i];
-              value = clips ? std::clamp(normalizer.normalize(value, i), -1.0, 1.0) : normalizer.normalize(value, i);
-              if (!is_finite_float(value)) {
-                fail("\"{}[{}]\" is so far outside the checkpoint's statistics that it is not finite once normalised",
-                     normalizer.feature, i);
-              }
-            }
-          }};
+          [=](Frame& frame) { transforms::normalize(normalizer, part(frame.state, span), normalizer.feature, clips); }};
 }
 
 Transform unnormalize(const Normalizer& normalizer, Span span) {

@@ -14,17 +14,16 @@ constexpr std::string_view kKnownOptions =
     "action_expert_variant tokenizer_max_length normalization_mapping use_relative_actions relative_exclude_joints "
     "action_feature_names n_action_steps device use_amp use_peft push_to_hub repo_id private tags license "
     "gradient_checkpointing freeze_vision_encoder train_expert_only optimizer_* scheduler_* time_sampling_* compile_* "
-    "pretrained_* memory_* ";
+    "pretrained_* memory_*";
 constexpr std::string_view kFirstPortOptions =
-    "num_steps resize_imgs_with_padding proj_width adapt_to_pi_aloha use_cache attention_implementation "
-    "train_state_proj ";
+    " num_steps resize_imgs_with_padding proj_width adapt_to_pi_aloha use_cache attention_implementation "
+    "train_state_proj";
 constexpr std::string_view kUnsupportedOptions =
     "use_visual_memory use_proprioceptive_memory use_delta_joint_actions_aloha";
 
 void check_options(const Loading& loading, const Json& config) {
-  refuse_if_on(config, kUnsupportedOptions);
-  loading.check_options(config, fmt::format("{}{}{}", kKnownOptions, is_first_port(config) ? kFirstPortOptions : "",
-                                            kUnsupportedOptions));
+  loading.check_options(config, fmt::format("{}{}", kKnownOptions, is_first_port(config) ? kFirstPortOptions : ""),
+                        kUnsupportedOptions);
   if (config.number_or("n_obs_steps", 1) != 1) config["n_obs_steps"].refuse("must be 1: Sinew takes no history");
 }
 

@@ -97,9 +97,9 @@ void check_pairs(const Loading& loading, const Pipelines& pipelines) {
   for (std::size_t i = 0; i < std::min(pipelines.anchors.size(), pipelines.action_names.size()); ++i) {
     const std::optional<Index>& anchor = pipelines.anchors[i];
     if (!anchor || state_names.empty() || is_one_of(state_names[*anchor], {"", pipelines.action_names[i]})) continue;
-    loading.reporter.warn(fmt::format(
-        "{}: the action {:?} is relative to the state's {:?}; if it was trained otherwise, set delta in the robot file",
-        loading.files.folder().string(), pipelines.action_names[i], state_names[*anchor]));
+    loading.warn(fmt::format(
+        "the action {:?} is relative to the state's {:?}; if it was trained otherwise, set delta in the robot file",
+        pipelines.action_names[i], state_names[*anchor]));
   }
 }
 

@@ -10,10 +10,10 @@ Anchors relative_anchors(const Loading& loading, const Json& config, const std::
     absolute->refuse("makes actions absolute, but the preprocessor has no relative_actions_processor");
   const bool relative = options && options->boolean_or("enabled", false);
   if (config.boolean_or("use_relative_actions", relative) != absolute.has_value() || relative != absolute.has_value()) {
-    loading.reporter.warn(
-        fmt::format("{}: config.json and the pipelines disagree on relative actions; as in LeRobot, the state is "
+    loading.warn(
+        fmt::format("config.json and the pipelines disagree on relative actions; as in LeRobot, the state is "
                     "{}added to the actions",
-                    loading.files.folder().string(), absolute ? "" : "not "));
+                    absolute ? "" : "not "));
   }
   if (!absolute || !options) return {};
   if (processing.state_dim < processing.action_dim) {

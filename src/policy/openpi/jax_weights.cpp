@@ -9,8 +9,6 @@ namespace {
 
 namespace names = models::pi;
 
-constexpr Index kMaxLayers = 256;
-
 /// The first `axes` axes become the rows, and the others the columns.
 Tensor as_matrix(const Tensor& tensor, Index axes) {
   const Index rows = count_of({tensor.dims().begin(), tensor.dims().begin() + axes});
@@ -97,7 +95,7 @@ class Converter {
 
   Index count_layers(const std::string& name) {
     layers_ = array(name).dims()[0];
-    if (layers_ > kMaxLayers) refuse_shape(name);
+    if (layers_ > models::kMaxLayers) refuse_shape(name);
     return layers_;
   }
 

@@ -26,8 +26,7 @@ Robot choose_robot(const Loading& loading, const std::optional<Robot>& given, pi
   const std::string hint = preset_in_path(loading, version);
   const std::string& flag = loading.options.robot;
   if (!hint.empty() && flag != hint && is_one_of(flag, Robot::presets(version))) {
-    loading.reporter.warn(fmt::format("{}: its path names the config {}, but --robot is {}",
-                                      loading.files.folder().string(), hint, flag));
+    loading.warn(fmt::format("its path names the config {}, but --robot is {}", hint, flag));
   }
   if (given) return *given;
   if (hint.empty()) {
@@ -109,23 +108,22 @@ void add_transforms(const Loading& loading, const Robot& robot, const pi::Setup&
   if (grippers) processing.after.push_back(pi::aloha::adapt_actions(*grippers));
 }
 
-models::Weights read_weights(const Loading& loading, const std::optional<Robot>& robot) {
-  CheckpointFiles& files = loading.files;
-  // As in openpi, PyTorch's file wins.
-  if (files.find("model.safetensors") || !files.find("params/_METADATA")) {
-    loading.checkpoint.layout = "openpi, PyTorch";
-    models::Weights weights = pi::read_weights(files, std::nullopt);
-    // openpi's names start at the model. Any others are of a framework that also writes a config.
-    if (!weights.contains("action_in_proj.weight") ||
-        weights.entries().at("action_in_proj.weight").stored_name.starts_with("model.")) {
-      fail_in(files.folder() / "config.json",
-              "is missing, and the weights beside it are not openpi's, which need none");
-    }
-    return weights;
+models::Weights read_pytorch(const Loading& loading) {
+  loading.checkpoint.layout = "openpi, PyTorch";
+  models::Weights weights = pi::read_weights(loading.files, std::nullopt);
+  // openpi's names start at the model. Any others are of a framework that also writes a config.
+  if (!weights.contains("action_in_proj.weight") ||
+      weights.entries().at("action_in_proj.weight").stored_name.starts_with("model.")) {
+    fail_in(loading.files.folder() / "config.json",
+            "is missing, and the weights beside it are not openpi's, which need none");
   }
+  return weights;
+}
+
+JaxWeights read_jax(const Loading& loading, const std::optional<Robot>& robot) {
   loading.checkpoint.layout = "openpi, JAX";
   const auto scale = robot ? robot->find("lora_scale") : std::nullopt;
-  JaxWeights jax = read_jax_weights(files, scale ? static_cast<float>(scale->number()) : 1);
+  JaxWeights jax = read_jax_weights(loading.files, scale ? static_cast<float>(scale->number()) : 1);
   if (!jax.lora_ranks.empty()) {
     loading.checkpoint.layout += " with LoRA";
     const bool is_stock = std::ranges::all_of(jax.lora_ranks, [](Index rank) { return rank == 16 || rank == 32; });
@@ -133,18 +131,18 @@ models::Weights read_weights(const Loading& loading, const std::optional<Robot>&
         "LoRA's alpha equals its rank, as in openpi's own configs; lora_scale in a robot file says otherwise";
     if (!scale) is_stock ? loading.assume(fact) : loading.guess(fact);
   }
-  return std::move(jax.weights);
+  return jax;
 }
 
 }  // namespace
 
-void read(const Loading& loading, const std::optional<Json>& config) {
+void read(const Loading& loading, const std::optional<Json>& config, bool is_jax) {
   pi::Setup setup{
       .profile = pi::profile_named(loading.options.preprocessing.empty() ? "openpi" : loading.options.preprocessing)};
   if (config)
     loading.check_options(*config, "action_dim action_horizon paligemma_variant action_expert_variant precision");
   const std::optional<Robot> given = Robot::of(loading);
-  models::Weights weights = read_weights(loading, given);
+  auto [weights, lora_ranks] = is_jax ? read_jax(loading, given) : JaxWeights{read_pytorch(loading), {}};
 
   setup.config.version = pi::version_of(weights);
   setup.config.padded_action_dim = weights.take("action_in_proj.weight", {models::kAny, models::kAny}).dims()[1];
@@ -152,12 +150,12 @@ void read(const Loading& loading, const std::optional<Json>& config) {
   // JAX computes the frequencies anew in float32, while PyTorch keeps them with the weights.
   const Tensor& matrix = weights.take(fmt::format("{}.layers.0.self_attn.k_proj.weight", models::pi::kLanguage),
                                       {models::kAny, models::kAny});
-  setup.config.round_rope_frequencies = loading.checkpoint.layout.ends_with("PyTorch") && matrix.dtype() == DType::bf16;
+  setup.config.round_rope_frequencies = !is_jax && matrix.dtype() == DType::bf16;
   setup.config.sums_time = true;
   setup.state_in_prompt = setup.is_pi05();
 
   const Robot robot = choose_robot(loading, given, setup.config.version);
-  if (robot.find("lora_scale") && !loading.checkpoint.layout.ends_with("LoRA")) {
+  if (robot.find("lora_scale") && lora_ranks.empty()) {
     robot["lora_scale"].refuse(
         "is set, but the weights have no LoRA; openpi's converter drops it, so give the JAX folder");
   }
@@ -170,7 +168,7 @@ void read(const Loading& loading, const std::optional<Json>& config) {
         config->file().string(), (*config)["action_horizon"].brief(), robot.source(), setup.config.horizon));
   }
   add_transforms(loading, robot, setup);
-  pi::load_tokenizer(loading, pi::kTokenizerName);
+  pi::load_tokenizer(loading, pi::kTokenizerName, /*prefers_openpis=*/true);
   pi::finish(loading, setup, weights);
 }
 

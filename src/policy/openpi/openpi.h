@@ -8,7 +8,7 @@
 namespace sinew::openpi {
 
 /// Only a folder that was converted to PyTorch has a `config`.
-void read(const Loading& loading, const std::optional<Json>& config);
+void read(const Loading& loading, const std::optional<Json>& config, bool is_jax);
 
 struct JaxWeights {
   models::Weights weights;

@@ -11,7 +11,7 @@ namespace {
 /// tokenizer.json comes first, as it is the one that LeRobot reads.
 constexpr TokenizerNames kTokenizerFiles = {"tokenizer.json", "tokenizer.model"};
 
-Path find_tokenizer(const Loading& loading, const std::string& named, bool is_openpi) {
+Path find_tokenizer(const Loading& loading, const std::string& named, bool prefers_openpis) {
   if (!loading.options.tokenizer.empty())
     return locate_tokenizer(loading.options.tokenizer, kTokenizerFiles, loading.reporter);
   if (const auto file = bundled_tokenizer(loading.files, "tokenizer", kTokenizerFiles)) return *file;
@@ -21,7 +21,7 @@ Path find_tokenizer(const Loading& loading, const std::string& named, bool is_op
                          "big_vision/paligemma_tokenizer.model";
   const bool openpi_has_it = named == kTokenizerName && is_file(of_openpi);
   try {
-    return openpi_has_it && is_openpi ? of_openpi : locate_tokenizer(named, kTokenizerFiles, loading.reporter);
+    return openpi_has_it && prefers_openpis ? of_openpi : locate_tokenizer(named, kTokenizerFiles, loading.reporter);
   } catch (const Error& error) {
     if (openpi_has_it) return Path(of_openpi);
     fail_in(loading.files.folder(),
@@ -45,9 +45,9 @@ std::string binned(std::vector<double> state, Index at_least) {
 
 }  // namespace
 
-void load_tokenizer(const Loading& loading, const std::string& named) {
+void load_tokenizer(const Loading& loading, const std::string& named, bool prefers_openpis) {
   Checkpoint& checkpoint = loading.checkpoint;
-  loading.look_for_tokenizer([&] { return find_tokenizer(loading, named, checkpoint.layout.starts_with("openpi")); });
+  loading.look_for_tokenizer([&] { return find_tokenizer(loading, named, prefers_openpis); });
   if (!checkpoint.tokenizer_file.empty()) checkpoint.tokenizer = read_gemma_tokenizer(checkpoint.tokenizer_file);
 }
 

@@ -37,7 +37,7 @@ Version version_of(const models::Weights& weights);
 Tensor add_product(const Tensor& weight, const Tensor& left, const Tensor& right, float scale);
 
 /// Reads the user's choice, the checkpoint's own, or else the one that is `named` or that openpi downloaded.
-void load_tokenizer(const Loading& loading, const std::string& named);
+void load_tokenizer(const Loading& loading, const std::string& named, bool prefers_openpis = false);
 
 /// Adds the transform that writes the prompt. It goes after those that change the state.
 void add_prompt_transform(const Setup& setup, Processing& processing);
