@@ -110,8 +110,9 @@ Tensor Tensor::reshaped(Dims dims) const {
 Tensor Tensor::operator[](Index first_axis) const {
   ensure(!dims_.empty() && first_axis >= 0 && first_axis < dims_[0], "an index must lie inside its tensor");
   Dims rest(dims_.begin() + 1, dims_.end());
-  if (make_ != nullptr)
+  if (make_ != nullptr) {
     return deferred(dtype_, rest, [whole = *this, first_axis] { return whole.loaded()[first_axis]; });
+  }
   Tensor part = *this;
   part.dims_ = std::move(rest);
   part.data_ += first_axis * part.byte_size();

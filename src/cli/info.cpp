@@ -96,8 +96,9 @@ void print_text(const Checkpoint& checkpoint) {
     print_field("", "{:.2f} million values in {}", static_cast<double>(count) / 1e6, name_of(dtype));
   }
 
-  if (!processing.embodiment.empty())
+  if (!processing.embodiment.empty()) {
     print_field("Embodiment", "{}, of {}", processing.embodiment, fmt::join(checkpoint.embodiments, ", "));
+  }
   print_field("Profile", "{}", processing.profile);
 
   constexpr std::array kUses = {" (optional)", "", " (a masked slot)", " (the model does not see it)"};
@@ -112,8 +113,9 @@ void print_text(const Checkpoint& checkpoint) {
               processing.model_reads_state ? "" : ", which the model does not see");
   print_field("Actions", "{} of {} values{}, from noise [{}, {}] in {} steps", info.horizon, info.action_dim,
               to_text(info.action_groups), info.noise_rows, info.noise_dim, info.steps);
-  if (info.action_steps != info.horizon)
+  if (info.action_steps != info.horizon) {
     print_field("", "LeRobot executes the first {} before it asks for the next chunk", info.action_steps);
+  }
   print_field("Prompt", "{:?}, up to {} tokens", processing.prompt_format, processing.max_tokens);
   if (processing.default_prompt) print_field("", "by default {:?}", *processing.default_prompt);
   print_field("Tokenizer", "{}", checkpoint.tokenizer ? checkpoint.tokenizer_file.string() : "not found");

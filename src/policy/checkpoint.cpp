@@ -40,8 +40,9 @@ void read_layout(const Loading& loading) {
   const bool is_jax = loading.files.find("params/_METADATA") && !loading.files.find("model.safetensors");
   const auto file = is_jax ? std::nullopt : loading.files.find("config.json");
   for (const char* name : {lerobot::kPreprocessorFile, "processor_config.json"}) {
-    if (!file && !is_jax && loading.files.find(name))
+    if (!file && !is_jax && loading.files.find(name)) {
       loading.files.require("config.json", fmt::format("belongs with {}", name));
+    }
   }
   const std::optional<Json> config = file ? std::optional(Json::read(*file)) : std::nullopt;
   if (config && config->find("model_type") && !config->find("type")) {

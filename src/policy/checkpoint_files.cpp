@@ -43,8 +43,9 @@ Path pick_from(const Path& folder) {
     if (found) return *found;
   }
   if (is_file(folder / "model.safetensors.index.json")) fail_in(folder / "config.json", "is missing");
-  if (is_file(folder / "_METADATA"))
+  if (is_file(folder / "_METADATA")) {
     fail_in(folder, "holds only Orbax's arrays; give the folder above, the one with params");
+  }
   fail_in(folder, "is not a checkpoint or a training run: neither it nor a step's folder in it has {}",
           fmt::join(kMarks, " or "));
 }

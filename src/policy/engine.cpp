@@ -32,8 +32,9 @@ void Engine::check_noise(std::span<const float> noise) const {
   if (std::ssize(noise) != count_of(dims)) {
     fail("the noise has {} values, but this checkpoint expects [{}, {}]", noise.size(), dims[0], dims[1]);
   }
-  if (const auto at = first_not_finite(noise))
+  if (const auto at = first_not_finite(noise)) {
     fail("the noise is not finite at [{}, {}]", *at / dims[1], *at % dims[1]);
+  }
 }
 
 void Engine::check_actions(const Frame& frame) const {
@@ -63,8 +64,9 @@ Actions Engine::run(Inputs inputs, std::span<const float> noise) {
   check_actions(frame);
 
   Actions actions{static_cast<int>(processing.horizon), static_cast<int>(processing.action_dim)};
-  for (const std::vector<double>& action : frame.actions)
+  for (const std::vector<double>& action : frame.actions) {
     actions.values.insert(actions.values.end(), action.begin(), action.end());
+  }
   return actions;
 }
 

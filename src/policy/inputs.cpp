@@ -48,8 +48,9 @@ std::vector<double> state_of(const Processing& processing, const Observation& ob
   std::vector<std::string> names(processing.state_groups.size());
   std::ranges::transform(processing.state_groups, names.begin(), &Group::name);
   for (const auto& [name, values] : observation.state_groups) {
-    if (!is_one_of(name, names))
+    if (!is_one_of(name, names)) {
       fail("unknown state group {:?}; this checkpoint knows {}", name, fmt::join(names, ", "));
+    }
   }
   for (const Group& group : processing.state_groups) {
     const auto found = observation.state_groups.find(group.name);

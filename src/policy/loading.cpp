@@ -27,8 +27,9 @@ void Loading::adopt(models::Model model, const models::Weights& weights) const {
   checkpoint.model = std::move(model);
   std::set<std::string> counted;
   for (const auto& [name, entry] : weights.entries()) {
-    if (counted.insert(entry.stored_name).second)
+    if (counted.insert(entry.stored_name).second) {
       checkpoint.stored_values[entry.tensor.dtype()] += entry.tensor.count();
+    }
   }
   if (!checkpoint.tokenizer) return;
 

@@ -28,8 +28,9 @@ double Normalizer::normalize(double x, Index i) const {
 double Normalizer::unnormalize(double y, Index i) const {
   const double a = first.values[i];
   const double b = second.values[i];
-  if (formulas == Formulas::openpi)
+  if (formulas == Formulas::openpi) {
     return (is_range ? (y + 1) / 2 * (b - a + kOpenpiEpsilon) : y * (b + kOpenpiEpsilon)) + a;
+  }
   if (formulas == Formulas::groot) {
     if (!is_range) return b == 0 ? y : y * b + a;
     return (std::clamp(y, -1.0, 1.0) + 1) / 2 * (b - a) + a;

@@ -57,8 +57,9 @@ std::vector<Taps<int>> pillow_taps(Filter filter, Index from, Index to) {
   std::vector<Taps<int>> result;
   for (const Taps<double>& taps : filter_taps(filter, from, to)) {
     std::vector<int>& weights = result.emplace_back(taps.first).weights;
-    for (const double weight : taps.weights)
+    for (const double weight : taps.weights) {
       weights.push_back(static_cast<int>(std::round(weight * (1 << kPillowBits))));
+    }
   }
   return result;
 }

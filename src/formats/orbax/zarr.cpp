@@ -110,8 +110,9 @@ class ZarrArray::Reader {
     }
     const std::string separator = json.string_or("dimension_separator", ".");
     for_each_index(grid, [&](const Dims& cell) {
-      if (std::ssize(chunks_) == kMaxChunks)
+      if (std::ssize(chunks_) == kMaxChunks) {
         json["chunks"].refuse(fmt::format("is past the limit of {} chunks", kMaxChunks));
+      }
       Dims corner(cell.size());
       std::ranges::transform(cell, chunk_dims_, corner.begin(), std::multiplies());
       chunks_.emplace_back(corner, value(fmt::to_string(fmt::join(cell, separator))), chunk_bytes,

@@ -37,8 +37,9 @@ Value block(const Scope& w, Value x, Value condition, Value context, Index heads
 
 Value time_code(Value time, Index count, Index steps) {
   std::vector<double> frequencies(count);
-  for (Index i = 0; i < count; ++i)
+  for (Index i = 0; i < count; ++i) {
     frequencies[i] = std::pow(10'000, -static_cast<double>(i) / static_cast<double>(steps));
+  }
   return sinusoid(time, std::move(frequencies));
 }
 
@@ -46,8 +47,9 @@ Value dit(const Scope& w, Value x, Value time, const std::vector<Value>& context
   const Index width = x.cols();
   const Value condition = silu(embed_time(w / "timestep_encoder.timestep_embedder", time, width));
   const Value ones = x.builder->constant({{width}, std::vector<float>(width, 1)});
-  for (Index i = 0; i < std::ssize(contexts); ++i)
+  for (Index i = 0; i < std::ssize(contexts); ++i) {
     x = block(w / "transformer_blocks" / i, x, condition, contexts[i], heads, ones);
+  }
   // Here the shift comes first.
   const Value modulation = linear(w / "proj_out_1", condition, 2 * width);
   const Value shift = columns(modulation, 0, width);

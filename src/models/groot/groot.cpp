@@ -16,8 +16,9 @@ void choose_embodiment(Weights& weights, Index row) {
     const std::string path = fmt::format("action_head.{}.", layer);
     const Tensor matrices = weights.take(path + "W", {kAny, kAny, kAny});
     const Dims& dims = matrices.dims();
-    if (row >= dims[0])
+    if (row >= dims[0]) {
       weights.refuse(path + "W", fmt::format("has {} embodiments, so none with the id {}", dims[0], row));
+    }
     weights.derive(path + "weight", path + "W", matrices[row].transposed());
     weights.derive(path + "bias", path + "b", weights.take(path + "b", {dims[0], dims[2]})[row]);
   }
@@ -65,8 +66,9 @@ Value velocity(const Scope& w, Value actions, Value time, Value state, const std
   x = linear(encoder / "W3", silu(linear(encoder / "W2", x)), width);
   if (config.adds_positions) {
     const Value table = w.weight("position_embedding.weight", {kAny, width});
-    if (table.rows().fixed < config.horizon)
+    if (table.rows().fixed < config.horizon) {
       w.refuse("position_embedding.weight", "has fewer rows than action_horizon");
+    }
     x = x + slice_rows(table, 0, config.horizon);
   }
   x = dit(w / "model", graph::join_rows({state, x}), time, contexts, config.dit_heads);

@@ -61,8 +61,9 @@ std::vector<Path> package_roots() {
         roots.push_back(site);
         // An editable install only records where its checkout is.
         for (const Path& record : entries_of(site, "gr00t-")) {
-          if (is_file(record / "direct_url.json"))
+          if (is_file(record / "direct_url.json")) {
             roots.push_back(path_of_url(Json::read(record / "direct_url.json").string_or("url", "")));
+          }
         }
       }
     }
@@ -116,8 +117,9 @@ void require(const Json& config, const char* key, std::string_view value) {
 void check_built_in(const Path& folder) {
   if (const Path file = folder / "chat_template.json"; is_file(file)) {
     const Json chat = Json::read(file)["chat_template"];
-    if (chat.string().find(kSystemTurn) == std::string::npos)
+    if (chat.string().find(kSystemTurn) == std::string::npos) {
       chat.refuse("is not N1.6's, the only one that Sinew knows");
+    }
   }
   if (const Path file = folder / "preprocessor_config.json"; is_file(file)) {
     const Json preprocessor = Json::read(file);

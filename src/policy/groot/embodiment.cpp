@@ -40,8 +40,9 @@ std::vector<std::string> keys_of(const Json& modality) {
   std::vector<std::string> keys;
   for (const Json& key : modality["modality_keys"].items()) {
     if (is_one_of(key.string(), keys)) key.refuse("stands twice");
-    if (std::ssize(keys) == kMaxDim)
+    if (std::ssize(keys) == kMaxDim) {
       modality["modality_keys"].refuse(fmt::format("is past the limit of {} keys", kMaxDim));
+    }
     keys.push_back(key.string());
   }
   if (keys.empty()) modality["modality_keys"].refuse("is empty");
@@ -67,10 +68,12 @@ class EmbodimentReader {
       const Json frames = modalities_[name]["delta_indices"];
       if (frames.items().size() != 1) frames.refuse("must hold one frame: Sinew takes no history");
     }
-    for (const std::string& key : keys_of(modalities_["video"]))
+    for (const std::string& key : keys_of(modalities_["video"])) {
       processing_.cameras.push_back({.name = key, .keys = {key}, .use = Camera::Use::required});
-    if (std::ssize(processing_.cameras) > kMaxCameras)
+    }
+    if (std::ssize(processing_.cameras) > kMaxCameras) {
       modalities_["video"].refuse(fmt::format("is past the limit of {} cameras", kMaxCameras));
+    }
     read_state(config.padded_state_dim);
     read_actions(config);
   }
@@ -78,8 +81,9 @@ class EmbodimentReader {
  private:
   Index size_of(const char* modality, const std::string& key) const {
     const Json values = statistics_[modality][key]["min"];
-    if (values.items().empty() || std::ssize(values.items()) > kMaxDim)
+    if (values.items().empty() || std::ssize(values.items()) > kMaxDim) {
       values.refuse(fmt::format("must hold 1 to {} numbers", kMaxDim));
+    }
     return std::ssize(values.items());
   }
 
@@ -99,8 +103,9 @@ class EmbodimentReader {
       Normalizer::Statistic result{name};
       for (Index i = 0; i < (is_relative ? processing_.horizon : 1); ++i) {
         const Json& row = rows[i % rows.size()];
-        if (std::ssize(row.items()) != size)
+        if (std::ssize(row.items()) != size) {
           row.refuse(fmt::format("has {} values, but the group has {}", row.items().size(), size));
+        }
         std::ranges::copy(row.numbers(), std::back_inserter(result.values));
       }
       return result;
@@ -143,8 +148,9 @@ class EmbodimentReader {
     }
     const std::vector<std::string> keys = keys_of(modality);
     const auto settings = modality.find("action_configs");
-    if (settings && settings->items().size() != keys.size())
+    if (settings && settings->items().size() != keys.size()) {
       settings->refuse("must have an entry for each of modality_keys");
+    }
     for (std::size_t i = 0; i < keys.size(); ++i) {
       const Span span{processing_.action_dim, size_of("action", keys[i])};
       processing_.action_groups.push_back({keys[i], static_cast<int>(span.size)});
@@ -161,8 +167,9 @@ class EmbodimentReader {
 
   bool is_relative(const Json& setting) const {
     loading_.check_options(setting, "rep type format state_key");
-    if (!is_listed(setting["rep"].string(), "RELATIVE ABSOLUTE DELTA"))
+    if (!is_listed(setting["rep"].string(), "RELATIVE ABSOLUTE DELTA")) {
       setting["rep"].refuse("must be RELATIVE, ABSOLUTE or DELTA");
+    }
     return setting["rep"].string() == "RELATIVE" && options_.boolean_or("use_relative_action", false);
   }
 
@@ -179,8 +186,9 @@ class EmbodimentReader {
       setting.refuse("must be NON_EEF in the DEFAULT format, or EEF in XYZ_ROTVEC or XYZ_ROT6D");
     }
     const Rotation rotation = kind == "EEF XYZ_ROTVEC" ? Rotation::vector : Rotation::two_rows;
-    if (span.size != pose_size(rotation))
+    if (span.size != pose_size(rotation)) {
       setting["format"].refuse(fmt::format("has {} values, but {:?} has {}", pose_size(rotation), key, span.size));
+    }
     return compose_poses(key, span, state_key, anchor->second, rotation);
   }
 

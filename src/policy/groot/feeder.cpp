@@ -67,8 +67,9 @@ class GrootFeeder final : public Feeder {
     const Index first = std::ssize(blocks);
     for (Index y = 0; y < down; y += 2) {
       for (Index x = 0; x < across; x += 2) {
-        for (const Index offset : {Index{0}, Index{1}, across, across + 1})
+        for (const Index offset : {Index{0}, Index{1}, across, across + 1}) {
           blocks.push_back(static_cast<std::int32_t>(first + y * across + x + offset));
+        }
       }
     }
   }
@@ -104,8 +105,9 @@ class GrootFeeder final : public Feeder {
     inputs.tokens = tokenizer.encode(text, Specials::matched);
 
     const Index words = std::ssize(inputs.tokens) - std::ranges::count(inputs.tokens, image_token_);
-    if (words > max_text_tokens_)
+    if (words > max_text_tokens_) {
       fail("the prompt has {} tokens with its chat template, which is past the limit of {}", words, max_text_tokens_);
+    }
     inputs.counts[1] = words;
     Tokens text_tokens;
     std::vector<std::int32_t> sequence;
@@ -120,8 +122,9 @@ class GrootFeeder final : public Feeder {
     }
     ensure(std::ssize(image_positions) == inputs.counts[0] * std::ssize(inputs.views),
            "each image token must have its features");
-    for (const auto* ids : {&text_tokens, &sequence, &text_positions, &image_positions})
+    for (const auto* ids : {&text_tokens, &sequence, &text_positions, &image_positions}) {
       inputs.tensors.push_back(id_column(*ids));
+    }
   }
 
   ImagePipeline images_;
@@ -147,8 +150,9 @@ void add_prompt_transforms(bool formalizes, Processing& processing) {
   const Pattern reserved(R"(<(image|video)-\d+>|<IMG_CONTEXT>)");
   processing.prompt_format = chat("{prompt}", cameras);
   processing.before.push_back({"put the prompt and a mark for each camera into Qwen's chat", [=](Frame& frame) {
-                                 for (const std::string_view mark : reserved.find_all(frame.prompt))
+                                 for (const std::string_view mark : reserved.find_all(frame.prompt)) {
                                    fail("\"prompt\" holds {}, which stands for an image", mark);
+                                 }
                                  frame.prompt = chat(frame.prompt, cameras);
                                }});
 }

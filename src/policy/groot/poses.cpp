@@ -65,8 +65,9 @@ void make_absolute(Rotation rotation, std::span<const double> anchor, std::span<
   const Matrix frame = matrix_of(anchor);
   const Matrix turn = matrix_of(pose);
   put(vector_at(anchor, 0) + Vector{dot(frame[0], shift), dot(frame[1], shift), dot(frame[2], shift)}, pose, 0);
-  for (Index row = 0; row < 2; ++row)
+  for (Index row = 0; row < 2; ++row) {
     put(turn[0] * frame[row][0] + turn[1] * frame[row][1] + turn[2] * frame[row][2], pose, 3 + 3 * row);
+  }
 }
 
 }  // namespace sinew::groot

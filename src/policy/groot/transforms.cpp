@@ -14,8 +14,9 @@ std::span<double> part(std::vector<double>& values, Span span) {
 Transform sines_and_cosines(const std::string& group, Span span) {
   return {fmt::format("turn state.{} into its sines and cosines", group), [span](Frame& frame) {
             std::vector<double> cosines;
-            for (double& angle : part(frame.state, span))
+            for (double& angle : part(frame.state, span)) {
               cosines.push_back(std::cos(std::exchange(angle, std::sin(angle))));
+            }
             frame.state.insert(frame.state.begin() + span.first + span.size, cosines.begin(), cosines.end());
           }};
 }
@@ -32,8 +33,9 @@ Transform unnormalize(const Normalizer& normalizer, Span span) {
           [=](Frame& frame) {
             Index index = 0;
             for (std::vector<double>& action : frame.actions) {
-              for (double& value : part(action, span))
+              for (double& value : part(action, span)) {
                 value = normalizer.unnormalize(value, index++ % normalizer.size());
+              }
             }
           }};
 }

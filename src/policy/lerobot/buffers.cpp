@@ -15,8 +15,9 @@ class Buffers {
     const bool is_visual = dims.size() > 1;
     const std::string name = mapping_ ? mapping_->string_or(type, "IDENTITY") : (is_visual ? "IDENTITY" : "MEAN_STD");
     if (name == "IDENTITY") return std::nullopt;
-    if (mapping_ && !is_one_of(name, {"MEAN_STD", "MIN_MAX"}))
+    if (mapping_ && !is_one_of(name, {"MEAN_STD", "MIN_MAX"})) {
       (*mapping_)[type].refuse("must be IDENTITY, MEAN_STD or MIN_MAX");
+    }
     const auto statistic = [&](const char* which) {
       const std::string key = fmt::format("{}.buffer_{}.{}", module, replace_all(feature, ".", "_"), which);
       // LeRobot fills them with infinity until they are set.

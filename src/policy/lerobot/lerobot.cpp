@@ -9,9 +9,10 @@ namespace {
 bool holds_adapter(const Loading& loading, const Json& config) {
   const auto adapter = loading.files.find("adapter_config.json");
   if (config.boolean_or("use_peft", false)) {
-    if (!adapter)
+    if (!adapter) {
       config["use_peft"].refuse(
           "is on, but there is no adapter_config.json; if the adapter was merged, set it to false");
+    }
     return true;
   }
   if (!adapter || !loading.files.find("model.safetensors")) return adapter.has_value();
@@ -92,8 +93,9 @@ void name_state(const pi::Robot& robot, Processing& processing) {
 void check_pairs(const Loading& loading, const Pipelines& pipelines) {
   const Processing& processing = loading.checkpoint.processing;
   std::vector<std::string> state_names;
-  for (const Group& group : processing.state_groups)
+  for (const Group& group : processing.state_groups) {
     state_names.insert(state_names.end(), group.size, group.size == 1 ? group.name : "");
+  }
   for (std::size_t i = 0; i < std::min(pipelines.anchors.size(), pipelines.action_names.size()); ++i) {
     const std::optional<Index>& anchor = pipelines.anchors[i];
     if (!anchor || state_names.empty() || is_one_of(state_names[*anchor], {"", pipelines.action_names[i]})) continue;
@@ -117,8 +119,9 @@ void read(const Loading& loading, const Json& config) {
   Processing& processing = loading.checkpoint.processing;
   pi::Setup setup{.config = read_config(loading, config)};
   LazyWeights weights(loading, config, setup.config.version);
-  if (!weights.is_adapter() && !loading.options.base.empty())
+  if (!weights.is_adapter() && !loading.options.base.empty()) {
     fail_in(loading.files.folder(), "is no PEFT adapter, so it takes no --base");
+  }
   const std::string& chosen = loading.options.preprocessing;
   setup.profile = pi::profile_named(chosen.empty() ? detect_profile(loading, config, weights) : chosen);
   setup.state_in_prompt = setup.is_pi05();

@@ -26,8 +26,9 @@ class PipelineReader {
   Pipelines read() {
     const Json before = read_pipeline(kPreprocessorFile, kPreprocessor);
     require(before, "tokenizer_processor", "the model needs tokens");
-    if (setup_.is_pi05())
+    if (setup_.is_pi05()) {
       require(before, "pi05_prepare_state_tokenizer_processor_step", "the model would not see the state");
+    }
     if (is_normalized("STATE")) require(before, "normalizer_processor", "the state's statistics would be missing");
 
     const Json after = read_pipeline("policy_postprocessor.json", kPostprocessor);
@@ -170,8 +171,9 @@ class PipelineReader {
   }
 
   void tokenizer(const Json& /*step*/, const Json& options) {
-    if (!setup_.is_pi05() && setup_.has_openpi_prompt() && !seen_.contains("pi0_new_line_processor"))
+    if (!setup_.is_pi05() && setup_.has_openpi_prompt() && !seen_.contains("pi0_new_line_processor")) {
       pi::add_prompt_transform(setup_, processing_);
+    }
     // The side and the manner of padding do not matter: padding is masked, and positions skip it.
     result_.tokenizer = options.string_or("tokenizer_name", result_.tokenizer);
     setup_.truncates_prompt = options.boolean_or("truncation", true);

@@ -6,8 +6,9 @@ namespace sinew::lerobot {
 Anchors relative_anchors(const Loading& loading, const Json& config, const std::optional<Json>& options,
                          const std::optional<Json>& absolute) {
   const Processing& processing = loading.checkpoint.processing;
-  if (absolute && !options)
+  if (absolute && !options) {
     absolute->refuse("makes actions absolute, but the preprocessor has no relative_actions_processor");
+  }
   const bool relative = options && options->boolean_or("enabled", false);
   if (config.boolean_or("use_relative_actions", relative) != absolute.has_value() || relative != absolute.has_value()) {
     loading.warn(
@@ -29,8 +30,9 @@ Anchors relative_anchors(const Loading& loading, const Json& config, const std::
 
   const std::vector<std::string> names = options->strings_or_none("action_names");
   const std::vector<std::string> excluded = options->strings_or_none("exclude_joints");
-  if (names.empty() && !excluded.empty())
+  if (names.empty() && !excluded.empty()) {
     loading.assume("the actions have no names, so as in LeRobot all are relative, a gripper too");
+  }
   Anchors anchors(processing.action_dim);
   for (Index i = 0; i < processing.action_dim; ++i) {
     const auto is_in_name = [&](const std::string& joint) {

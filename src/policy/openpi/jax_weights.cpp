@@ -56,8 +56,9 @@ class Converter {
     gemma(names::kLanguage, "");
     gemma(names::kExpert, "_1");
     for (const auto& [name, array] : arrays_) {
-      if (!used_.contains(name))
+      if (!used_.contains(name)) {
         fail_in(folder_, "the array {:?} has no place in this model; to leave it out could change the actions", name);
+      }
     }
     return std::move(result_);
   }
@@ -79,8 +80,9 @@ class Converter {
   /// The part at `index`, which must have so many `axes`.
   Tensor part(const std::string& name, const Dims& index, std::size_t axes) {
     const Dims& dims = array(name).dims();
-    if (dims.size() != index.size() + axes || !std::equal(index.begin(), index.end(), dims.begin(), std::less()))
+    if (dims.size() != index.size() + axes || !std::equal(index.begin(), index.end(), dims.begin(), std::less())) {
       refuse_shape(name);
+    }
     // Or a layer would be left out.
     if (!index.empty() && dims[0] != layers_) refuse_shape(name);
     if (index.size() > 1 && dims[1] != 2) refuse_shape(name);

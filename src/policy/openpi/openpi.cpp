@@ -55,8 +55,9 @@ std::vector<Camera> read_cameras(const Robot& robot) {
   if (cameras.empty()) robot["cameras"].refuse("is empty");
   if (const auto optional = robot.find("optional_cameras")) {
     for (const Json& key : optional->items()) {
-      if (named(key) == cameras.end())
+      if (named(key) == cameras.end()) {
         fail_in(robot.source(), R"("optional_cameras" has {}, but "cameras" does not)", key.brief());
+      }
       named(key)->use = Camera::Use::optional;
     }
   }
@@ -139,8 +140,9 @@ JaxWeights read_jax(const Loading& loading, const std::optional<Robot>& robot) {
 void read(const Loading& loading, const std::optional<Json>& config, bool is_jax) {
   pi::Setup setup{
       .profile = pi::profile_named(loading.options.preprocessing.empty() ? "openpi" : loading.options.preprocessing)};
-  if (config)
+  if (config) {
     loading.check_options(*config, "action_dim action_horizon paligemma_variant action_expert_variant precision");
+  }
   const std::optional<Robot> given = Robot::of(loading);
   auto [weights, lora_ranks] = is_jax ? read_jax(loading, given) : JaxWeights{read_pytorch(loading), {}};
 

@@ -61,8 +61,9 @@ Path find_statistics(const Loading& loading, const pi::Robot& robot) {
 
 /// Statistics are often padded to the model's width.
 Normalizer::Statistic read_statistic(const Json& feature, const char* name, Index size, const pi::Robot& robot) {
-  if (!feature.find(name))
+  if (!feature.find(name)) {
     feature.refuse(fmt::format("has no {}; compute the statistics again, or set normalization in a robot file", name));
+  }
   std::vector<double> values = feature[name].numbers();
   if (std::ssize(values) < size) {
     feature[name].refuse(fmt::format("has {} values, but {} has {}", values.size(), robot.source(), size));
@@ -76,8 +77,9 @@ Normalizer::Statistic read_statistic(const Json& feature, const char* name, Inde
 std::pair<Normalizer, Normalizer> read_statistics(const Loading& loading, const pi::Robot& robot,
                                                   const pi::Setup& setup) {
   const auto choice = robot.find("normalization");
-  if (choice && !is_one_of(choice->string(), {"mean_std", "quantiles"}))
+  if (choice && !is_one_of(choice->string(), {"mean_std", "quantiles"})) {
     choice->refuse(R"(must be "mean_std" or "quantiles")");
+  }
   const bool is_range = choice ? choice->string() == "quantiles" : setup.is_pi05();
   const Json statistics = Json::read(find_statistics(loading, robot))["norm_stats"];
   loading.assume("the statistics are those of " + statistics.file().string());

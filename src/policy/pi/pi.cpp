@@ -12,8 +12,9 @@ namespace {
 constexpr TokenizerNames kTokenizerFiles = {"tokenizer.json", "tokenizer.model"};
 
 Path find_tokenizer(const Loading& loading, const std::string& named, bool prefers_openpis) {
-  if (!loading.options.tokenizer.empty())
+  if (!loading.options.tokenizer.empty()) {
     return locate_tokenizer(loading.options.tokenizer, kTokenizerFiles, loading.reporter);
+  }
   if (const auto file = bundled_tokenizer(loading.files, "tokenizer", kTokenizerFiles)) return *file;
 
   const std::string cache = environment("OPENPI_DATA_HOME");

@@ -28,8 +28,9 @@ Json read_robot_file(const Path& file) {
     fail_in(file, "is a robot file of version {}, but this Sinew reads up to {}; upgrade it", version, kVersion);
   }
   for (const auto& [key, value] : json.members()) {
-    if (!is_listed(key, kKeys))
+    if (!is_listed(key, kKeys)) {
       value.refuse("is not a key of a robot file; those are " + replace_all(kKeys, " ", ", "));
+    }
   }
   return json;
 }
@@ -105,8 +106,9 @@ void Robot::read_prompt(Setup& setup, Processing& processing) const {
   if (const auto style = find("prompt")) {
     if (!is_one_of(style->string(), {"plain", "with_state"})) style->refuse(R"(must be "plain" or "with_state")");
     setup.state_in_prompt = style->string() == "with_state";
-    if (setup.state_in_prompt && !setup.is_pi05())
+    if (setup.state_in_prompt && !setup.is_pi05()) {
       style->refuse("must be \"plain\" for π0, which has a token for the state");
+    }
   }
   if (const auto prompt = find("default_prompt")) processing.default_prompt = prompt->string();
 }

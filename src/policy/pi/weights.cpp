@@ -28,8 +28,9 @@ models::Weights read_weights(CheckpointFiles& files, std::optional<Version> vers
       read_weight_files(files, [&](std::string name) { return canonical_name(std::move(name), version); });
   // Conversions from openpi, whose names lack "model.", may leave π0's state layer in a π0.5. LeRobot skips it.
   for (const char* name : {"state_proj.weight", "state_proj.bias"}) {
-    if (version == Version::pi05 && weights.contains(name) && weights.entries().at(name).stored_name == name)
+    if (version == Version::pi05 && weights.contains(name) && weights.entries().at(name).stored_name == name) {
       weights.ignore(name);
+    }
   }
   // The embedding table is tied to the text head, and many checkpoints hold it under that name alone.
   if (!weights.contains(kTable) && weights.contains(kTextHead)) weights.add(kTable, weights.entries().at(kTextHead));

@@ -88,8 +88,9 @@ HWY_INLINE void multiply_tile(const PanelProduct& product, const float* a, const
       Vector weights[kTileVectors];
       SINEW_UNROLLED for (Index v = 0; v < kTileVectors; ++v) {
         weights[v] = load_weights(b, k, v * kLanes);
-        if constexpr (!std::is_same_v<Stored, float>)
+        if constexpr (!std::is_same_v<Stored, float>) {
           hn::Store(weights[v], d, std::exchange(widened, widened + kLanes));
+        }
       }
       SINEW_UNROLLED for (Index r = 0; r < kRows; ++r) {
         const Vector x = hn::Set(d, a[r * kChunk + k]);
