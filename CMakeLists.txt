@@ -38,10 +38,11 @@ find_package(Threads REQUIRED)
 # These ship no CMake package in most distributions.
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(sentencepiece REQUIRED IMPORTED_TARGET sentencepiece)
+pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
 pkg_check_modules(zstd REQUIRED IMPORTED_TARGET libzstd)
 
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS src/*.cpp)
-file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.cpp)
+file(GLOB_RECURSE cli_sources CONFIGURE_DEPENDS src/cli/*.cpp)
 list(REMOVE_ITEM core_sources ${cli_sources})
 
 # The command and the tests use the internals; the library exports only include/sinew.
@@ -50,7 +51,7 @@ target_include_directories(sinew_core PUBLIC include src)
 target_compile_definitions(sinew_core PUBLIC SINEW_VERSION="${PROJECT_VERSION}")
 target_link_libraries(sinew_core PUBLIC
   CURL::libcurl fmt::fmt hwy::hwy ICU::i18n ICU::uc JPEG::JPEG nlohmann_json::nlohmann_json OpenSSL::Crypto
-  PkgConfig::sentencepiece PkgConfig::zstd PNG::PNG Threads::Threads)
+  PkgConfig::sentencepiece PkgConfig::xxhash PkgConfig::zstd PNG::PNG Threads::Threads)
 
 add_library(sinew SHARED)
 add_library(sinew::sinew ALIAS sinew)
@@ -64,11 +65,16 @@ add_executable(sinew_cli ${cli_sources})
 target_link_libraries(sinew_cli PRIVATE sinew_core CLI11::CLI11)
 set_target_properties(sinew_cli PROPERTIES OUTPUT_NAME sinew)
 
+# Only `sinew bench --kernels` uses it, as a yardstick, and only a build that can run on Sinew's threads.
+find_package(dnnl 3.10 QUIET)
+if(dnnl_FOUND AND DNNL_CPU_THREADING_RUNTIME STREQUAL "THREADPOOL")
+  target_link_libraries(sinew_cli PRIVATE DNNL::dnnl)
+  target_compile_definitions(sinew_cli PRIVATE SINEW_ONEDNN)
+endif()
+
 include(cmake/install.cmake)
 
 if(SINEW_TESTS)
   enable_testing()
   add_subdirectory(tests)
-  add_executable(layer_bench EXCLUDE_FROM_ALL bench/layers.cpp)
-  target_link_libraries(layer_bench PRIVATE sinew_core)
 endif()

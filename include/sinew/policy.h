@@ -23,8 +23,10 @@ struct Options {
   std::string preprocessing;  ///< A profile, such as "lerobot-0.4". Empty: what the checkpoint suggests.
   std::string device = "cpu";
   std::string backend = "cpu";
-  std::string precision = "f32";
-  int threads = 0;                           ///< 0: one for each CPU that the process may use.
+  std::string precision = "f32";             ///< Or "bf16" or "int8".
+  std::string recipe;                        ///< A file that `sinew verify` saved, of the layers that stay in float32.
+  std::string cache;                         ///< A folder for packed weights. Empty: none are kept.
+  int threads = 0;                           ///< 0: one for each physical core that the process may use.
   int steps = 0;                             ///< Denoising steps. 0: the checkpoint's.
   std::string simd;                          ///< An instruction set, such as "avx2". Empty: the best.
   std::vector<std::string> disabled_passes;  ///< Graph passes to leave out.
@@ -82,6 +84,31 @@ class SINEW_API Policy {
 
   /// Throws Error on a bad observation, and the policy stays usable.
   Actions infer(const Observation& observation, const Sampling& sampling = {});
+
+ private:
+  friend class Session;
+  struct Impl;
+  std::shared_ptr<Impl> impl_;
+};
+
+/// What a call did not have to compute.
+struct Reuse {
+  int cameras = 0;      ///< Those whose image was as before.
+  bool prefix = false;  ///< All but the denoising.
+};
+
+/// One robot's calls to a policy. It gives the policy's actions to the bit, and reuses what its last call computed
+/// from the same inputs. It keeps the policy's weights alive, and its calls take turns with all others.
+class SINEW_API Session {
+ public:
+  explicit Session(const Policy& policy);
+  Session(Session&&) noexcept;
+  Session& operator=(Session&&) noexcept;
+  ~Session();
+
+  /// As Policy::infer. A session counts its own seeds.
+  Actions infer(const Observation& observation, const Sampling& sampling = {});
+  Reuse last_reuse() const;
 
  private:
   struct Impl;

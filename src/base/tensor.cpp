@@ -1,5 +1,6 @@
 #include "base/tensor.h"
 
+#include <fmt/ranges.h>
 #include <hwy/base.h>
 
 #include <array>
@@ -8,6 +9,7 @@
 #include <functional>
 #include <numeric>
 
+#include "base/digest.h"
 #include "base/file.h"
 
 namespace sinew {
@@ -80,23 +82,29 @@ Tensor::Tensor(DType dtype, Dims dims, const std::shared_ptr<const MappedFile>& 
 Tensor::Tensor(DType dtype, Dims dims, const Buffer& buffer)
     : dtype_(dtype), dims_(std::move(dims)), owner_(std::make_shared<Buffer>(buffer)), data_(buffer.data()) {}
 
-Tensor Tensor::deferred(DType dtype, Dims dims, std::function<Tensor()> make) {
+Tensor Tensor::deferred(DType dtype, Dims dims, std::function<Tensor()> make, std::function<std::string()> describe) {
   Tensor tensor;
   tensor.dtype_ = dtype;
   tensor.dims_ = std::move(dims);
-  tensor.make_ = std::make_shared<const std::function<Tensor()>>(std::move(make));
+  tensor.source_ = std::make_shared<const Source>(Source{std::move(make), std::move(describe)});
   return tensor;
 }
 
+std::string Tensor::fingerprint() const {
+  const std::string contents = is_deferred() ? source_->describe() : digest_of(as_chars(data_, byte_size()));
+  evict();
+  return digest_of(fmt::format("{} {} {}", name_of(dtype_), dims_, contents));
+}
+
 Tensor Tensor::loaded() const {
-  if (make_ == nullptr) return *this;
-  const Tensor made = (*make_)().loaded();
+  if (!is_deferred()) return *this;
+  const Tensor made = source_->make().loaded();
   ensure(made.dtype_ == dtype_, "a deferred tensor must be of the type that it promised");
   return made.reshaped(dims_);
 }
 
 const std::byte* Tensor::data() const {
-  ensure(make_ == nullptr, "a deferred tensor must be loaded first");
+  ensure(!is_deferred(), "a deferred tensor must be loaded first");
   return data_;
 }
 
@@ -110,8 +118,10 @@ Tensor Tensor::reshaped(Dims dims) const {
 Tensor Tensor::operator[](Index first_axis) const {
   ensure(!dims_.empty() && first_axis >= 0 && first_axis < dims_[0], "an index must lie inside its tensor");
   Dims rest(dims_.begin() + 1, dims_.end());
-  if (make_ != nullptr) {
-    return deferred(dtype_, rest, [whole = *this, first_axis] { return whole.loaded()[first_axis]; });
+  if (is_deferred()) {
+    return deferred(
+        dtype_, rest, [whole = *this, first_axis] { return whole.loaded()[first_axis]; },
+        [whole = *this, first_axis] { return fmt::format("part {} of {}", first_axis, whole.fingerprint()); });
   }
   Tensor part = *this;
   part.dims_ = std::move(rest);
@@ -123,7 +133,7 @@ Tensor Tensor::transposed() const {
   ensure(dims_.size() >= 2, "only a matrix, or a stack of them, can be transposed");
   Dims swapped = dims_;
   std::swap(swapped.end()[-2], swapped.end()[-1]);
-  return deferred(dtype_, swapped, [source = *this, swapped] {
+  const auto make = [source = *this, swapped] {
     const Tensor in = source.loaded();
     const Index size = size_of(in.dtype_);
     const Index rows = swapped.end()[-1];
@@ -133,7 +143,8 @@ Tensor Tensor::transposed() const {
     for (Index at = 0; at < in.byte_size(); at += rows * cols * size) copy(in.data_ + at, rows, cols, out.data() + at);
     in.evict();
     return Tensor(in.dtype_, swapped, out);
-  });
+  };
+  return deferred(dtype_, swapped, make, [source = *this] { return "transposed " + source.fingerprint(); });
 }
 
 void Tensor::read(Index first, Index count, float* out) const {

@@ -5,6 +5,7 @@
 #include <functional>
 #include <memory>
 #include <span>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -35,15 +36,19 @@ class Tensor {
   /// Takes over a buffer.
   Tensor(DType dtype, Dims dims, const Buffer& buffer);
   /// Made by `make` each time that it is loaded, so that weights which must be decompressed, transposed or merged
-  /// pass through memory one at a time.
-  static Tensor deferred(DType dtype, Dims dims, std::function<Tensor()> make);
+  /// pass through memory one at a time. `describe` names the operation and all that its result depends on.
+  static Tensor deferred(DType dtype, Dims dims, std::function<Tensor()> make, std::function<std::string()> describe);
 
-  explicit operator bool() const { return owner_ != nullptr || make_ != nullptr; }
+  explicit operator bool() const { return owner_ != nullptr || source_ != nullptr; }
   DType dtype() const { return dtype_; }
   const Dims& dims() const { return dims_; }
   Index count() const { return count_of(dims_); }
   Index byte_size() const { return count() * size_of(dtype_); }
 
+  /// Equal only for tensors of equal contents. A deferred one is not made for it.
+  std::string fingerprint() const;
+
+  bool is_deferred() const { return source_ != nullptr; }
   /// Itself, unless it is deferred.
   Tensor loaded() const;
   /// Not for a deferred tensor.
@@ -63,10 +68,15 @@ class Tensor {
   void evict() const;
 
  private:
+  struct Source {
+    std::function<Tensor()> make;
+    std::function<std::string()> describe;
+  };
+
   DType dtype_ = DType::f32;
   Dims dims_;
   std::shared_ptr<const void> owner_;
-  std::shared_ptr<const std::function<Tensor()>> make_;
+  std::shared_ptr<const Source> source_;
   const MappedFile* file_ = nullptr;
   const std::byte* data_ = nullptr;
 };

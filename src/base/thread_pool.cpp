@@ -1,7 +1,6 @@
 #include "base/thread_pool.h"
 
 #include <hwy/cache_control.h>
-#include <sched.h>
 
 #include <chrono>
 #include <system_error>
@@ -25,12 +24,6 @@ void await_change(const std::atomic<int>& value, int old) {
 }
 
 }  // namespace
-
-int available_cpus() {
-  cpu_set_t cpus;
-  if (sched_getaffinity(0, sizeof cpus, &cpus) == 0) return CPU_COUNT(&cpus);
-  return std::max(1, static_cast<int>(std::thread::hardware_concurrency()));
-}
 
 ThreadPool::ThreadPool(int threads) {
   try {

@@ -8,9 +8,6 @@
 
 namespace sinew {
 
-/// The CPUs that this process may run on.
-int available_cpus();
-
 /// Runs numbered tasks on a fixed set of threads, the caller's among them. It allocates nothing to do so,
 /// and its threads sleep when there is no work.
 class ThreadPool {

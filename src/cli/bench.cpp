@@ -1,34 +1,94 @@
-#include <chrono>
-#include <fstream>
-
-#include "base/memory.h"
-#include "base/text.h"
+#include "backends/cpu/peaks.h"
 #include "cli/report.h"
 #include "cli/request.h"
+#include "cli/timing.h"
+#include "policy/noise.h"
 
 namespace sinew::cli {
 namespace {
 
-using Clock = std::chrono::steady_clock;
+/// What differs from one call to the next.
+enum class Change : std::uint8_t { nothing, state, state_and_one_image };
 
-double ms_since(Clock::time_point start) {
-  return std::chrono::duration<double, std::milli>(Clock::now() - start).count();
+struct Runs {
+  std::vector<double> ms;
+  std::vector<std::size_t> tokens;
+  Actions actions;  ///< The last.
+  Reuse reuse;
+
+  double median_ms() const { return quantile(ms, 0.5); }
+};
+
+/// Far enough for π0.5's digits, and so its prompt's length, to change.
+void move(std::vector<float>& state, int run) {
+  float reach = 0.1F;
+  for (const float value : state) reach = std::max(reach, std::abs(value));
+  std::ranges::transform(state, gaussian_noise(run, std::ssize(state)), state.begin(),
+                         [reach](float value, float step) { return value + step * reach / 2; });
 }
 
-/// Interpolated between the nearest two, as NumPy does.
-double quantile(std::vector<double> values, double share) {
-  std::ranges::sort(values);
-  const double position = share * static_cast<double>(values.size() - 1);
-  const auto below = static_cast<std::size_t>(position);
-  return std::lerp(values[below], values[std::min(below + 1, values.size() - 1)], position - std::floor(position));
+Observation changed(Observation observation, Change change, const std::string& camera, int run) {
+  if (change == Change::nothing) return observation;
+  move(observation.state, run);
+  for (auto& [name, group] : observation.state_groups) move(group, run);
+  if (change == Change::state) return observation;
+  for (std::uint8_t& level : observation.images.at(camera).rgb) level += run;
+  return observation;
 }
 
-std::string cpu_name() {
-  std::ifstream cpuinfo("/proc/cpuinfo");
-  for (std::string line; std::getline(cpuinfo, line);) {
-    if (line.starts_with("model name")) return std::string(strip(line.substr(line.find(':') + 1)));
+Runs time_runs(Request& request, const Arguments& arguments, Change change, Memory* memory, const std::string& task) {
+  const Reporter reporter = reporter_of(arguments.options);
+  const std::string camera = request.prepare(request.observation()).views[0].camera;
+  const int warmup = std::max(arguments.warmup, memory != nullptr ? 1 : 0);
+  Runs runs;
+  reporter.progress(task, 0);
+  for (int run = 0; run < warmup + arguments.runs; ++run) {
+    const Observation observation = changed(request.observation(), change, camera, run);
+    const Clock::time_point start = Clock::now();
+    Inputs inputs = request.prepare(observation);
+    const std::size_t tokens = inputs.tokens.size();
+    runs.actions = request.run(std::move(inputs), memory);
+    if (run >= warmup) {
+      runs.ms.push_back(ms_since(start));
+      runs.tokens.push_back(tokens);
+    }
+    reporter.progress(task, (run + 1.0) / (warmup + arguments.runs));
   }
-  return "unknown CPU";
+  if (memory != nullptr) runs.reuse = memory->reuse;
+  return runs;
+}
+
+Report time_sessions(Request& request, const Arguments& arguments) {
+  Report report;
+  Memory memory;
+  for (const auto& [key, change] : {std::pair("state", Change::state), {"one_image", Change::state_and_one_image}}) {
+    const Runs runs = time_runs(request, arguments, change, &memory, "Timing a session");
+    report[key] = {
+        {"median_ms", runs.median_ms()}, {"reused_cameras", runs.reuse.cameras}, {"reused_prefix", runs.reuse.prefix}};
+  }
+  return report;
+}
+
+void print(const Report& r) {
+  const auto text = [&](const char* key) { return r[key].get<std::string>(); };
+  const auto number = [&](const char* key) { return r[key].get<double>(); };
+  const auto [fewest, most] = std::ranges::minmax(r["runs_tokens"].get<std::vector<int>>());
+  print_field("Model", "{}; cameras: {}, prompt tokens: {}, steps: {}", text("model"), number("cameras"),
+              fewest == most ? std::to_string(most) : fmt::format("{} to {}", fewest, most), number("steps"));
+  print_field("Machine", "{}, {}, {}; threads: {}", text("cpu"), text("simd"), text("precision"), number("threads"));
+  print_field("Time", "median {:.1f} ms, p99 {:.1f} ms; runs: {}", number("median_ms"), number("p99_ms"),
+              r["runs_ms"].size());
+  print_field("Arithmetic", "{:.2f} billion operations, at {:.0f}% of the measured {} peak of {:.1f} billion a second",
+              number("gflop"), 100 * number("share_of_peak"), text("precision"), number("peak_gflops"));
+  print_field("Loading", "{:.0f} ms", number("load_ms"));
+  print_field("Peak memory", "{:.0f} MB", number("peak_rss_mb"));
+  if (!r.contains("incremental")) return;
+  for (const auto& [key, what] : {std::pair("state", "the state"), {"one_image", "the state and one image"}}) {
+    const Report& runs = r["incremental"][key];
+    print_field("In a session", "median {:.1f} ms when only {} changed; cameras reused: {}{}",
+                runs["median_ms"].get<double>(), what, runs["reused_cameras"].get<int>(),
+                runs["reused_prefix"].get<bool>() ? ", and the prefix" : "");
+  }
 }
 
 }  // namespace
@@ -37,58 +97,38 @@ void bench(const Arguments& arguments) {
   const Clock::time_point started = Clock::now();
   Request request(arguments);
   const double load_ms = ms_since(started);
-  cpu::Backend& backend = request.engine().backend();
-  const Checkpoint& checkpoint = request.engine().checkpoint();
-  const Inputs inputs = request.prepare();
+  const Engine& engine = request.engine();
+  const cpu::Backend& backend = engine.backend();
+  const cpu::Product& product = backend.kernels().product(graph::precision_named(arguments.options.precision));
+  const Inputs inputs = request.prepare(request.observation());
 
   // A shared machine's speed drifts, so the peak is the best of before and after.
-  double peak_flops = backend.measure_peak_flops();
-  const Reporter reporter = reporter_of(arguments.options);
-  const int total = arguments.warmup + arguments.runs;
-  std::vector<double> runs_ms;
-  Actions actions;
-  reporter.progress("Timing", 0);
-  for (int run = 0; run < total; ++run) {
-    const Clock::time_point start = Clock::now();
-    actions = request.run(request.prepare());
-    if (run >= arguments.warmup) runs_ms.push_back(ms_since(start));
-    reporter.progress("Timing", (run + 1.0) / total);
-  }
-  peak_flops = std::max(peak_flops, backend.measure_peak_flops());
-  request.save(actions);
+  double peak = measure_peak(product, backend.pool());
+  const Runs runs =
+      time_runs(request, arguments, arguments.moving_state ? Change::state : Change::nothing, nullptr, "Timing");
+  peak = std::max(peak, measure_peak(product, backend.pool()));
+  request.save(runs.actions);
 
-  const double median_ms = quantile(runs_ms, 0.5);
-  const double p99_ms = quantile(runs_ms, 0.99);
-  const double flops = graph::count_flops(checkpoint.model.graph, inputs.counts);
-  const double share = flops / (median_ms / 1e3) / peak_flops;
-  const double rss_mb = static_cast<double>(peak_resident_bytes()) / 1e6;
-  if (arguments.json) {
-    return print_json({{"median_ms", median_ms},
-                       {"p99_ms", p99_ms},
-                       {"peak_rss_mb", rss_mb},
-                       {"load_ms", load_ms},
-                       {"runs_ms", runs_ms},
-                       {"gflop", flops / 1e9},
-                       {"peak_gflops", peak_flops / 1e9},
-                       {"share_of_peak", share},
-                       {"model", checkpoint.info().model},
-                       {"cameras", inputs.views.size()},
-                       {"tokens", inputs.tokens.size()},
-                       {"steps", checkpoint.model.steps},
-                       {"cpu", cpu_name()},
-                       {"simd", backend.simd()},
-                       {"threads", backend.threads()},
-                       {"precision", arguments.options.precision}});
-  }
-  print_field("Model", "{}; cameras: {}, prompt tokens: {}, steps: {}", checkpoint.info().model, inputs.views.size(),
-              inputs.tokens.size(), checkpoint.model.steps);
-  print_field("Machine", "{}, {}, {}; threads: {}", cpu_name(), backend.simd(), arguments.options.precision,
-              backend.threads());
-  print_field("Time", "median {:.1f} ms, p99 {:.1f} ms; runs: {}", median_ms, p99_ms, arguments.runs);
-  print_field("Arithmetic", "{:.2f} GFLOP, at {:.0f}% of the measured peak of {:.1f} GFLOP/s", flops / 1e9, 100 * share,
-              peak_flops / 1e9);
-  print_field("Loading", "{:.0f} ms", load_ms);
-  print_field("Peak memory", "{:.0f} MB", rss_mb);
+  const double flops = engine.network().count_flops(inputs);
+  Report report = {{"median_ms", runs.median_ms()},
+                   {"p99_ms", quantile(runs.ms, 0.99)},
+                   {"peak_rss_mb", static_cast<double>(peak_resident_bytes()) / 1e6},
+                   {"load_ms", load_ms},
+                   {"runs_ms", runs.ms},
+                   {"runs_tokens", runs.tokens},
+                   {"gflop", flops / 1e9},
+                   {"peak_gflops", peak / 1e9},
+                   {"share_of_peak", flops / (runs.median_ms() / 1e3) / peak},
+                   {"model", engine.checkpoint().info().model},
+                   {"cameras", inputs.views.size()},
+                   {"tokens", inputs.tokens.size()},
+                   {"steps", engine.checkpoint().model.steps},
+                   {"cpu", cpu_name()},
+                   {"simd", backend.kernels().name},
+                   {"threads", backend.pool().threads()},
+                   {"precision", arguments.options.precision}};
+  if (arguments.incremental) report["incremental"] = time_sessions(request, arguments);
+  arguments.json ? print_json(report) : print(report);
 }
 
 }  // namespace sinew::cli

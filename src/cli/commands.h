@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <string>
 
+#include "graph/ops.h"
 #include "sinew/policy.h"
 
 namespace sinew::cli {
@@ -22,10 +23,22 @@ struct Arguments {
 
   int runs = 10;
   int warmup = 1;
+  bool moving_state = false;
+  bool incremental = false;
+
+  std::vector<graph::Precision> precisions;  ///< For kernels. Empty: those that the CPU has instructions for.
+  std::string shape;
+  std::string layer;
+
+  std::vector<std::string> observations;
+  std::optional<double> tolerance;
 };
 
 void infer(const Arguments& arguments);
 void bench(const Arguments& arguments);
+void bench_kernels(const Arguments& arguments);
+/// Whether it passed.
+bool verify(const Arguments& arguments);
 void info(const Arguments& arguments);
 
 }  // namespace sinew::cli

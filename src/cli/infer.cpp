@@ -13,7 +13,7 @@ void infer(const Arguments& arguments) {
     fail_in(arguments.plot, "the plot is SVG, so its name must end in .svg");
   }
   Request request(arguments);
-  const Inputs inputs = request.prepare();
+  const Inputs inputs = request.prepare(request.observation());
   const Actions actions = request.run(inputs);
   request.save(actions);
   if (!arguments.plot.empty()) write_file(arguments.plot, plot_chunk(actions, inputs.frame.prompt));

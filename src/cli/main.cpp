@@ -5,14 +5,17 @@
 
 #include "backends/cpu/backend.h"
 #include "base/file.h"
+#include "base/text.h"
 #include "cli/commands.h"
 #include "cli/terminal.h"
 #include "graph/passes/passes.h"
+#include "graph/precision.h"
 #include "policy/checkpoint.h"
 
 namespace sinew::cli {
 namespace {
 
+constexpr int kComparisonFailed = 1;
 constexpr int kBadInput = 2;
 constexpr int kFailure = 3;
 
@@ -36,7 +39,7 @@ CLI::Option* add_path(CLI::App& command, const std::string& flag, std::string& p
 }
 
 CLI::App& add_policy_command(CLI::App& app, const char* name, const char* help, Arguments& arguments,
-                             void (*run)(const Arguments&)) {
+                             const std::function<void(const Arguments&)>& run) {
   CLI::App& command = *app.add_subcommand(name, help)->callback([&arguments, run] { run(arguments); });
   add_path(command, "CHECKPOINT", arguments.checkpoint, "",
            "A checkpoint's folder, a training run's folder, or a hub id")
@@ -60,12 +63,17 @@ CLI::App& add_policy_command(CLI::App& app, const char* name, const char* help, 
                    "what the checkpoint suggests"));
   loading(command.add_option("--device", options.device, "Where to run: cpu"));
   loading(command.add_option("--backend", options.backend, "What runs the graph: cpu"));
-  loading(command.add_option("--precision", options.precision, "The arithmetic: f32"));
-  loading(
-      add_number(command, "--threads", options.threads, 1, cpu::kMaxThreads, "Default: one for each available CPU"));
+  loading(command.add_option("--precision", options.precision,
+                             "The arithmetic: f32, bf16 or int8 (experimental). Default: f32"));
+  loading(add_path(command, "--recipe", options.recipe, "FILE",
+                   "The layers that stay in f32, as `sinew verify` saved them"));
+  loading(add_path(command, "--cache", options.cache, "DIR", "Keep packed weights there, for a fast second start"));
+  loading(add_number(command, "--threads", options.threads, 1, cpu::kMaxThreads,
+                     "Default: one for each available physical core"));
   loading(add_number(command, "--steps", options.steps, 1, models::kMaxSteps,
                      "Denoising steps. Default: the checkpoint's"));
-  loading(command.add_option("--simd", options.simd, "avx512, avx2, sse2 or neon. Default: the best"));
+  loading(command.add_option("--simd", options.simd,
+                             "One of the instruction sets that `sinew info` lists. Default: the best"));
   loading(command.add_option("--disable-pass", options.disabled_passes,
                              fmt::format("Leave out a graph pass: {}", fmt::join(graph::pass_names(), ", "))))
       ->type_name("NAME,...")
@@ -74,14 +82,82 @@ CLI::App& add_policy_command(CLI::App& app, const char* name, const char* help, 
   return command;
 }
 
-void add_request_flags(CLI::App& command, Arguments& arguments) {
-  add_path(command, "--observation", arguments.observation, "OBS.json", "The prompt, the state and the images' paths")
-      ->required();
+void add_noise_flags(CLI::App& command, Arguments& arguments) {
   CLI::Option* noise = add_path(command, "--noise", arguments.noise, "NOISE.npy", "The initial noise");
   add_number<std::uint64_t>(command, "--seed", arguments.seed, 0, UINT64_MAX,
                             "Draw the noise from this seed. Default: 0")
       ->excludes(noise);
+}
+
+void add_request_flags(CLI::App& command, Arguments& arguments) {
+  add_path(command, "--observation", arguments.observation, "OBS.json", "The prompt, the state and the images' paths")
+      ->required();
+  add_noise_flags(command, arguments);
   add_path(command, "--output", arguments.output, "ACTIONS.npy", "Save the actions as float32 [horizon, action_dim]")
+      ->each(check_writable);
+}
+
+/// With --kernels it takes no policy, so what is required is known only after parsing.
+void run_bench(const CLI::App& command, Arguments& arguments) {
+  if (command.count("--kernels") == 0) {
+    if (arguments.checkpoint.empty() || arguments.observation.empty()) {
+      fail("give CHECKPOINT and --observation, or --kernels; see --help");
+    }
+    return bench(arguments);
+  }
+  for (const CLI::Option* option : command.parse_order()) {
+    if (!is_one_of(option->get_name(),
+                   {"--kernels", "--shape", "--layer", "--json", "--precision", "--threads", "--simd"})) {
+      fail("--kernels takes no {}", option->get_name());
+    }
+  }
+  if (command.count("--precision") != 0) arguments.precisions = {graph::precision_named(arguments.options.precision)};
+  bench_kernels(arguments);
+}
+
+void add_bench(CLI::App& app, Arguments& arguments) {
+  CLI::App& command =
+      add_policy_command(app, "bench", "Time a policy, from decoded images to robot units, or the kernels", arguments,
+                         [&app, &arguments](const Arguments&) { run_bench(*app.get_subcommand("bench"), arguments); });
+  add_request_flags(command, arguments);
+  for (const char* name : {"CHECKPOINT", "--observation"}) command.get_option(name)->required(false);
+  add_number(command, "--runs", arguments.runs, 1, 1'000'000, "Timed runs. Default: 10");
+  add_number(command, "--warmup", arguments.warmup, 0, 1'000'000, "Untimed runs before them. Default: 1");
+  command.add_flag("--moving-state", arguments.moving_state, "Change the state on every run, as a robot does")
+      ->excludes("--output");
+  command.add_flag("--incremental", arguments.incremental, "Also time a session, which reuses what has not changed");
+
+  CLI::Option* kernels =
+      command.add_flag("--kernels", "In place of a policy: the machine's peaks, and each product against them");
+  CLI::Option* shape = add_path(command, "--shape", arguments.shape, "M,K,N", "Only this product")->needs(kernels);
+  add_path(command, "--layer", arguments.layer, "TEXT", "Only the shapes with this in their name")
+      ->needs(kernels)
+      ->excludes(shape);
+}
+
+void add_verify(CLI::App& app, Arguments& arguments, int& status) {
+  CLI::App& command =
+      add_policy_command(app, "verify", "Measure what a lower precision does to a policy's actions", arguments,
+                         [&status](const Arguments& given) { status = verify(given) ? 0 : kComparisonFailed; });
+  command.add_option("--observation", arguments.observations, "One or more, from your robot")
+      ->type_name("OBS.json")
+      ->required();
+  add_noise_flags(command, arguments);
+  const auto parse = [&arguments](const std::string& text) {
+    double& limit = arguments.tolerance.emplace();
+    const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), limit);
+    if (error != std::errc() || end != text.data() + text.size() || !std::isnormal(limit) || limit < 0) {
+      fail("--tolerance must be a number above 0, but is {:?}", text);
+    }
+  };
+  CLI::Option* tolerance =
+      command
+          .add_option_function<std::string>(
+              "--tolerance", parse, "Keep the worst layers in f32 until the error is within this, and save that recipe")
+          ->type_name("RMS");
+  add_path(command, "--output", arguments.output, "RECIPE.json",
+           "Where to save it. Default: int8-recipe.json or the like")
+      ->needs(tolerance)
       ->each(check_writable);
 }
 
@@ -100,11 +176,9 @@ int run(int argc, char** argv) {
   add_request_flags(infer_command, arguments);
   add_path(infer_command, "--plot", arguments.plot, "CHUNK.svg", "Save a picture of the chunk")->each(check_writable);
 
-  CLI::App& bench_command =
-      add_policy_command(app, "bench", "Time a policy, from decoded images to robot units", arguments, bench);
-  add_request_flags(bench_command, arguments);
-  add_number(bench_command, "--runs", arguments.runs, 1, 1'000'000, "Timed runs. Default: 10");
-  add_number(bench_command, "--warmup", arguments.warmup, 0, 1'000'000, "Untimed runs before them. Default: 1");
+  add_bench(app, arguments);
+  int status = 0;
+  add_verify(app, arguments, status);
 
   CLI::App& info_command = add_policy_command(
       app, "info", "Show what a checkpoint takes and gives, and what is assumed of it", arguments, info);
@@ -125,7 +199,7 @@ int run(int argc, char** argv) {
     return kBadInput;
   }
   if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0) fail("cannot write to standard output");
-  return 0;
+  return status;
 }
 
 int report(int status, const char* kind, const char* message) {

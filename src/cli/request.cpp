@@ -12,23 +12,30 @@ Options options_for(const Arguments& arguments, const Observation& observation) 
   return options;
 }
 
+NoiseFlags::NoiseFlags(const Arguments& arguments)
+    : arguments_(arguments), stored_(arguments.noise.empty() ? Tensor() : read_npy(arguments.noise)) {}
+
+std::vector<float> NoiseFlags::noise_for(const Checkpoint& checkpoint) const {
+  if (!stored_) return checkpoint.noise_from(arguments_.seed);
+  const Dims wanted = checkpoint.model.noise_dims();
+  const Dims& dims = stored_.dims();
+  if (dims != wanted && dims != Dims{1, wanted[0], wanted[1]}) {
+    fail_in(arguments_.noise, "has shape {}, but this checkpoint's noise is {}", dims, wanted);
+  }
+  std::vector<float> noise = stored_.floats();
+  blaming(arguments_.noise, [&] { checkpoint.check_noise(noise); });
+  return noise;
+}
+
 Request::Request(const Arguments& arguments)
     : arguments_(arguments),
       observation_(read_observation(arguments.observation)),
-      stored_noise_(arguments.noise.empty() ? Tensor() : read_npy(arguments.noise)),
+      noise_flags_(arguments),
       engine_(arguments.checkpoint, options_for(arguments, observation_)),
-      noise_(stored_noise_ ? stored_noise_.floats() : engine_.noise_from(arguments.seed)) {
-  if (!stored_noise_) return;
-  const Dims wanted = engine_.checkpoint().model.noise_dims();
-  const Dims& dims = stored_noise_.dims();
-  if (dims != wanted && dims != Dims{1, wanted[0], wanted[1]}) {
-    fail_in(arguments.noise, "has shape {}, but this checkpoint's noise is {}", dims, wanted);
-  }
-  blaming(arguments.noise, [&] { engine_.check_noise(noise_); });
-}
+      noise_(noise_flags_.noise_for(engine_.checkpoint())) {}
 
-Inputs Request::prepare() {
-  return blaming(arguments_.observation, [&] { return engine_.prepare(observation_); });
+Inputs Request::prepare(const Observation& observation) {
+  return blaming(arguments_.observation, [&] { return engine_.prepare(observation); });
 }
 
 void Request::save(const Actions& actions) const {

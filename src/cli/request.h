@@ -8,6 +8,17 @@ namespace sinew::cli {
 /// The options of the command line. An observation may stand in for --embodiment.
 Options options_for(const Arguments& arguments, const Observation& observation);
 
+/// --noise, which is read before the checkpoint, or else --seed.
+class NoiseFlags {
+ public:
+  explicit NoiseFlags(const Arguments& arguments);
+  std::vector<float> noise_for(const Checkpoint& checkpoint) const;
+
+ private:
+  const Arguments& arguments_;
+  Tensor stored_;
+};
+
 /// A policy with the observation and noise that the command line names. Errors name those files.
 class Request {
  public:
@@ -15,15 +26,17 @@ class Request {
   explicit Request(const Arguments& arguments);
 
   Engine& engine() { return engine_; }
-  Inputs prepare();
-  Actions run(Inputs inputs) { return engine_.run(std::move(inputs), noise_); }
+  const Observation& observation() const { return observation_; }
+  /// The request's observation, or one made from it.
+  Inputs prepare(const Observation& observation);
+  Actions run(Inputs inputs, Memory* memory = nullptr) { return engine_.run(std::move(inputs), noise_, memory); }
   /// To --output, if that was given.
   void save(const Actions& actions) const;
 
  private:
   const Arguments& arguments_;
   Observation observation_;
-  Tensor stored_noise_;
+  NoiseFlags noise_flags_;
   Engine engine_;
   std::vector<float> noise_;
 };

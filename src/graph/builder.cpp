@@ -156,12 +156,10 @@ Value attention(Value queries, const std::vector<Value>& keys, const std::vector
            "keys and values must fit the queries");
   }
   const bool is_self = keys.size() == 1 && keys[0].rows() == queries.rows();
-  ensure(!layout.has_windows() || (is_self && queries.rows().is_multiple_of(layout.window)),
-         "windows are for whole runs of self-attention");
   ensure(!layout.causal || is_self, "only self-attention can be causal");
 
   const Graph& graph = queries.builder->graph();
-  const Index most_keys = key_count(graph, layout, ids_of(keys), graph.limits);
+  const Index most_keys = key_count(graph, ids_of(keys), graph.limits);
   const Value scores = emit(op::Scores{layout}, prepend(queries, keys), layout.heads * most_keys);
   const Value weights = emit(op::Softmax{layout.heads}, {scores}, scores.cols());
   return emit(op::Mix{layout}, prepend(weights, values), queries.cols());

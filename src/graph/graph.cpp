@@ -13,7 +13,7 @@ Index work_per_row(const Graph& graph, const Node& node, const Counts& counts) {
     return outputs * cols;
   }
   const auto over_keys = [&](Index width, const AttentionLayout& layout, std::span<const ValueId> segments) {
-    const Index keys = key_count(graph, layout, segments, counts);
+    const Index keys = key_count(graph, segments, counts);
     return layout.causal ? width * (keys + 1) / 2 : width * keys;
   };
   if (const auto* scores = node.as<op::Scores>()) return over_keys(cols, scores->layout, rest);
@@ -24,6 +24,11 @@ Index work_per_row(const Graph& graph, const Node& node, const Counts& counts) {
   return 0;
 }
 
+Precision precision_of(const Node& node) {
+  if (const auto* gated = node.as<op::GatedLinear>()) return gated->precision;
+  return node.as<op::Linear>() != nullptr ? node.as<op::Linear>()->precision : Precision::f32;
+}
+
 }  // namespace
 
 ValueId Graph::find(std::string_view name) const {
@@ -31,18 +36,16 @@ ValueId Graph::find(std::string_view name) const {
   return found == values.end() ? kNone : static_cast<ValueId>(found - values.begin());
 }
 
-Index key_count(const Graph& graph, const AttentionLayout& layout, std::span<const ValueId> segments,
-                const Counts& counts) {
-  if (layout.has_windows()) return layout.window.at(counts);
+Index key_count(const Graph& graph, std::span<const ValueId> segments, const Counts& counts) {
   Index keys = 0;
   for (const ValueId segment : segments) keys += graph.shape(segment).rows.at(counts);
   return keys;
 }
 
-double count_flops(const Graph& graph, const Counts& counts) {
+double count_flops(const Graph& graph, const Counts& counts, std::optional<Precision> only) {
   Index multiply_adds = 0;
   for (const Node& node : graph.nodes) {
-    if (node.inputs.empty()) continue;
+    if (node.inputs.empty() || (only && only != precision_of(node))) continue;
     multiply_adds += graph.shape(node.inputs[0]).rows.at(counts) * work_per_row(graph, node, counts);
   }
   return 2 * static_cast<double>(multiply_adds);

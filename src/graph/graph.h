@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -59,10 +60,10 @@ struct Graph {
 };
 
 /// How many keys one query sees at most among these segments.
-Index key_count(const Graph& graph, const AttentionLayout& layout, std::span<const ValueId> segments,
-                const Counts& counts);
+Index key_count(const Graph& graph, std::span<const ValueId> segments, const Counts& counts);
 
-/// The floating-point operations of one sample's matrix products, two for each multiply-add.
-double count_flops(const Graph& graph, const Counts& counts);
+/// The floating-point operations of one sample's matrix products, two for each multiply-add: all of them, or those in
+/// one precision.
+double count_flops(const Graph& graph, const Counts& counts, std::optional<Precision> only = {});
 
 }  // namespace sinew::graph

@@ -14,18 +14,16 @@
 namespace sinew::graph {
 
 enum class Activation : std::uint8_t { none, gelu_tanh, gelu_erf, silu, relu };
+/// What a product's operands are rounded to. Its sums and its result stay float32.
+enum class Precision : std::uint8_t { f32, bf16, int8 };
 enum class NormKind : std::uint8_t { rms, layer };
 
 /// Who attends to whom. Keys and values come as a list of segments, read as if joined along the rows.
 struct AttentionLayout {
   Index heads = 1;
   Index kv_heads = 1;
-  /// If set, rows attend only within their own run of this many rows, such as one image's patches.
-  Length window;
   /// Whether a row sees only itself and those before it.
   bool causal = false;
-
-  bool has_windows() const { return window != Length{}; }
   auto operator<=>(const AttentionLayout&) const = default;
 };
 
@@ -80,9 +78,10 @@ struct Norm {
 };
 
 /// (x, then a weight [out, in] and a bias? for each output) -> activation(x * weight^T + bias).
-/// Several outputs and an activation are the work of passes.
+/// Several outputs, an activation and a lower precision are the work of passes.
 struct Linear {
   Activation activation = Activation::none;
+  Precision precision = Precision::f32;
   auto operator<=>(const Linear&) const = default;
 };
 
@@ -156,6 +155,7 @@ struct AddNorm {
 /// (x, gate weight, gate bias?, up weight, up bias?) -> activation(Linear by gate) * Linear by up.
 struct GatedLinear {
   Activation activation = Activation::none;
+  Precision precision = Precision::f32;
   auto operator<=>(const GatedLinear&) const = default;
 };
 

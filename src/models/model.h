@@ -1,5 +1,6 @@
 #pragma once
 
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -10,17 +11,22 @@ namespace sinew::models {
 /// The denoising loop is unrolled, so its length has a limit.
 constexpr int kMaxSteps = 100;
 
-/// A transformer's size, for people to read.
+/// A transformer. Only the linears under its layers' path may run in a lower precision.
 struct Part {
   std::string_view name;
   Index layers;
   Index width;
+  std::string path;
 };
 
-/// The graph's first input is the noise. Its output has the same shape: the normalised, padded actions.
 struct Model {
   std::string_view name;
+  /// From one image to its features. The cameras are its batch, so that each can be left out on its own.
+  graph::Graph vision;
+  /// Its first inputs are the noise and all cameras' features. If it reads the state, that input is called "state".
+  /// Its output has the noise's shape: the normalised, padded actions.
   graph::Graph graph;
+  Index cameras = 0;
   Index steps = 0;
   Index vocabulary = 0;
   std::vector<Part> parts;

@@ -4,7 +4,9 @@
 #include "graph/passes/passes.h"
 #include "policy/groot/groot.h"
 #include "policy/lerobot/lerobot.h"
+#include "policy/noise.h"
 #include "policy/openpi/openpi.h"
+#include "policy/recipe.h"
 
 namespace sinew {
 namespace {
@@ -12,9 +14,7 @@ namespace {
 void check_options(const Options& options) {
   if (options.backend != "cpu") fail("the back end {:?} is not available; this build has only cpu", options.backend);
   if (options.device != "cpu") fail("the device {:?} is not available; this build has only cpu", options.device);
-  if (options.precision != "f32") {
-    fail("the precision {:?} is not available; this build has only f32", options.precision);
-  }
+  graph::precision_named(options.precision);
   if (options.steps < 0 || options.steps > models::kMaxSteps) {
     fail("steps must be from 1 to {}, but is {}", models::kMaxSteps, options.steps);
   }
@@ -91,6 +91,20 @@ PolicyInfo Checkpoint::info() const {
   return info;
 }
 
+std::vector<float> Checkpoint::noise_from(std::uint64_t seed) const {
+  return gaussian_noise(seed, count_of(model.noise_dims()));
+}
+
+void Checkpoint::check_noise(std::span<const float> noise) const {
+  const Dims dims = model.noise_dims();
+  if (std::ssize(noise) != count_of(dims)) {
+    fail("the noise has {} values, but this checkpoint expects [{}, {}]", noise.size(), dims[0], dims[1]);
+  }
+  if (const auto at = first_not_finite(noise)) {
+    fail("the noise is not finite at [{}, {}]", *at / dims[1], *at % dims[1]);
+  }
+}
+
 Checkpoint read_checkpoint(const std::string& name, const Options& options, Purpose purpose) {
   check_options(options);
   const Reporter reporter = reporter_of(options);
@@ -100,7 +114,12 @@ Checkpoint read_checkpoint(const std::string& name, const Options& options, Purp
   if (files.was_picked()) loading.assume("the run's last checkpoint is meant: " + files.folder().string());
   read_layout(loading);
   check_statistics(loading);
-  loading.assume("arithmetic is float32, on the weights as stored");
+  const Recipe recipe = recipe_of(options, checkpoint.model);
+  const std::size_t layers = layers_of(checkpoint.model).size();
+  loading.assume(recipe.precision == graph::Precision::f32
+                     ? "arithmetic is float32, on the weights as stored"
+                     : fmt::format("{} of the transformers' {} linear layers compute in {}, and all else in float32",
+                                   layers - recipe.float_layers.size(), layers, options.precision));
   return checkpoint;
 }
 

@@ -29,6 +29,8 @@ struct Checkpoint {
   std::vector<std::string> assumptions;
 
   PolicyInfo info() const;
+  std::vector<float> noise_from(std::uint64_t seed) const;
+  void check_noise(std::span<const float> noise) const;
 };
 
 /// A checkpoint can be described without its tokenizer, and without choosing among its embodiments.

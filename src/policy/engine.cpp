@@ -1,18 +1,41 @@
 #include "policy/engine.h"
 
 #include "base/text.h"
-#include "graph/passes/passes.h"
-#include "policy/noise.h"
 
 namespace sinew {
+namespace {
+
+/// No lower precision goes unmentioned.
+Recipe announced_recipe(const Options& options, const models::Model& model, const cpu::Kernels& kernels) {
+  Recipe recipe = recipe_of(options, model);
+  const Reporter reporter = reporter_of(options);
+  if (recipe.precision == graph::Precision::int8) {
+    reporter.warn(
+        "int8 is experimental: it has not yet run on a trained policy of full size; check yours with `sinew verify`");
+  }
+  warn_if_no_faster(kernels, recipe.precision, reporter);
+  return recipe;
+}
+
+}  // namespace
+
+cpu::Backend backend_of(const Options& options) {
+  return {options.threads, options.simd, {options.cache, reporter_of(options)}};
+}
+
+void warn_if_no_faster(const cpu::Kernels& kernels, graph::Precision precision, const Reporter& reporter) {
+  if (precision == graph::Precision::f32 || kernels.product(precision).beats_f32) return;
+  reporter.warn(fmt::format("{} has no instructions for {}, so it gains only memory{}", kernels.name,
+                            name_of(precision),
+                            precision == graph::Precision::bf16 ? ", and that only for weights stored in f32" : ""));
+}
 
 Engine::Engine(const std::string& name, const Options& options)
     : reporter_(reporter_of(options)),
-      backend_(options.threads, options.simd),
-      checkpoint_(read_checkpoint(name, options, Purpose::run)) {
-  graph::run_passes(checkpoint_.model.graph, backend_, options.disabled_passes);
-  plan_ = backend_.compile(checkpoint_.model.graph, 1, reporter_);
-}
+      backend_(backend_of(options)),
+      checkpoint_(read_checkpoint(name, options, Purpose::run)),
+      network_(checkpoint_.model, announced_recipe(options, checkpoint_.model, backend_.kernels()), Network::Use::run,
+               options.disabled_passes, backend_, reporter_) {}
 
 Inputs Engine::prepare(const Observation& observation) {
   Inputs inputs = prepare_inputs(checkpoint_, observation);
@@ -21,20 +44,6 @@ Inputs Engine::prepare(const Observation& observation) {
   }
   last_warnings_ = inputs.warnings;
   return inputs;
-}
-
-std::vector<float> Engine::noise_from(std::uint64_t seed) const {
-  return gaussian_noise(seed, count_of(checkpoint_.model.noise_dims()));
-}
-
-void Engine::check_noise(std::span<const float> noise) const {
-  const Dims dims = checkpoint_.model.noise_dims();
-  if (std::ssize(noise) != count_of(dims)) {
-    fail("the noise has {} values, but this checkpoint expects [{}, {}]", noise.size(), dims[0], dims[1]);
-  }
-  if (const auto at = first_not_finite(noise)) {
-    fail("the noise is not finite at [{}, {}]", *at / dims[1], *at % dims[1]);
-  }
 }
 
 void Engine::check_actions(const Frame& frame) const {
@@ -48,11 +57,10 @@ void Engine::check_actions(const Frame& frame) const {
   }
 }
 
-Actions Engine::run(Inputs inputs, std::span<const float> noise) {
-  check_noise(noise);
-  std::vector<float> padded(noise.size());
-  const graph::Sample sample = inputs.sample(noise, {padded.data()});
-  plan_->run({&sample, 1});
+Actions Engine::run(Inputs inputs, std::span<const float> noise, Memory* memory) {
+  checkpoint_.check_noise(noise);
+  scratch_.forget();
+  const std::span<const float> padded = network_.run(inputs, noise, memory != nullptr ? *memory : scratch_);
 
   const Processing& processing = checkpoint_.processing;
   Frame& frame = inputs.frame;

@@ -119,12 +119,6 @@ Inputs prepare_inputs(const Checkpoint& checkpoint, const Observation& observati
   return inputs;
 }
 
-graph::Sample Inputs::sample(std::span<const float> noise, std::vector<void*> outputs) const {
-  graph::Sample sample{counts, {noise.data()}, std::move(outputs)};
-  for (const Tensor& tensor : tensors) sample.inputs.push_back(tensor.data());
-  return sample;
-}
-
 View view_of(const Image& image) {
   View view{.width = image.width, .height = image.height, .values = std::vector<float>(image.rgb.size())};
   const Index pixels = view.width * view.height;

@@ -6,12 +6,19 @@
 
 namespace sinew {
 
+/// What a graph takes for one sample.
+struct Feed {
+  graph::Counts counts{};
+  std::vector<Tensor> tensors;
+};
+
 /// A camera's image as the model sees it: [3, height, width], where black is -1 and white 1.
 struct View {
   std::string camera;
   Index width = 0;
   Index height = 0;
   std::vector<float> values;
+  Feed feed;  ///< For the vision graph.
 };
 
 /// An observation as the model takes it. Absent cameras and prompt padding are left out: the model masks them,
@@ -20,12 +27,8 @@ struct Inputs {
   Frame frame;
   std::vector<View> views;
   Tokens tokens;
-  graph::Counts counts{};
-  std::vector<Tensor> tensors;  ///< The graph's inputs after the noise.
+  Feed feed;  ///< The main graph's inputs after the noise and the features.
   std::vector<std::string> warnings;
-
-  /// Points into this object and the arguments.
-  graph::Sample sample(std::span<const float> noise, std::vector<void*> outputs) const;
 };
 
 /// The part of preparing an observation that depends on the model.
@@ -33,7 +36,7 @@ class Feeder {
  public:
   virtual ~Feeder() = default;
   virtual View view(const Image& image, const Camera& camera) const = 0;
-  /// From the frame and the views to the tokens, counts and tensors.
+  /// From the frame and the views to the tokens and the feeds.
   virtual void feed(const Tokenizer& tokenizer, Inputs& inputs) const = 0;
 };
 

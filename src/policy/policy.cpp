@@ -10,14 +10,23 @@ struct Policy::Impl {
   Impl(const std::string& checkpoint, const Options& options)
       : engine(checkpoint, options), info(engine.checkpoint().info()) {}
 
+  Actions infer(const Observation& observation, const Sampling& sampling, std::uint64_t& next_seed, Memory* memory) {
+    if (sampling.seed && !sampling.noise.empty()) fail("give a seed or noise, not both");
+    const std::scoped_lock lock(turn);
+    Inputs inputs = engine.prepare(observation);
+    if (!sampling.noise.empty()) return engine.run(std::move(inputs), sampling.noise, memory);
+    const std::uint64_t seed = sampling.seed ? *sampling.seed : next_seed++;
+    return engine.run(std::move(inputs), engine.checkpoint().noise_from(seed), memory);
+  }
+
   Engine engine;
   PolicyInfo info;
   std::mutex turn;
-  std::uint64_t next_seed = 0;
+  std::uint64_t own_next_seed = 0;
 };
 
 Policy::Policy(const std::string& checkpoint, const Options& options)
-    : impl_(std::make_unique<Impl>(checkpoint, options)) {}
+    : impl_(std::make_shared<Impl>(checkpoint, options)) {}
 Policy::Policy(Policy&&) noexcept = default;
 Policy& Policy::operator=(Policy&&) noexcept = default;
 Policy::~Policy() = default;
@@ -25,12 +34,27 @@ Policy::~Policy() = default;
 const PolicyInfo& Policy::info() const { return impl_->info; }
 
 Actions Policy::infer(const Observation& observation, const Sampling& sampling) {
-  if (sampling.seed && !sampling.noise.empty()) fail("give a seed or noise, not both");
-  const std::scoped_lock lock(impl_->turn);
-  Engine& engine = impl_->engine;
-  Inputs inputs = engine.prepare(observation);
-  if (!sampling.noise.empty()) return engine.run(std::move(inputs), sampling.noise);
-  return engine.run(std::move(inputs), engine.noise_from(sampling.seed ? *sampling.seed : impl_->next_seed++));
+  return impl_->infer(observation, sampling, impl_->own_next_seed, nullptr);
+}
+
+struct Session::Impl {
+  std::shared_ptr<Policy::Impl> policy;
+  Memory memory;
+  std::uint64_t next_seed = 0;
+};
+
+Session::Session(const Policy& policy) : impl_(std::make_unique<Impl>(Impl{policy.impl_})) {}
+Session::Session(Session&&) noexcept = default;
+Session& Session::operator=(Session&&) noexcept = default;
+Session::~Session() = default;
+
+Actions Session::infer(const Observation& observation, const Sampling& sampling) {
+  return impl_->policy->infer(observation, sampling, impl_->next_seed, &impl_->memory);
+}
+
+Reuse Session::last_reuse() const {
+  const std::scoped_lock lock(impl_->policy->turn);
+  return impl_->memory.reuse;
 }
 
 }  // namespace sinew

@@ -54,25 +54,14 @@ TEST_P(CpuKernels, AttentionOverSegments) {
   expect_right(g.finish({attention(q * 3, keys, values, layout)}), random);
 }
 
-TEST_P(CpuKernels, AttentionInWindows) {
-  const Index heads = random.between(1, 3);
-  const Index window = random.between(1, 60);
-  const Value x = g.input("x", g.variable(3) * window, heads * random.between(1, 20));
-  const Value k = random_linear(random, x, x.cols());
-  expect_right(g.finish({attention(x, {k}, {random_linear(random, x, x.cols())}, {heads, heads, {window}})}), random);
-}
-
-TEST_P(CpuKernels, CausalAttentionAndWindowsOfEachSamplesOwnSize) {
-  const Index kv_heads = random.between(1, 2);
+TEST_P(CpuKernels, SelfAttentionCausalOrNot) {
+  const Index kv_heads = random.between(1, 3);
   const Index heads = kv_heads * random.between(1, 3);
   const Index head_dim = random.between(1, 12);
-  const Length window = g.variable(random.between(1, 20)) * 2;
-  const Value q = g.input("q", window * random.between(1, 3), heads * head_dim);
+  const Value q = g.input("q", g.variable(random.between(1, 70)), heads * head_dim);
   const Value k = g.input("k", q.rows(), kv_heads * head_dim);
   const Value v = g.input("v", q.rows(), k.cols());
-  expect_right(g.finish({attention(q, {k}, {v}, {heads, kv_heads, window}),
-                         attention(q, {k}, {v}, {heads, kv_heads, window, true}),
-                         attention(q, {k}, {v}, {heads, kv_heads, {}, true})}),
+  expect_right(g.finish({attention(q, {k}, {v}, {heads, kv_heads}), attention(q, {k}, {v}, {heads, kv_heads, true})}),
                random);
 }
 

@@ -13,12 +13,17 @@ TEST(Tensor, SlicesAndTransposesOnlyWhenLoaded) {
   int loads = 0;
   std::vector<float> values(Index{2} * 3 * 19 * 35);
   std::iota(values.begin(), values.end(), 0.0F);
-  const Tensor whole = Tensor::deferred(DType::f32, {2, 3, 19, 35}, [&] {
-    ++loads;
-    return Tensor({std::ssize(values)}, values);
-  });
+  const Tensor whole = Tensor::deferred(
+      DType::f32, {2, 3, 19, 35},
+      [&] {
+        ++loads;
+        return Tensor({std::ssize(values)}, values);
+      },
+      [] { return "counting"; });
   const Tensor turned = whole[1].transposed();
   EXPECT_EQ(turned.dims(), (Dims{3, 35, 19}));
+  EXPECT_NE(turned.fingerprint(), whole[0].transposed().fingerprint());
+  EXPECT_EQ(turned.fingerprint(), whole[1].transposed().fingerprint());
   EXPECT_EQ(loads, 0);
   const std::vector<float> result = turned.floats();
   EXPECT_EQ(loads, 1);
@@ -39,6 +44,18 @@ TEST(ThreadPool, RunsEachTaskOnceAndNoTwoOnOneThreadNumber) {
       ASSERT_THAT(runs, ::testing::Each(1));
     }
   }
+}
+
+TEST(ThreadPool, SleepsWhenIdle) {
+  ThreadPool pool(4);
+  pool.run(100, [](Index /*task*/, int /*thread*/) {});
+  const auto sleepers = [] {
+    return std::ranges::count_if(std::filesystem::directory_iterator("/proc/self/task"), [](const auto& task) {
+      return contents(task.path() / "stat").find(") S ") != std::string::npos;
+    });
+  };
+  for (int wait = 0; wait < 1000 && sleepers() < 3; ++wait) std::this_thread::sleep_for(std::chrono::milliseconds(10));
+  EXPECT_GE(sleepers(), 3);
 }
 
 TEST(Text, KnowsValidUtf8) {

@@ -56,7 +56,7 @@ def test_bench(pi05, tmp_path):
     [
         ["--device", "cuda:0"],
         ["--backend", "torch"],
-        ["--precision", "int8"],
+        ["--precision", "int4"],
         ["--threads", "0"],
         ["--threads", "two"],
         ["--steps", "-1"],

@@ -6,6 +6,7 @@
 #include "formats/orbax/store.h"
 #include "formats/safetensors.h"
 #include "formats/tokenizer/tokenizer.h"
+#include "policy/recipe.h"
 #include "sinew/observation.h"
 #include "support/files.h"
 #include "support/random.h"
@@ -54,6 +55,7 @@ class Damage : public ::testing::TestWithParam<Format> {
 INSTANTIATE_TEST_SUITE_P(
     Formats, Damage,
     ::testing::Values(Format{"json", "examples/demo/checkpoint/config.json", [](const Path& f) { Json::read(f); }},
+                      Format{"recipe", "tests/data/recipe.json", read_recipe},
                       Format{"npy", "tests/data/lerobot/pi0-five-cameras/noise.npy", read_npy},
                       Format{"safetensors",
                              "examples/demo/checkpoint/policy_preprocessor_step_3_normalizer_processor.safetensors",

@@ -35,14 +35,20 @@ constexpr Index kLayers = 2;
 constexpr Index kSteps = 10;
 constexpr Index kWholeDecoderLayers = kLayers - 1 + kSteps * kLayers;
 
-graph::Graph demo_graph(const std::vector<std::string>& disabled) {
-  return Engine(in_repository("examples/demo/checkpoint"), {.disabled_passes = disabled}).checkpoint().model.graph;
+Engine demo(const Options& options = {}) { return {in_repository("examples/demo/checkpoint"), options}; }
+
+template <class Kind>
+Index count_without(const std::vector<std::string>& disabled) {
+  const Engine engine = demo({.disabled_passes = disabled});
+  Index count = 0;
+  for (const graph::Graph* graph : engine.network().graphs()) count += count_nodes<Kind>(*graph);
+  return count;
 }
 
 template <class Kind>
 void expect_effect(const char* pass, Index with, Index without) {
-  EXPECT_EQ(count_nodes<Kind>(demo_graph({})), with) << pass;
-  EXPECT_EQ(count_nodes<Kind>(demo_graph({pass})), without) << pass;
+  EXPECT_EQ(count_without<Kind>({}), with) << pass;
+  EXPECT_EQ(count_without<Kind>({pass}), without) << pass;
 }
 
 TEST(PiPlan, EachPassDoesItsWorkAndCanBeSwitchedOff) {
@@ -72,24 +78,30 @@ TEST(PiPlan, CountsTheOperationsOfOnlyTheRowsInUse) {
   const Index language = prefix * (kLayers * keys_and_values(width) + (kLayers - 1) * rest_of_layer(width, prefix));
   const Index expert_layer = keys_and_values(expert_width) + rest_of_layer(expert_width, prefix + actions);
   const Index expert = kSteps * actions * (2 * expert_width * 32 + kLayers * expert_layer);
-  EXPECT_EQ(count_flops(demo_graph({}), {1, 20}), 2 * (vision + language + expert));
+  const Inputs inputs{.views = {{}}, .feed = {{1, 20}}};
+  EXPECT_EQ(demo().network().count_flops(inputs), 2 * (vision + language + expert));
 }
 
 TEST(PiPlan, AllocatesNothingWhileItRunsAtAnyLength) {
   const long at_start = allocations;
-  const graph::Graph graph = demo_graph({});
-  const auto plan = cpu::Backend(2, "").compile(graph, 1, {});
-  ASSERT_GT(allocations, at_start) << "the counter does not see allocations";
+  for (const char* precision : {"f32", "bf16", "int8"}) {
+    const Engine engine = demo({.precision = precision});
+    for (const graph::Graph* graph : engine.network().graphs()) {
+      const auto plan = cpu::Backend(2, "").compile(*graph, 1, {});
+      ASSERT_GT(allocations, at_start) << "the counter does not see allocations";
 
-  const std::vector<float> zeros(Index{3} * 256 * 588);
-  std::vector<float> actions(Index{50} * 32);
-  graph::Sample sample{{}, {zeros.data(), zeros.data(), zeros.data()}, {actions.data()}};
-  const long before = allocations;
-  for (const graph::Counts& counts : {graph::Counts{1, 1}, graph::Counts{3, 200}, graph::Counts{2, 57}}) {
-    sample.counts = counts;
-    plan->run({&sample, 1});
+      const std::vector<float> zeros(Index{256} * 588);
+      std::vector<std::vector<float>> results(graph->outputs.size(), zeros);
+      graph::Sample sample{.inputs = std::vector<const void*>(graph->inputs.size(), zeros.data())};
+      for (std::vector<float>& result : results) sample.outputs.push_back(result.data());
+      const long before = allocations;
+      for (const graph::Counts& counts : {graph::Counts{1, 1}, graph::Counts{3, 200}, graph::Counts{2, 57}}) {
+        std::ranges::transform(counts, graph->limits, sample.counts.begin(), std::ranges::min);
+        plan->run({&sample, 1});
+      }
+      EXPECT_EQ(allocations, before);
+    }
   }
-  EXPECT_EQ(allocations, before);
 }
 
 }  // namespace

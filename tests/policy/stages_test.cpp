@@ -61,8 +61,18 @@ TEST_P(ReferenceStages, NamedValuesSurviveThePasses) {
   const std::vector<float> noise = read_npy(folder / "noise.npy").floats();
   std::vector<float> embeddings(trace.at("prefix_embeddings").count());
   std::vector<float> keys(trace.at("last_layer_keys").count());
-  ASSERT_EQ(graph.shape(graph.outputs[0]).rows.at(inputs.counts), trace.at("prefix_embeddings").dims()[0]);
-  const graph::Sample sample = inputs.sample(noise, {embeddings.data(), keys.data()});
+  ASSERT_EQ(graph.shape(graph.outputs[0]).rows.at(inputs.feed.counts), trace.at("prefix_embeddings").dims()[0]);
+  const graph::Graph& vision = checkpoint.model.vision;
+  const Index size = vision.max_rows(vision.outputs[0]) * vision.shape(vision.outputs[0]).cols;
+  std::vector<float> features(inputs.views.size() * size);
+  std::vector<graph::Sample> cameras;
+  for (const View& view : inputs.views) {
+    cameras.push_back({{}, {view.feed.tensors[0].data()}, {&features[cameras.size() * size]}});
+  }
+  backend.compile(vision, std::ssize(cameras), {})->run(cameras);
+
+  graph::Sample sample{inputs.feed.counts, {noise.data(), features.data()}, {embeddings.data(), keys.data()}};
+  for (const Tensor& tensor : inputs.feed.tensors) sample.inputs.push_back(tensor.data());
   backend.compile(graph, 1, {})->run({&sample, 1});
   EXPECT_THAT(embeddings, Pointwise(FloatNear(2e-4F), trace.at("prefix_embeddings").floats()));
   EXPECT_THAT(keys, Pointwise(FloatNear(2e-4F), trace.at("last_layer_keys").floats()));

@@ -34,10 +34,7 @@ struct Cell {
   }
 
   const std::vector<double>* key(const graph::AttentionLayout& layout, Index index) const {
-    const Index window = layout.window.at(counts);
-    const Index first = window != 0 ? r / window * window : 0;
-    if ((window != 0 && index >= window) || (layout.causal && first + index > r)) return nullptr;
-    return joined(1, first + index);
+    return layout.causal && index > r ? nullptr : joined(1, index);
   }
 
   double operator()(const op::Positions& o) const { return static_cast<double>(o.start.at(counts) + r); }

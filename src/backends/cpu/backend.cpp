@@ -1,8 +1,9 @@
 #include "backends/cpu/backend.h"
 
-#include <chrono>
+#include <cstring>
 
 #include "backends/cpu/binder.h"
+#include "base/cores.h"
 #include "base/error.h"
 
 namespace sinew::cpu {
@@ -10,7 +11,7 @@ namespace {
 
 class Plan final : public graph::Plan {
  public:
-  Plan(const graph::Graph& graph, Index max_batch, Runtime runtime, const Reporter& reporter)
+  Plan(const graph::Graph& graph, Index max_batch, Runtime runtime, WeightCache& cache, const Reporter& reporter)
       : limits_(graph.limits), max_batch_(max_batch), runtime_(std::move(runtime)) {
     // Packing takes nearly all the time, so progress follows the bytes of the constants.
     std::vector<bool> seen(graph.values.size());
@@ -25,7 +26,7 @@ class Plan final : public graph::Plan {
       bytes_after.push_back(bytes);
     }
 
-    Binder binder(graph, max_batch, runtime_);
+    Binder binder(graph, max_batch, runtime_, cache);
     inputs_ = binder.matrices(graph.inputs);
     outputs_ = binder.matrices(graph.outputs);
     for (const graph::Node& node : graph.nodes) {
@@ -40,20 +41,24 @@ class Plan final : public graph::Plan {
     for (const graph::Sample& sample : batch) check(sample);
     for (auto& [shape, layout] : runtime_.layouts) layout.update(batch);
 
-    for (Index s = 0; s < std::ssize(batch); ++s) {
-      for (std::size_t i = 0; i < inputs_.size(); ++i) {
-        std::memcpy(inputs_[i][{s, 0}], batch[s].inputs[i], bytes_of(inputs_[i], s));
-      }
-    }
+    for_each_copy(inputs_, batch, [&](Index s, Index i) {
+      std::memcpy(inputs_[i][{s, 0}], batch[s].inputs[i], bytes_of(inputs_[i], s));
+    });
     for (const Step& step : steps_) step();
-    for (Index s = 0; s < std::ssize(batch); ++s) {
-      for (std::size_t i = 0; i < outputs_.size(); ++i) {
-        std::memcpy(batch[s].outputs[i], outputs_[i][{s, 0}], bytes_of(outputs_[i], s));
-      }
-    }
+    for_each_copy(outputs_, batch, [&](Index s, Index i) {
+      std::memcpy(batch[s].outputs[i], outputs_[i][{s, 0}], bytes_of(outputs_[i], s));
+    });
   }
 
  private:
+  template <class Copy>
+  void for_each_copy(const std::vector<Matrix>& matrices, std::span<const graph::Sample> batch,
+                     const Copy& copy) const {
+    const Index count = std::ssize(matrices);
+    runtime_.pool->run(std::ssize(batch) * count,
+                       [&](Index task, int /*thread*/) { copy(task / count, task % count); });
+  }
+
   static Index bytes_of(const Matrix& matrix, Index sample) {
     return matrix.rows->count(sample) * matrix.cols * Index{sizeof(float)};
   }
@@ -77,30 +82,14 @@ class Plan final : public graph::Plan {
 
 }  // namespace
 
-Backend::Backend(int threads, std::string_view simd) : kernels_(select_kernels(simd)) {
+Backend::Backend(int threads, std::string_view simd, WeightCache cache)
+    : kernels_(select_kernels(simd)), cache_(std::move(cache)) {
   if (threads < 0 || threads > kMaxThreads) fail("threads must be from 1 to {}, but is {}", kMaxThreads, threads);
-  pool_ = std::make_shared<ThreadPool>(threads == 0 ? available_cpus() : threads);
+  pool_ = std::make_shared<ThreadPool>(threads == 0 ? available_cores() : threads);
 }
 
 std::unique_ptr<graph::Plan> Backend::compile(const graph::Graph& graph, Index max_batch, const Reporter& reporter) {
-  return std::make_unique<Plan>(graph, max_batch, Runtime{kernels_, pool_}, reporter);
-}
-
-int Backend::threads() const { return pool_->threads(); }
-std::string_view Backend::simd() const { return kernels_.name; }
-
-double Backend::measure_peak_flops() {
-  using Clock = std::chrono::steady_clock;
-  constexpr Index kRounds = 250'000;  // About half a millisecond.
-  const Index tasks = Index{40} * threads();
-  const double flops = static_cast<double>(tasks) * kernels_.saturate(kRounds);
-  double best = 0;
-  for (const auto end = Clock::now() + std::chrono::seconds(1); Clock::now() < end;) {
-    const auto start = Clock::now();
-    pool_->run(tasks, [&](Index /*task*/, int /*thread*/) { kernels_.saturate(kRounds); });
-    best = std::max(best, flops / std::chrono::duration<double>(Clock::now() - start).count());
-  }
-  return best;
+  return std::make_unique<Plan>(graph, max_batch, Runtime{kernels_, pool_}, cache_, reporter);
 }
 
 }  // namespace sinew::cpu

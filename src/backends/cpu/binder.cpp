@@ -1,5 +1,7 @@
 #include "backends/cpu/binder.h"
 
+#include <cstring>
+
 #include "base/error.h"
 
 namespace sinew::cpu {
@@ -23,33 +25,14 @@ Buffer copy_constant(const graph::ValueInfo& value) {
   return buffer;
 }
 
-PackedWeight pack(const Runtime& runtime, const Tensor& tensor, Index outputs, Index depth) {
-  const DType dtype = tensor.dtype();
-  ensure(dtype == DType::f32 || dtype == DType::bf16 || dtype == DType::f16, "a weight must be f32, bf16 or f16");
-  const Index cols = runtime.kernels.panel_cols;
-  const Index row_bytes = depth * size_of(dtype);
-  const Index words = round_up(depth, kChunk) * size_of(dtype) / 4;
-  const Index panel_bytes = words * 4 * cols;
-  const Index panels = ceil_div(outputs, cols);
-
-  PackedWeight weight{.buffer = Buffer(panels * panel_bytes)};
-  for (Index p = 0; p < panels; ++p) weight.panels.push_back({weight.buffer.data() + p * panel_bytes, dtype});
-  // Long runs, so that threads do not wait for each other to clear the same huge page.
-  const Split split{panels, std::min<Index>(panels, runtime.pool->threads())};
-  runtime.pool->run(split.parts, [&](Index part, int /*thread*/) {
-    for (Index row = split.begin(part) * cols; row < std::min(outputs, split.end(part) * cols); ++row) {
-      set_panel_column(runtime.kernels, weight.buffer.data() + row / cols * panel_bytes, row % cols, words,
-                       tensor.data() + row * row_bytes, row_bytes);
-    }
-  });
-  tensor.evict();
-  return weight;
-}
-
 }  // namespace
 
-Binder::Binder(const graph::Graph& graph, Index max_batch, Runtime& runtime)
-    : graph_(graph), max_batch_(max_batch), runtime_(runtime), memory_(graph::plan_memory(graph, max_batch)) {
+Binder::Binder(const graph::Graph& graph, Index max_batch, Runtime& runtime, WeightCache& cache)
+    : graph_(graph),
+      max_batch_(max_batch),
+      runtime_(runtime),
+      cache_(cache),
+      memory_(graph::plan_memory(graph, max_batch)) {
   runtime_.arena = resident_buffer(memory_.bytes);
 }
 
@@ -74,13 +57,15 @@ std::vector<Matrix> Binder::matrices(std::span<const graph::ValueId> ids) {
   return result;
 }
 
-const PackedWeight& Binder::packed(graph::ValueId id) {
-  ensure(graph_.is_constant(id), "a linear's weight must be a constant");
-  if (!runtime_.weights.contains(id)) {
-    runtime_.weights[id] =
-        pack(runtime_, graph_.values[id].constant.loaded(), graph_.max_rows(id), graph_.shape(id).cols);
+const PackedWeights& Binder::packed(const std::vector<graph::ValueId>& ids, Precision precision) {
+  const auto [entry, is_new] = runtime_.weights.try_emplace({ids, precision});
+  if (!is_new) return entry->second;
+  std::vector<Tensor> tensors;
+  for (const graph::ValueId id : ids) {
+    ensure(graph_.is_constant(id), "a linear's weight must be a constant");
+    tensors.push_back(graph_.values[id].constant.reshaped({graph_.max_rows(id), graph_.shape(id).cols}));
   }
-  return runtime_.weights[id];
+  return entry->second = pack_weights(runtime_.kernels, precision, tensors, *runtime_.pool, cache_);
 }
 
 void Binder::reserve_scratch(Index shared_floats, Index thread_floats) {

@@ -5,8 +5,8 @@
 #include <map>
 #include <memory>
 
-#include "backends/cpu/matmul.h"
 #include "backends/cpu/matrix.h"
+#include "backends/cpu/weights.h"
 #include "base/memory.h"
 #include "base/thread_pool.h"
 #include "graph/memory_plan.h"
@@ -14,12 +14,6 @@
 namespace sinew::cpu {
 
 using Step = std::function<void()>;
-
-/// A weight in panels, as narrow as it was stored.
-struct PackedWeight {
-  Buffer buffer;
-  std::vector<Panel> panels;
-};
 
 /// All that a plan's steps point into.
 struct Runtime {
@@ -29,7 +23,7 @@ struct Runtime {
   Buffer arena;
   std::map<std::pair<graph::Length, bool>, RowLayout> layouts;
   std::map<graph::ValueId, Buffer> constants;
-  std::map<graph::ValueId, PackedWeight> weights;
+  std::map<std::pair<std::vector<graph::ValueId>, Precision>, PackedWeights> weights;
 
   /// A step's temporaries: a part that its threads share, then a part for each thread.
   Buffer scratch;
@@ -39,13 +33,12 @@ struct Runtime {
   float* shared_scratch() const { return reinterpret_cast<float*>(scratch.data()); }
   float* thread_scratch(int thread) const { return shared_scratch() + shared_floats + thread * thread_floats; }
 
-  /// Calls `body(row)` for each row below `rows`, on as many threads as rows of this width are worth.
+  /// Calls `body(row, thread)` for each row below `rows`, on as many threads as rows of this width are worth.
   template <class Body>
   void for_each_row(Index rows, Index cols, const Body& body) const {
-    constexpr Index kValuesPerTask = 16384;
-    const Split split{rows, std::min(rows, ceil_div(rows * cols, kValuesPerTask))};
-    pool->run(split.parts, [&](Index part, int /*thread*/) {
-      for (Index row = split.begin(part), end = split.end(part); row < end; ++row) body(row);
+    const Split split = split_rows(rows, cols, pool->threads());
+    pool->run(split.parts, [&](Index part, int thread) {
+      for (auto [row, end] = split[part]; row < end; ++row) body(row, thread);
     });
   }
 };
@@ -55,7 +48,7 @@ constexpr Index aligned_floats(Index floats) { return round_up(floats, kCacheLin
 
 class Binder {
  public:
-  Binder(const graph::Graph& graph, Index max_batch, Runtime& runtime);
+  Binder(const graph::Graph& graph, Index max_batch, Runtime& runtime, WeightCache& cache);
 
   const graph::Graph& graph() const { return graph_; }
   const Runtime& runtime() const { return runtime_; }
@@ -65,8 +58,8 @@ class Binder {
   const RowLayout& layout(const graph::Shape& shape);
   Matrix matrix(graph::ValueId id);
   std::vector<Matrix> matrices(std::span<const graph::ValueId> ids);
-  /// Packed once, however many nodes use it.
-  const PackedWeight& packed(graph::ValueId id);
+  /// Packed once, however many nodes use them.
+  const PackedWeights& packed(const std::vector<graph::ValueId>& ids, Precision precision);
   void reserve_scratch(Index shared_floats, Index thread_floats);
 
   /// Allocates the scratch, once every node is bound.
@@ -76,6 +69,7 @@ class Binder {
   const graph::Graph& graph_;
   Index max_batch_;
   Runtime& runtime_;
+  WeightCache& cache_;
   graph::MemoryPlan memory_;
 };
 

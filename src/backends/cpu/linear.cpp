@@ -1,7 +1,8 @@
-// Linear layers: how the work is cut into tasks, and what happens to the sums.
+// Linear layers: what their rows become, and what happens to the sums.
 #include <array>
 
 #include "backends/cpu/binder.h"
+#include "backends/cpu/int8.h"
 #include "base/error.h"
 
 namespace sinew::cpu {
@@ -13,7 +14,7 @@ using graph::Activation;
 constexpr Index kTaskRows = 288;
 constexpr Index kTaskCols = 256;
 constexpr Index kSumsStride = kTaskCols + 16;  // Off a power of two, or a tile's rows would share a cache set.
-constexpr Index kTasksPerThread = 4;
+constexpr Index kNarrowestPanel = 8;
 
 /// One weight's share of the columns.
 struct Projection {
@@ -22,51 +23,84 @@ struct Projection {
   Matrix out;
 };
 
+/// What a row of int8 needs beside its bytes.
+struct RowScales {
+  Quantized own;
+  float of_trend;
+};
+
 class LinearStep {
  public:
-  LinearStep(Binder& binder, const graph::Node& node, Activation activation, bool gated)
+  template <class Op>
+  LinearStep(Binder& binder, const graph::Node& node, const Op& op)
       : runtime_(binder.runtime()),
         kernels_(runtime_.kernels),
+        product_(kernels_.product(op.precision)),
+        precision_(op.precision),
         in_(binder.matrix(node.inputs[0])),
-        activation_(activation),
-        gated_(gated) {
-    for (std::size_t i = 0; 2 * i + 1 < node.inputs.size(); ++i) {
-      const graph::ValueId bias = node.inputs[2 * i + 2];
-      ensure(bias == graph::kNone || binder.max_rows(bias) == 1, "a bias must be one row for the whole batch");
-      projections_.push_back({&binder.packed(node.inputs[2 * i + 1]), binder.matrix(bias).data,
-                              binder.matrix(node.outputs[gated ? 0 : i])});
-      if (!gated || i == 0) panels_ += std::ssize(projections_[i].weight->panels);
-    }
-    binder.reserve_scratch(PackedRows::floats_for(kernels_, binder.max_rows(node.inputs[0]), in_.cols),
-                           widening_floats(kernels_) + kTaskRows * kSumsStride);
+        activation_(op.activation),
+        gated_(std::is_same_v<Op, graph::op::GatedLinear>),
+        trends_at_(aligned_floats(binder.max_rows(node.inputs[0]) * Index{sizeof(RowScales) / sizeof(float)})),
+        rows_at_(trends_at_ + binder.max_samples(node.inputs[0]) * Trend::floats_for(in_.cols)) {
+    bind_projections(binder, node);
+    binder.reserve_scratch(rows_at_ + PackedRows::floats_for(product_, binder.max_rows(node.inputs[0]), in_.cols),
+                           std::max(widening_floats(product_) + kTaskRows * kSumsStride, round_up(in_.cols, kInt8Run)));
   }
 
   void operator()() const {
-    const PackedRows a(kernels_, in_.rows->total(), in_.cols, runtime_.shared_scratch());
-    runtime_.for_each_row(a.tiles(), kernels_.tile_rows * in_.cols, [&](Index tile) {
-      for (Index row = tile * kernels_.tile_rows; row < std::min(a.rows(), (tile + 1) * kernels_.tile_rows); ++row) {
-        a.set_row(row, in_.data + row * in_.cols);
-      }
+    const PackedRows a(product_, in_.rows->total(), in_.cols, runtime_.shared_scratch() + rows_at_);
+    runtime_.pool->run(is_int8() ? in_.rows->samples() : 0, [&](Index sample, int /*thread*/) {
+      trend(sample).find(in_[{sample, 0}], in_.rows->count(sample), factors_);
+    });
+    runtime_.for_each_row(a.rows(), in_.cols, [&](Index row, int thread) {
+      a.set_row(row, words_of(row, runtime_.thread_scratch(thread)));
     });
 
-    const Index threads = runtime_.pool->threads();
-    const Split tiles{a.tiles(), ceil_div(a.tiles(), kTaskRows / kernels_.tile_rows)};
-    const Index widest = kTaskCols / kernels_.panel_cols / (gated_ ? 2 : 1);
-    const Index wanted = std::max(ceil_div(panels_, widest), ceil_div(threads * kTasksPerThread, tiles.parts));
-    const Split panels{panels_, std::min(panels_, wanted)};
+    const ProductSplit split =
+        split_product(a.tiles(), panels_, kTaskRows / product_.tile_rows,
+                      kTaskCols / product_.panel_cols / (gated_ ? 2 : 1), runtime_.pool->threads());
     // Neighbouring tasks share their weights, which then come from memory once.
-    runtime_.pool->run(tiles.parts * panels.parts, [&](Index task, int thread) {
-      const Index down = task % tiles.parts;
-      const Index across = task / tiles.parts;
-      compute(a, {tiles.begin(down), tiles.end(down)}, {panels.begin(across), panels.end(across)}, thread);
+    runtime_.pool->run(split.tiles.parts * split.panels.parts, [&](Index task, int thread) {
+      compute(a, split.tiles[task % split.tiles.parts], split.panels[task / split.tiles.parts], thread);
     });
   }
 
  private:
-  struct Range {
-    Index begin;
-    Index end;
-  };
+  void bind_projections(Binder& binder, const graph::Node& node) {
+    std::vector<graph::ValueId> weights;
+    for (std::size_t i = 1; i < node.inputs.size(); i += 2) weights.push_back(node.inputs[i]);
+    // In int8 the weights depend on each other, since they share their rows.
+    const PackedWeights* together = is_int8() ? &binder.packed(weights, precision_) : nullptr;
+    factors_ = together != nullptr ? together->factors : nullptr;
+    for (std::size_t i = 0; i < weights.size(); ++i) {
+      const graph::ValueId bias = node.inputs[2 * i + 2];
+      ensure(bias == graph::kNone || binder.max_rows(bias) == 1, "a bias must be one row for the whole batch");
+      const PackedWeight& weight =
+          together != nullptr ? together->weights[i] : binder.packed({weights[i]}, precision_).weights[0];
+      projections_.push_back({&weight, binder.matrix(bias).data, binder.matrix(node.outputs[gated_ ? 0 : i])});
+      if (!gated_ || i == 0) panels_ += std::ssize(weight.panels);
+    }
+  }
+
+  bool is_int8() const { return precision_ == Precision::int8; }
+  RowScales& scales_of(Index row) const { return reinterpret_cast<RowScales*>(runtime_.shared_scratch())[row]; }
+  Trend trend(Index sample) const {
+    return {kernels_, in_.cols, runtime_.shared_scratch() + trends_at_ + sample * Trend::floats_for(in_.cols)};
+  }
+
+  /// A row of the input as the product takes it.
+  const float* words_of(Index row, float* room) const {
+    const float* x = in_.data + row * in_.cols;
+    if (precision_ == Precision::f32) return x;
+    if (is_int8()) {
+      scales_of(row) = {to_int8(kernels_, product_.operands.rows, x, factors_, in_.cols, room),
+                        trend(in_.rows->locate(row).sample).share_of(x)};
+    } else {
+      // Rounded even for the float32 product, so that bf16 has the same accuracy on every CPU.
+      (product_.precision == Precision::bf16 ? kernels_.narrow_to_bf16 : kernels_.round_to_bf16)(x, in_.cols, room);
+    }
+    return room;
+  }
 
   /// Calls `visit(projection, first panel, panels)` for each weight's part of a task, from left to right.
   template <class Visit>
@@ -80,28 +114,46 @@ class LinearStep {
   }
 
   void compute(const PackedRows& a, Range tiles, Range panels, int thread) const {
-    std::array<Panel, kTaskCols / kChunk> list{};
+    std::array<Panel, kTaskCols / kNarrowestPanel> list{};
     Panel* list_end = list.data();
     for_each_part(panels, [&](const Projection& projection, Index first, Index count) {
       list_end = std::copy_n(projection.weight->panels.begin() + first, count, list_end);
     });
     float* widened = runtime_.thread_scratch(thread);
-    float* sums = widened + widening_floats(kernels_);
-    multiply(kernels_, a, tiles.begin, tiles.end, {list.data(), list_end}, sums, kSumsStride, widened);
+    float* sums = widened + widening_floats(product_);
+    multiply(a, tiles, {list.data(), list_end}, sums, kSumsStride, widened);
 
-    const Index end_row = std::min(a.rows(), tiles.end * kernels_.tile_rows);
-    for (Index row = tiles.begin * kernels_.tile_rows; row < end_row; ++row, sums += kSumsStride) {
-      finish_row(row, panels, sums);
+    const Index end_row = std::min(a.rows(), tiles.end * product_.tile_rows);
+    std::array<float, kTaskCols> trend_sums;
+    for (Index row = tiles.begin * product_.tile_rows, sample = -1; row < end_row; ++row, sums += kSumsStride) {
+      if (is_int8() && sample != in_.rows->locate(row).sample) {
+        sample = in_.rows->locate(row).sample;
+        multiply_trend(sample, panels, trend_sums.data());
+      }
+      finish_row(row, panels, sums, trend_sums.data());
     }
   }
 
-  void finish_row(Index row, Range panels, float* const row_sums) const {
+  void multiply_trend(Index sample, Range panels, float* out) const {
+    for_each_part(panels, [&](const Projection& projection, Index first, Index count) {
+      for (Index p = first; p < first + count; ++p, out += product_.panel_cols) {
+        trend(sample).multiply(projection.weight->remainders[p], out);
+      }
+    });
+  }
+
+  void finish_row(Index row, Range panels, float* const row_sums, const float* trend_sums) const {
     float* sums = row_sums;
     for_each_part(panels, [&](const Projection& projection, Index first, Index count) {
-      const Index col = first * kernels_.panel_cols;
-      const Index width = std::min(count * kernels_.panel_cols, projection.out.cols - col);
+      const Index col = first * product_.panel_cols;
+      const Index width = std::min(count * product_.panel_cols, projection.out.cols - col);
       const float* bias = projection.bias != nullptr ? projection.bias + col : nullptr;
       float* out = projection.out.data + row * projection.out.cols + col;
+      if (is_int8()) {
+        const auto& [own, of_trend] = scales_of(row);
+        kernels_.dequantize(sums, own.total * product_.operands.excess, own.scale, trend_sums + (sums - row_sums),
+                            of_trend, projection.weight->scales + col, width);
+      }
       if (!gated_) {
         kernels_.activate(activation_, sums, bias, width, out);
       } else if (sums == row_sums) {
@@ -110,28 +162,32 @@ class LinearStep {
         if (bias != nullptr) kernels_.scale_shift(sums, nullptr, bias, width, sums);
         kernels_.scale_shift(row_sums, sums, nullptr, width, out);
       }
-      sums += count * kernels_.panel_cols;
+      sums += count * product_.panel_cols;
     });
   }
 
   const Runtime& runtime_;
   const Kernels& kernels_;
+  const Product& product_;
+  Precision precision_;
   Matrix in_;
   Activation activation_;
   /// If set, there are two projections, and a task takes the same panels of both.
   bool gated_;
+  /// The shared scratch has each row's scales, each sample's trend, and the packed rows.
+  Index trends_at_;
+  Index rows_at_;
+  const float* factors_ = nullptr;
   std::vector<Projection> projections_;
   Index panels_ = 0;
 };
 
 }  // namespace
 
-Step bind(Binder& binder, const graph::Node& node, const graph::op::Linear& op) {
-  return LinearStep(binder, node, op.activation, false);
-}
+Step bind(Binder& binder, const graph::Node& node, const graph::op::Linear& op) { return LinearStep(binder, node, op); }
 
 Step bind(Binder& binder, const graph::Node& node, const graph::op::GatedLinear& op) {
-  return LinearStep(binder, node, op.activation, true);
+  return LinearStep(binder, node, op);
 }
 
 }  // namespace sinew::cpu

@@ -1,6 +1,7 @@
 // The nodes that make each row of their result from a row or a few of each input.
 #include <cmath>
 #include <cstdint>
+#include <cstring>
 
 #include "backends/cpu/binder.h"
 #include "base/error.h"
@@ -26,7 +27,8 @@ Step each_row(Binder& binder, const Node& node, Body body) {
           operands = Operands{runtime.kernels, binder.matrices(node.inputs), binder.matrices(node.outputs),
                               binder.graph().shape(node.outputs[0]).cols}] {
     const RowLayout& rows = *operands.out[0].rows;
-    runtime.for_each_row(rows.total(), operands.cols, [&](Index row) { body(operands, rows.locate(row)); });
+    runtime.for_each_row(rows.total(), operands.cols,
+                         [&](Index row, int /*thread*/) { body(operands, rows.locate(row)); });
   };
 }
 

@@ -4,6 +4,7 @@
 
 #include <cstring>
 
+#include "base/digest.h"
 #include "formats/json.h"
 #include "formats/orbax/zstd.h"
 
@@ -90,6 +91,7 @@ class ZarrArray::Reader {
  public:
   Reader(std::string name, const std::function<Blob(const std::string&)>& value) : name_(std::move(name)) {
     const Blob header = value(".zarray");
+    header_digest_ = digest_of(header.bytes);
     const Json json = Json::parse(
         header.bytes, header.copy ? fmt::format("{}: {}", header.file.string(), name_) : header.file.string());
     json["zarr_format"].integer(2, 2);
@@ -122,6 +124,17 @@ class ZarrArray::Reader {
 
   DType dtype() const { return dtype_; }
   const Dims& dims() const { return dims_; }
+
+  /// Of the bytes as they are stored, so that nothing is decompressed for it.
+  const std::string& fingerprint() {
+    if (!fingerprint_.empty()) return fingerprint_;
+    std::string digests = header_digest_;
+    for (const Chunk& chunk : chunks_) {
+      digests += digest_of(chunk.blob().bytes);
+      if (chunk.blob().mapping) chunk.blob().mapping->evict();
+    }
+    return fingerprint_ = digest_of(digests);
+  }
 
   void read(const Dims& leading, std::byte* out) {
     for (Chunk& chunk : chunks_) {
@@ -162,6 +175,8 @@ class ZarrArray::Reader {
   }
 
   std::string name_;
+  std::string header_digest_;
+  std::string fingerprint_;
   DType dtype_ = DType::f32;
   Dims dims_;
   Dims chunk_dims_;
@@ -177,10 +192,13 @@ Tensor ZarrArray::part(const Dims& leading) const {
   ensure(leading.size() < dims().size() && std::equal(leading.begin(), leading.end(), dims().begin(), std::less()),
          "a part must lie inside its array");
   const Dims rest(dims().begin() + std::ssize(leading), dims().end());
-  return Tensor::deferred(reader_->dtype(), rest, [reader = reader_, leading, rest] {
+  const auto make = [reader = reader_, leading, rest] {
     const Buffer buffer(count_of(rest) * size_of(reader->dtype()));
     reader->read(leading, buffer.data());
     return Tensor(reader->dtype(), rest, buffer);
+  };
+  return Tensor::deferred(reader_->dtype(), rest, make, [reader = reader_, leading] {
+    return fmt::format("part {} of {}", leading, reader->fingerprint());
   });
 }
 

@@ -21,7 +21,8 @@ void fuse_activation(Rewriter& rewriter, Node& node) {
   if (activate == nullptr) return;
   Node* linear = rewriter.private_producer<op::Linear>(node.inputs[0]);
   if (!is_plain_linear(linear) || linear->outputs.size() != 1) return;
-  rewriter.replace(node, {op::Linear{activate->activation}, linear->inputs, node.outputs}, {linear});
+  const op::Linear fused{activate->activation, linear->as<op::Linear>()->precision};
+  rewriter.replace(node, {fused, linear->inputs, node.outputs}, {linear});
 }
 
 void fuse_gate(const Graph& graph, Rewriter& rewriter, Node& node) {
@@ -33,7 +34,7 @@ void fuse_gate(const Graph& graph, Rewriter& rewriter, Node& node) {
   Node* linear = rewriter.private_producer<op::Linear>(gate);
   if (!is_plain_linear(linear) || rewriter.private_producer<op::Linear>(up) != linear) return;
   if (linear->outputs != std::vector{gate, up} || graph.shape(gate) != graph.shape(up)) return;
-  const op::GatedLinear gated{activate->as<op::Activate>()->activation};
+  const op::GatedLinear gated{activate->as<op::Activate>()->activation, linear->as<op::Linear>()->precision};
   rewriter.replace(node, {gated, linear->inputs, node.outputs}, {linear, activate});
 }
 
@@ -97,13 +98,14 @@ void fuse_add_norm(Graph& graph) {
 }
 
 void fuse_sibling_linears(Graph& graph) {
-  std::map<ValueId, Node*> eldest_by_input;
+  std::map<std::pair<ValueId, Precision>, Node*> eldest_by_input;
   Rewriter::apply(graph, [&](Rewriter& rewriter, Node& node) {
     if (!is_plain_linear(&node)) return;
     // A later sibling moves up to the eldest, which only constant weights allow.
     const auto is_ready = [&](ValueId id) { return id == kNone || graph.is_constant(id); };
     if (!std::all_of(node.inputs.begin() + 1, node.inputs.end(), is_ready)) return;
-    const auto [eldest, is_first] = eldest_by_input.try_emplace(node.inputs[0], &node);
+    const auto [eldest, is_first] =
+        eldest_by_input.try_emplace({node.inputs[0], node.as<op::Linear>()->precision}, &node);
     if (is_first) return;
     Node fused = *eldest->second;
     append_all_but_first(fused.inputs, node.inputs);

@@ -39,17 +39,17 @@ Value siglip(const Scope& w, Value patches, const PatchGrid& grid, Index heads) 
   const Index width = kernel.rows().fixed;
   Value x = graph::linear(patches, kernel, embeddings.weight("patch_embedding.bias", {width}));
   x = (x + embeddings.weight("position_embedding.weight", {grid.count(), width})).named(embeddings.path());
-  return siglip_encoder(w, x, {grid.count()}, heads);
+  return siglip_encoder(w, x, heads);
 }
 
-Value siglip_encoder(const Scope& w, Value x, graph::Length patches, Index heads) {
+Value siglip_encoder(const Scope& w, Value x, Index heads) {
   if (x.cols() % heads != 0) {
     w.refuse("embeddings.patch_embedding.weight",
              fmt::format("is {} wide, which {} heads cannot share", x.cols(), heads));
   }
   const Scope layers = w / "encoder.layers";
   for (Index i = 0, depth = layers.count_layers(); i < depth; ++i) {
-    x = encoder_layer(layers / i, x, {.heads = heads, .kv_heads = heads, .window = patches});
+    x = encoder_layer(layers / i, x, {.heads = heads, .kv_heads = heads});
   }
   return layer_norm(w / "post_layernorm", x, kEpsilon);
 }

@@ -16,10 +16,10 @@ struct PatchGrid {
 /// Refuses a position table that does not fit square images of `image_size`.
 PatchGrid siglip_grid(const Scope& w, Index image_size);
 
-/// From patches to features. Each patch is a row in the order (channel, y, x), and images follow each other.
+/// From one image's patches to features. Each patch is a row in the order (channel, y, x).
 Value siglip(const Scope& w, Value patches, const PatchGrid& grid, Index heads);
 
-/// The layers after the embeddings. Each image is a run of `patches` rows.
-Value siglip_encoder(const Scope& w, Value x, graph::Length patches, Index heads);
+/// The layers after the embeddings.
+Value siglip_encoder(const Scope& w, Value x, Index heads);
 
 }  // namespace sinew::models

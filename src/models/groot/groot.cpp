@@ -24,23 +24,26 @@ void choose_embodiment(Weights& weights, Index row) {
   }
 }
 
-Value embed_images(const Scope& w, const std::vector<Value>& in, Index width, const Config& config) {
+graph::Graph build_vision(Weights& weights, Index width, const Config& config) {
+  graph::Builder g;
+  const Scope w(g, weights);
+  const graph::Length rows = g.variable(config.max_image_tokens) * kTokenPatches;
   const Scope embeddings = w / kVision / "embeddings";
-  Value x = linear(embeddings / "patch_embedding", in[kPatches]);
+  Value x = linear(embeddings / "patch_embedding", g.input("patches", rows, 3 * kPatch * kPatch));
   const Value table = embeddings.weight("position_embedding.transposed", {x.cols(), kAny});
-  x = (x + graph::linear(in[kPositionWeights], table)).named(embeddings.path());
-  x = siglip_encoder(w / kVision, x, in[kPositionWeights].rows(), config.vision_heads);
+  x = (x + graph::linear(g.input("position_weights", rows, table.cols()), table)).named(embeddings.path());
+  x = siglip_encoder(w / kVision, x, config.vision_heads);
 
   const Scope projector = w / "backbone.model.mlp1";
-  x = layer_norm(projector / 0, interleave(gather(x, in[kBlocks]), kTokenPatches), kEpsilon);
-  return linear(projector / 3, gelu_erf(linear(projector / 1, x)), width);
+  const Value blocks = g.input("blocks", rows, 1, DType::i32);
+  x = layer_norm(projector / 0, interleave(gather(x, blocks), kTokenPatches), kEpsilon);
+  return g.finish({linear(projector / 3, gelu_erf(linear(projector / 1, x)), width)});
 }
 
 /// What each block of the diffusion transformer attends to.
 std::vector<Value> read_observation(const Scope& w, const std::vector<Value>& in, const Config& config) {
   const Value table = (w / kLanguage).weight("embed_tokens.weight", {kAny, kAny});
-  const Value images = embed_images(w, in, table.cols(), config);
-  Value x = gather(graph::join_rows({gather(table, in[kTokens]), images}), in[kSequence]);
+  Value x = gather(graph::join_rows({gather(table, in[kTokens]), in[kImages]}), in[kSequence]);
   x = qwen3(w / kLanguage, x, config.language);
   if (config.norms_context) x = layer_norm(w / "action_head.vlln", x, kEpsilon);
 
@@ -75,16 +78,14 @@ Value velocity(const Scope& w, Value actions, Value time, Value state, const std
   return two_layers(w / "action_decoder", slice_rows(x, 1, config.horizon), actions.cols());
 }
 
-std::vector<Value> declare_inputs(graph::Builder& g, Index positions, const Config& config) {
+std::vector<Value> declare_inputs(graph::Builder& g, Index width, const Config& config) {
   const graph::Length of_one_image = g.variable(config.max_image_tokens);
   const graph::Length text = g.variable(config.max_text_tokens);
   const graph::Length images = of_one_image * config.cameras;
   const auto ids = [&](const char* name, graph::Length rows) { return g.input(name, rows, 1, DType::i32); };
   return {g.input("noise", {config.horizon}, config.padded_action_dim),
+          g.input("images", images, width),
           g.input("state", {1}, config.padded_state_dim),
-          g.input("patches", images * kTokenPatches, 3 * kPatch * kPatch),
-          g.input("position_weights", of_one_image * kTokenPatches, positions),
-          ids("blocks", images * kTokenPatches),
           ids("tokens", text),
           ids("sequence", text + images),
           ids("text_positions", text),
@@ -104,7 +105,9 @@ Model build(const Config& config, Weights& weights) {
 
   graph::Builder g;
   const Scope w(g, weights);
-  const std::vector<Value> in = declare_inputs(g, table.dims()[0], config);
+  const Dims words = (w / kLanguage).dims("embed_tokens.weight", {kAny, kAny});
+  graph::Graph vision = build_vision(weights, words[1], config);
+  const std::vector<Value> in = declare_inputs(g, words[1], config);
   const std::vector<Value> contexts = read_observation(w, in, config);
   const Index width = config.dit_heads * config.dit_head_dim;
   const Value state = two_layers(w / "action_head.state_encoder", in[kState], width);
@@ -124,11 +127,16 @@ Model build(const Config& config, Weights& weights) {
   w.ignore("action_head.mask_token");
   weights.check_all_explained();
 
-  const Dims words = (w / kLanguage).dims("embed_tokens.weight", {kAny, kAny});
-  std::vector<Part> parts = {{"vision", (w / kVision / "encoder.layers").count_layers(), table.dims()[1]},
-                             {"language", config.language.layers, words[1]},
-                             {"dit", config.dit_layers, width}};
-  return {"groot-n1.6", g.finish({actions.named("normalized_actions")}), config.steps, words[0], std::move(parts)};
+  const Scope encoder = w / kVision / "encoder.layers";
+  return {.name = "groot-n1.6",
+          .vision = std::move(vision),
+          .graph = g.finish({actions.named("normalized_actions")}),
+          .cameras = config.cameras,
+          .steps = config.steps,
+          .vocabulary = words[0],
+          .parts = {{"vision", encoder.count_layers(), table.dims()[1], encoder.path()},
+                    {"language", config.language.layers, words[1], (w / kLanguage / "layers").path()},
+                    {"dit", config.dit_layers, width, "action_head.model.transformer_blocks"}}};
 }
 
 }  // namespace sinew::models::groot

@@ -36,15 +36,20 @@ struct Config {
   Index time_buckets = 0;
 };
 
-/// The inputs, in order. The variables are each camera's tokens, and the tokens of the text.
+/// The vision graph's inputs, in order. Its variable is the image's tokens.
+enum VisionInput : std::uint8_t {
+  kPatches,          ///< A row for each, in the order (y, x, channel).
+  kPositionWeights,  ///< For each patch, how it blends the rows of the position table.
+  kBlocks,           ///< The patches' rows, block by block.
+};
+
+/// The main graph's inputs, in order. Its variables are each camera's tokens, and the tokens of the text.
 enum Input : std::uint8_t {
   kNoise,
+  kImages,
   kState,
-  kPatches,          ///< A row for each, in the order (y, x, channel).
-  kPositionWeights,  ///< For each patch of one image, how it blends the rows of the position table.
-  kBlocks,           ///< The patches' rows, block by block.
-  kTokens,           ///< Of the text alone.
-  kSequence,         ///< For each position, its row among the text's and then the images' tokens.
+  kTokens,    ///< Of the text alone.
+  kSequence,  ///< For each position, its row among the text's and then the images' tokens.
   kTextPositions,
   kImagePositions,
 };

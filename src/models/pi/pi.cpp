@@ -10,10 +10,15 @@ namespace {
 
 constexpr std::string_view kEmbeddings = "embed_tokens.weight";
 
-Value embed_prefix(const Scope& w, Value patches, Value tokens, const PatchGrid& grid) {
-  const Value table = (w / kLanguage).weight(kEmbeddings, {kAny, kAny});
-  const Value images =
-      linear(w / kProjector / "linear", siglip(w / kVision, patches, grid, kVisionHeads), table.cols());
+graph::Graph build_vision(Weights& weights, Index image_size, Index width) {
+  graph::Builder g;
+  const Scope w(g, weights);
+  const PatchGrid grid = siglip_grid(w / kVision, image_size);
+  const Value patches = g.input("patches", {grid.count()}, grid.values_per_patch());
+  return g.finish({linear(w / kProjector / "linear", siglip(w / kVision, patches, grid, kVisionHeads), width)});
+}
+
+Value embed_prefix(Value table, Value images, Value tokens) {
   const Value words = gather(table, tokens) * static_cast<float>(std::sqrt(table.cols()));
   return graph::join_rows({images, words}).named("prefix_embeddings");
 }
@@ -56,12 +61,13 @@ Rotary make_rotary(graph::Builder& g, const Scope& language, Index max_positions
 Model build(const Config& config, Weights& weights) {
   graph::Builder g;
   const Scope w(g, weights);
-  const PatchGrid grid = siglip_grid(w / kVision, config.image_size);
+  const Value table = (w / kLanguage).weight(kEmbeddings, {kAny, kAny});
+  graph::Graph vision = build_vision(weights, config.image_size, table.cols());
   Value actions = g.input("noise", {config.horizon}, config.padded_action_dim);
-  const Value patches = g.input("patches", g.variable(config.cameras) * grid.count(), grid.values_per_patch());
+  const Value images = g.input("images", g.variable(config.cameras) * vision.max_rows(vision.outputs[0]), table.cols());
   const Value tokens = g.input("tokens", g.variable(config.max_tokens), 1, DType::i32);
 
-  const Value prefix = embed_prefix(w, patches, tokens, grid);
+  const Value prefix = embed_prefix(table, images, tokens);
   const Rotary rotary = make_rotary(g, w / kLanguage, g.graph().max_rows(prefix.id) + 1 + config.horizon, config);
   const Index depth = (w / kLanguage / "layers").count_layers();
   KvCache cache{.layers = std::vector<KvCache::Layer>(depth)};
@@ -88,12 +94,17 @@ Model build(const Config& config, Weights& weights) {
   weights.check_all_explained();
 
   const Index vision_width = (w / kVision).dims("post_layernorm.weight", {kAny})[0];
-  std::vector<Part> parts = {{"vision", (w / kVision / "encoder.layers").count_layers(), vision_width},
-                             {"language", depth, prefix.cols()},
-                             {"expert", depth, expert_width}};
-  const Index vocabulary = (w / kLanguage).dims(kEmbeddings, {kAny, kAny})[0];
-  return {name_of(config.version), g.finish({actions.named("normalized_actions")}), config.steps, vocabulary,
-          std::move(parts)};
+  const auto [vocabulary, width] = std::pair(table.rows().fixed, table.cols());
+  const Scope encoder = w / kVision / "encoder.layers";
+  return {.name = name_of(config.version),
+          .vision = std::move(vision),
+          .graph = g.finish({actions.named("normalized_actions")}),
+          .cameras = config.cameras,
+          .steps = config.steps,
+          .vocabulary = vocabulary,
+          .parts = {{"vision", encoder.count_layers(), vision_width, encoder.path()},
+                    {"language", depth, width, (w / kLanguage / "layers").path()},
+                    {"expert", depth, expert_width, (w / kExpert / "layers").path()}}};
 }
 
 }  // namespace sinew::models::pi

@@ -39,7 +39,7 @@ struct Config {
 
 constexpr std::string_view name_of(Version version) { return version == Version::pi0 ? "pi0" : "pi05"; }
 
-/// The variables are the cameras and the prompt's tokens. The inputs are the noise, the patches, the tokens and,
+/// The variables are the cameras and the prompt's tokens. After the noise and the features come the tokens and,
 /// for π0, the padded state. Refuses weights that are missing, misshapen or left over.
 Model build(const Config& config, Weights& weights);
 

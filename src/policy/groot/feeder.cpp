@@ -20,12 +20,13 @@ std::string chat(std::string_view prompt, Index cameras) {
 
 class GrootFeeder final : public Feeder {
  public:
-  GrootFeeder(const ImagePipeline& images, const graph::Graph& graph, std::int32_t image_token)
+  GrootFeeder(const ImagePipeline& images, const models::Model& model, std::int32_t image_token)
       : images_(images),
         image_token_(image_token),
-        table_side_(std::lround(std::sqrt(graph.shape(graph.inputs[models::groot::kPositionWeights]).cols))),
-        state_dim_(graph.shape(graph.inputs[models::groot::kState]).cols),
-        max_text_tokens_(graph.max_rows(graph.inputs[models::groot::kTokens])) {}
+        table_side_(
+            std::lround(std::sqrt(model.vision.shape(model.vision.inputs[models::groot::kPositionWeights]).cols))),
+        state_dim_(model.graph.shape(model.graph.inputs[models::groot::kState]).cols),
+        max_text_tokens_(model.graph.max_rows(model.graph.inputs[models::groot::kTokens])) {}
 
   View view(const Image& image, const Camera& /*camera*/) const override { return view_of(images_.apply(image)); }
 
@@ -33,26 +34,22 @@ class GrootFeeder final : public Feeder {
     const View& first = inputs.views[0];
     const Index across = first.width / kPatch;
     const Index down = first.height / kPatch;
-    std::vector<float> patches;
-    std::vector<std::int32_t> blocks;
-    for (const View& view : inputs.views) {
+    const Index tokens = across * down / kTokenPatches;
+    const Tensor positions = position_weights(across, down);
+    for (View& view : inputs.views) {
       if (view.width != first.width || view.height != first.height) {
         fail("without letterboxing, all cameras must have the same shape, but {:?} and {:?} differ", first.camera,
              view.camera);
       }
-      append_patches(view, patches);
-      append_blocks(across, down, blocks);
+      view.feed = {{tokens}, {patches_of(view), positions, blocks_of(across, down)}};
     }
-    inputs.counts[0] = across * down / kTokenPatches;
-    inputs.tensors = {padded_row(inputs.frame.state, state_dim_),
-                      {{std::ssize(patches)}, patches},
-                      position_weights(across, down),
-                      id_column(blocks)};
+    inputs.feed = {{tokens}, {padded_row(inputs.frame.state, state_dim_)}};
     add_tokens(tokenizer, inputs);
   }
 
  private:
-  static void append_patches(const View& view, std::vector<float>& patches) {
+  static Tensor patches_of(const View& view) {
+    std::vector<float> patches;
     for (Index top = 0; top < view.height; top += kPatch) {
       for (Index left = 0; left < view.width; left += kPatch) {
         for (Index i = 0; i < 3 * kPatch * kPatch; ++i) {
@@ -61,17 +58,19 @@ class GrootFeeder final : public Feeder {
         }
       }
     }
+    return {{std::ssize(patches)}, patches};
   }
 
-  static void append_blocks(Index across, Index down, std::vector<std::int32_t>& blocks) {
-    const Index first = std::ssize(blocks);
+  static Tensor blocks_of(Index across, Index down) {
+    std::vector<std::int32_t> blocks;
     for (Index y = 0; y < down; y += 2) {
       for (Index x = 0; x < across; x += 2) {
         for (const Index offset : {Index{0}, Index{1}, across, across + 1}) {
-          blocks.push_back(static_cast<std::int32_t>(first + y * across + x + offset));
+          blocks.push_back(static_cast<std::int32_t>(y * across + x + offset));
         }
       }
     }
+    return id_column(blocks);
   }
 
   /// SigLIP2 resizes its position table to the grid of patches.
@@ -97,7 +96,7 @@ class GrootFeeder final : public Feeder {
   void add_tokens(const Tokenizer& tokenizer, Inputs& inputs) const {
     // The whole text is encoded at once, because pieces merge across the prompt's ends.
     std::string image;
-    for (Index i = 0; i < inputs.counts[0]; ++i) image += "<IMG_CONTEXT>";
+    for (Index i = 0; i < inputs.feed.counts[0]; ++i) image += "<IMG_CONTEXT>";
     std::string text = inputs.frame.prompt;
     for (Index camera = 0; camera < std::ssize(inputs.views); ++camera) {
       text = replace_all(text, mark_of(camera), fmt::format("<image {}><img>{}</img>", camera + 1, image));
@@ -108,7 +107,7 @@ class GrootFeeder final : public Feeder {
     if (words > max_text_tokens_) {
       fail("the prompt has {} tokens with its chat template, which is past the limit of {}", words, max_text_tokens_);
     }
-    inputs.counts[1] = words;
+    inputs.feed.counts[1] = words;
     Tokens text_tokens;
     std::vector<std::int32_t> sequence;
     std::vector<std::int32_t> text_positions;
@@ -120,10 +119,10 @@ class GrootFeeder final : public Feeder {
       sequence.push_back(static_cast<std::int32_t>((is_image ? words : 0) + std::ssize(positions) - 1));
       if (!is_image) text_tokens.push_back(token);
     }
-    ensure(std::ssize(image_positions) == inputs.counts[0] * std::ssize(inputs.views),
+    ensure(std::ssize(image_positions) == inputs.feed.counts[0] * std::ssize(inputs.views),
            "each image token must have its features");
     for (const auto* ids : {&text_tokens, &sequence, &text_positions, &image_positions}) {
-      inputs.tensors.push_back(id_column(*ids));
+      inputs.feed.tensors.push_back(id_column(*ids));
     }
   }
 
@@ -158,7 +157,7 @@ void add_prompt_transforms(bool formalizes, Processing& processing) {
 }
 
 std::unique_ptr<Feeder> make_feeder(const ImagePipeline& images, const models::Model& model, std::int32_t image_token) {
-  return std::make_unique<GrootFeeder>(images, model.graph, image_token);
+  return std::make_unique<GrootFeeder>(images, model, image_token);
 }
 
 }  // namespace sinew::groot

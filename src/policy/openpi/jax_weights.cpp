@@ -17,12 +17,13 @@ Tensor as_matrix(const Tensor& tensor, Index axes) {
 
 Tensor sum_of_heads(const Tensor& heads) {
   const Dims one(heads.dims().begin() + 1, heads.dims().end());
-  return Tensor::deferred(DType::f32, one, [=] {
+  const auto make = [=] {
     std::vector<float> sum(count_of(one));
     const std::vector<float> values = heads.floats();
     for (std::size_t i = 0; i < values.size(); ++i) sum[i % sum.size()] += values[i];
     return Tensor(one, sum);
-  });
+  };
+  return Tensor::deferred(DType::f32, one, make, [=] { return "sum of " + heads.fingerprint(); });
 }
 
 class Converter {

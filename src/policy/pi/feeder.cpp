@@ -47,11 +47,10 @@ class PiFeeder final : public Feeder {
 
   void feed(const Tokenizer& tokenizer, Inputs& inputs) const override {
     tokenize(tokenizer, inputs);
-    std::vector<float> patches;
-    for (const View& view : inputs.views) append_patches(view, patches);
-    inputs.counts = {std::ssize(inputs.views), std::ssize(inputs.tokens)};
-    inputs.tensors = {{{std::ssize(patches)}, patches}, id_column(inputs.tokens)};
-    if (!setup_.is_pi05()) inputs.tensors.push_back(padded_row(inputs.frame.state, setup_.config.padded_state_dim));
+    for (View& view : inputs.views) view.feed.tensors = {patches_of(view)};
+    inputs.feed = {{std::ssize(inputs.views), std::ssize(inputs.tokens)}, {id_column(inputs.tokens)}};
+    if (setup_.is_pi05()) return;
+    inputs.feed.tensors.push_back(padded_row(inputs.frame.state, setup_.config.padded_state_dim));
   }
 
  private:
@@ -87,7 +86,8 @@ class PiFeeder final : public Feeder {
     return view;
   }
 
-  void append_patches(const View& view, std::vector<float>& patches) const {
+  Tensor patches_of(const View& view) const {
+    std::vector<float> patches;
     for (Index patch = 0; patch < grid_.count(); ++patch) {
       const Index corner = (patch / grid_.side * size_ + patch % grid_.side) * grid_.patch;
       for (Index line = 0; line < 3 * grid_.patch; ++line) {
@@ -95,6 +95,7 @@ class PiFeeder final : public Feeder {
         patches.insert(patches.end(), first, first + grid_.patch);
       }
     }
+    return {{std::ssize(patches)}, patches};
   }
 
   void tokenize(const Tokenizer& tokenizer, Inputs& inputs) const {

@@ -43,7 +43,7 @@ Version version_of(const models::Weights& weights) {
 }
 
 Tensor add_product(const Tensor& weight, const Tensor& left, const Tensor& right, float scale) {
-  return Tensor::deferred(DType::f32, weight.dims(), [=] {
+  const auto make = [=] {
     const Index rows = weight.dims().end()[-2];
     const Index cols = weight.dims().back();
     const Index rank = left.dims().back();
@@ -65,6 +65,9 @@ Tensor add_product(const Tensor& weight, const Tensor& left, const Tensor& right
     }
     base.evict();
     return Tensor(DType::f32, weight.dims(), merged);
+  };
+  return Tensor::deferred(DType::f32, weight.dims(), make, [=] {
+    return fmt::format("{} + {} {} {}", weight.fingerprint(), scale, left.fingerprint(), right.fingerprint());
   });
 }
 

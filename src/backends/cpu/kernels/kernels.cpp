@@ -2,6 +2,8 @@
 
 #include <fmt/ranges.h>
 
+#include "backends/cpu/kernels/amx.h"
+#include "backends/cpu/kernels/features.h"
 #include "base/error.h"
 
 // Other targets would only repeat one of these, or have vectors of no fixed size.
@@ -13,20 +15,33 @@
 #include <hwy/highway.h>
 
 #include "backends/cpu/kernels/matmul-inl.h"
+#include "backends/cpu/kernels/narrowing-inl.h"
 #include "backends/cpu/kernels/rowwise-inl.h"
 
 namespace sinew::cpu::HWY_NAMESPACE {
 
-constexpr Kernels kKernels = {.tile_rows = kTileRows,
-                              .panel_cols = kPanelCols,
-                              .block_depth = kBlockDepth,
-                              .multiply = multiply,
-                              .saturate = saturate,
-                              .scale_shift = scale_shift,
-                              .activate = activate,
-                              .norm = norm,
-                              .softmax = softmax,
-                              .rope = rope};
+/// Adds the sets that have this target's vectors, best first.
+void offer([[maybe_unused]] const Features& features, std::vector<Kernels>& found) {
+  [[maybe_unused]] const auto add = [&](std::string_view name, const Product& bf16, const Product& int8) {
+    found.push_back({name, kProduct<FloatDot>, bf16, int8, scale_shift, activate, norm, softmax, rope, round_to_bf16,
+                     narrow_to_bf16, dot, add_scaled, rotate, quantize, multiply_remainders, dequantize});
+  };
+#if HWY_TARGET == HWY_AVX3
+  if (features.amx) add("amx", amx_product(Precision::bf16), amx_product(Precision::int8));
+  if (features.avx512_bf16) add("avx512-bf16", kProduct<Bf16Dot>, kProduct<VnniDot>);
+  if (features.avx512_vnni) add("avx512-vnni", kProduct<FloatDot>, kProduct<VnniDot>);
+  add("avx512", kProduct<FloatDot>, kProduct<PairsDot>);
+#elif HWY_TARGET == HWY_AVX2
+  if (features.avx_vnni) add("avx-vnni", kProduct<FloatDot>, kProduct<VnniDot>);
+  add("avx2", kProduct<FloatDot>, kProduct<PairsDot>);
+#elif HWY_TARGET == HWY_SSE2
+  add("sse2", kProduct<FloatDot>, kProduct<PortableInt8Dot>);
+#elif HWY_TARGET == HWY_NEON_WITHOUT_AES
+  if (features.neon_bf16) add("neon-bf16", kProduct<Bf16Dot>, kProduct<SignedDot>);
+  if (features.neon_dot) add("neon-dot", kProduct<FloatDot>, kProduct<SignedDot>);
+  add("neon", kProduct<FloatDot>, kProduct<PortableInt8Dot>);
+#endif
+}
 
 }  // namespace sinew::cpu::HWY_NAMESPACE
 
@@ -35,14 +50,15 @@ namespace sinew::cpu {
 
 const std::vector<Kernels>& supported_kernels() {
   static const std::vector<Kernels> kSupported = [] {
+    const Features features = detect_features();
     std::vector<Kernels> found;
-    const auto offer = [&](std::string_view name, std::int64_t target, const Kernels* kernels) {
-      if (kernels != nullptr && (hwy::SupportedTargets() & target) != 0) found.emplace_back(*kernels).name = name;
+    const auto consider = [&](std::int64_t target, void (*offer)(const Features&, std::vector<Kernels>&)) {
+      if (offer != nullptr && (hwy::SupportedTargets() & target) != 0) offer(features, found);
     };
-    offer("avx512", HWY_AVX3, HWY_CHOOSE_AVX3(kKernels));
-    offer("avx2", HWY_AVX2, HWY_CHOOSE_AVX2(kKernels));
-    offer("sse2", HWY_SSE2, HWY_CHOOSE_SSE2(kKernels));
-    offer("neon", HWY_NEON_WITHOUT_AES, HWY_CHOOSE_NEON_WITHOUT_AES(kKernels));
+    consider(HWY_AVX3, HWY_CHOOSE_AVX3(offer));
+    consider(HWY_AVX2, HWY_CHOOSE_AVX2(offer));
+    consider(HWY_SSE2, HWY_CHOOSE_SSE2(offer));
+    consider(HWY_NEON_WITHOUT_AES, HWY_CHOOSE_NEON_WITHOUT_AES(offer));
     return found;
   }();
   return kSupported;

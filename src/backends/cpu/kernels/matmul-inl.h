@@ -6,34 +6,32 @@
 #define SINEW_MATMUL_INL_H
 #endif
 
-#include <hwy/cache_control.h>
-#include <hwy/highway.h>
-
+#include <cstring>
 #include <type_traits>
 #include <utility>
 
-#include "backends/cpu/kernels/kernels.h"
+#include "backends/cpu/kernels/dots-inl.h"
 #include "base/memory.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace sinew::cpu::HWY_NAMESPACE {
-
-namespace hn = hwy::HWY_NAMESPACE;
-using Floats = hn::ScalableTag<float>;
-using Vector = hn::Vec<Floats>;
-constexpr Index kLanes = hn::MaxLanes(Floats());
 
 // A tile's sums take three quarters of the registers: 12 of 16, or 24 of 32.
 constexpr Index kTileRows = kLanes == 16 ? 12 : 6;
 constexpr Index kTileVectors = HWY_ARCH_ARM_A64 ? 4 : 2;
 constexpr bool kHasSpareRegisters = kLanes == 16;
 constexpr Index kPanelCols = kTileVectors * kLanes;
-constexpr Index kBlockDepth = kPanelCols > 16 ? 192 : 256;
-/// In floats: far enough to hide the L3 cache, where a block of rows is when its first panel comes.
-constexpr Index kRowsLookahead = 10 * kChunk * kTileRows;
-static_assert(kPanelCols % kChunk == 0 && kBlockDepth % kChunk == 0);
+constexpr Index kBlockWords = kPanelCols > 16 ? 192 : 256;
+/// In words: far enough to hide the L3 cache, where a block of rows is when its first panel comes.
+constexpr Index kRowsLookahead = 80 * kTileRows;
 
-#define SINEW_UNROLLED _Pragma("GCC unroll 32")
+template <class Dot>
+constexpr Index kChunkStride = Dot::kChunk + (Dot::kIsNarrow ? 1 : 0);
+
+/// So much for each chunk that 48 rows, about a denoising step's, fetch all of a block. Float weights count as 16-bit.
+template <class Dot>
+constexpr Index kPrefetchBytes =
+    std::max(kCacheLine, (Dot::kPrecision == Precision::f32 ? 2 : 4) * Dot::kChunk * kPanelCols * kTileRows / 48);
 
 /// Keeps a factor alive until after its last product. An x86 multiply-add may overwrite any of its operands, and
 /// if GCC lets it overwrite a factor, the sums wander between registers and spill.
@@ -43,8 +41,14 @@ HWY_INLINE void keep_in_register([[maybe_unused]] Vector factor, [[maybe_unused]
 #endif
 }
 
-/// So much for each chunk that four tiles, about a denoising step's rows, fetch all of a 16-bit block.
-constexpr Index kPrefetchBytes = std::max(kCacheLine, kChunk * kPanelCols * 2 / 4);
+template <class Dot>
+void spread(const float* row, Index words, float* out, Index step) {
+  for (; words >= Dot::kChunk; words -= Dot::kChunk, row += Dot::kChunk, out += step) {
+    std::memcpy(out, row, Dot::kChunk * sizeof(float));
+    if constexpr (Dot::kIsNarrow) Dot::write_start(out);
+  }
+  if (words > 0) std::fill(std::copy_n(row, words, out), out + Dot::kChunk, 0.0F);
+}
 
 /// Row `k` of a panel, at one vector of its columns. A 16-bit panel holds rows in pairs.
 template <class Stored>
@@ -52,7 +56,7 @@ HWY_INLINE Vector load_weights(const Stored* panel, Index k, Index col) {
   if constexpr (std::is_same_v<Stored, float>) {
     return hn::Load(Floats(), panel + k * kPanelCols + col);
   } else {
-    const auto pairs = hn::Load(hn::Repartition<Stored, Floats>(), panel + k / 2 * 2 * kPanelCols + 2 * col);
+    const auto pairs = hn::Load(Tag<Stored>(), panel + k / 2 * 2 * kPanelCols + 2 * col);
     return k % 2 == 0 ? hn::PromoteEvenTo(Floats(), pairs) : hn::PromoteOddTo(Floats(), pairs);
   }
 }
@@ -66,11 +70,22 @@ HWY_INLINE void widen(const Stored* panel, Index depth, float* out) {
   }
 }
 
+template <class Dot, Index kRows>
+HWY_INLINE void store_sums(const Vector (&sums)[kRows][kTileVectors], bool accumulate, float* c, Index stride) {
+  SINEW_UNROLLED for (Index r = 0; r < kRows; ++r) {
+    SINEW_UNROLLED for (Index v = 0; v < kTileVectors; ++v) {
+      float* out = c + r * stride + v * kLanes;
+      hn::Store(accumulate ? Dot::join(sums[r][v], hn::Load(Floats(), out)) : sums[r][v], Floats(), out);
+    }
+  }
+}
+
 /// Prefetches once for each chunk, every `step` bytes from `ahead` on. A 16-bit panel is widened on the way, for
 /// the tiles after this one.
-template <Index kRows, class Stored>
+template <class Dot, Index kRows, class Stored>
 HWY_INLINE void multiply_tile(const PanelProduct& product, const float* a, const Stored* b, float* c,
                               const std::byte* ahead, Index step) {
+  constexpr Index kStride = kChunkStride<Dot>;
   const Floats d;
   const Index stride = product.c_stride;
   Vector sums[kRows][kTileVectors];
@@ -78,13 +93,17 @@ HWY_INLINE void multiply_tile(const PanelProduct& product, const float* a, const
     SINEW_UNROLLED for (Index v = 0; v < kTileVectors; ++v) sums[r][v] = hn::Zero(d);
     SINEW_UNROLLED for (Index col = 0; col < kPanelCols; col += 16) __builtin_prefetch(c + r * stride + col, 1);
   }
+  if (Dot::kIsNarrow && !product.accumulate) store_sums<Dot>(sums, false, c, stride);
 
   float* widened = product.widened;
-  for (const Stored* const end = b + product.depth * kPanelCols; b != end;
-       b += kChunk * kPanelCols, a += kChunk * kTileRows, ahead += step) {
-    SINEW_UNROLLED for (Index i = 0; i < kPrefetchBytes; i += kCacheLine) __builtin_prefetch(ahead + i, 0, 2);
-    SINEW_UNROLLED for (Index i = 0; i < kChunk * kTileRows; i += 16) __builtin_prefetch(a + kRowsLookahead + i);
-    SINEW_UNROLLED for (Index k = 0; k < kChunk; ++k) {
+  for (const Stored* const end = b + product.chunks * Dot::kChunk * kPanelCols; b != end;
+       b += Dot::kChunk * kPanelCols, a += kStride * kTileRows, ahead += step) {
+    SINEW_UNROLLED for (Index i = 0; i < kPrefetchBytes<Dot>; i += kCacheLine) __builtin_prefetch(ahead + i, 0, 2);
+    SINEW_UNROLLED for (Index i = 0; i < kStride * kTileRows; i += 16) __builtin_prefetch(a + kRowsLookahead + i);
+    SINEW_UNROLLED for (Index r = 0; r < kRows && Dot::kIsNarrow; ++r) {
+      SINEW_UNROLLED for (Vector& sum : sums[r]) sum = hn::Set(d, a[r * kStride + Dot::kChunk]);
+    }
+    SINEW_UNROLLED for (Index k = 0; k < Dot::kChunk; ++k) {
       Vector weights[kTileVectors];
       SINEW_UNROLLED for (Index v = 0; v < kTileVectors; ++v) {
         weights[v] = load_weights(b, k, v * kLanes);
@@ -93,75 +112,90 @@ HWY_INLINE void multiply_tile(const PanelProduct& product, const float* a, const
         }
       }
       SINEW_UNROLLED for (Index r = 0; r < kRows; ++r) {
-        const Vector x = hn::Set(d, a[r * kChunk + k]);
-        SINEW_UNROLLED for (Index v = 0; v < kTileVectors; ++v) sums[r][v] = hn::MulAdd(x, weights[v], sums[r][v]);
+        const Vector x = hn::Set(d, a[r * kStride + k]);
+        SINEW_UNROLLED for (Index v = 0; v < kTileVectors; ++v) sums[r][v] = Dot::add(x, weights[v], sums[r][v]);
         keep_in_register(x, sums[r][kTileVectors - 1]);
       }
       SINEW_UNROLLED for (Index v = 0; v < kTileVectors; ++v) keep_in_register(weights[v], sums[kRows - 1][v]);
     }
+    if (Dot::kIsNarrow) store_sums<Dot>(sums, true, c, stride);
   }
-
-  const bool accumulate = product.accumulate;
-  SINEW_UNROLLED for (Index r = 0; r < kRows; ++r) {
-    SINEW_UNROLLED for (Index v = 0; v < kTileVectors; ++v) {
-      float* out = c + r * stride + v * kLanes;
-      hn::Store(accumulate ? hn::Add(sums[r][v], hn::Load(d, out)) : sums[r][v], d, out);
-    }
-  }
+  if (!Dot::kIsNarrow) store_sums<Dot>(sums, product.accumulate, c, stride);
 }
 
-template <Index kRows>
+template <class Dot, Index kRows>
 HWY_INLINE void multiply_last_tile(const PanelProduct& product, Index rows, const float* a, const float* b, float* c) {
   if (rows == kRows) {
-    multiply_tile<kRows>(product, a, b, c, product.upcoming, 0);
+    multiply_tile<Dot, kRows>(product, a, b, c, product.upcoming, 0);
   } else if constexpr (kRows > 1) {
-    multiply_last_tile<kRows - 1>(product, rows, a, b, c);
+    multiply_last_tile<Dot, kRows - 1>(product, rows, a, b, c);
   }
 }
 
-inline void multiply(const PanelProduct& product) {
-  const Index bytes_per_tile = product.depth / kChunk * kPrefetchBytes;
+template <class Dot>
+void multiply(const PanelProduct& product) {
   const float* a = product.a;
   float* c = product.c;
   Index fetched = 0;
   Index rows = product.rows;
   const auto next_tile = [&](const auto* b) HWY_ATTR {
-    const bool more = fetched < product.upcoming_bytes;
-    multiply_tile<kTileRows>(product, a, b, c, product.upcoming + (more ? fetched : 0), more ? kPrefetchBytes : 0);
-    fetched += bytes_per_tile;
+    const Index step = fetched < product.upcoming_bytes ? kPrefetchBytes<Dot> : 0;
+    multiply_tile<Dot, kTileRows>(product, a, b, c, product.upcoming + (step != 0 ? fetched : 0), step);
+    fetched += product.chunks * step;
     rows -= kTileRows;
-    a += kTileRows * product.depth;
+    a += kTileRows * product.chunks * kChunkStride<Dot>;
     c += kTileRows * product.c_stride;
   };
 
-  const auto* bf16 = reinterpret_cast<const hwy::bfloat16_t*>(product.b);
-  if (product.dtype == DType::f16) {
-    widen(reinterpret_cast<const hwy::float16_t*>(product.b), product.depth, product.widened);
-  } else if (product.dtype == DType::bf16 && kHasSpareRegisters && rows >= kTileRows) {
-    next_tile(bf16);
-  } else if (product.dtype == DType::bf16) {
-    widen(bf16, product.depth, product.widened);
+  if constexpr (Dot::kPrecision == Precision::f32) {
+    const auto* bf16 = reinterpret_cast<const hwy::bfloat16_t*>(product.b);
+    if (product.dtype == DType::f16) {
+      widen(reinterpret_cast<const hwy::float16_t*>(product.b), product.chunks * Dot::kChunk, product.widened);
+    } else if (product.dtype == DType::bf16 && kHasSpareRegisters && rows >= kTileRows) {
+      next_tile(bf16);
+    } else if (product.dtype == DType::bf16) {
+      widen(bf16, product.chunks * Dot::kChunk, product.widened);
+    }
   }
   const float* b = product.dtype == DType::f32 ? reinterpret_cast<const float*>(product.b) : product.widened;
   while (rows >= kTileRows) next_tile(b);
-  multiply_last_tile<kTileRows - 1>(product, rows, a, b, c);
+  multiply_last_tile<Dot, kTileRows - 1>(product, rows, a, b, c);
 }
 
-inline double saturate(Index rounds) {
+/// A narrow dot's sums are widened after each chunk, as they must be in any product.
+template <class Dot>
+double saturate(Index rounds) {
   constexpr Index kChains = kTileRows * kTileVectors;
-  const Floats d;
   volatile float opaque = 0.5F;  // Keeps the compiler from working out the loop.
-  const Vector half = hn::Set(d, opaque);
+  const Vector half = all(opaque);
   Vector chains[kChains];
-  SINEW_UNROLLED for (Vector& chain : chains) chain = hn::Set(d, opaque);
-  for (Index round = 0; round < rounds; ++round) {
-    SINEW_UNROLLED for (Vector& chain : chains) chain = hn::MulAdd(chain, half, half);
+  SINEW_UNROLLED for (Vector& chain : chains) chain = all(opaque);
+  for (Index round = 0; round < rounds; round += Dot::kChunk) {
+    SINEW_UNROLLED for (Index k = 0; k < Dot::kChunk; ++k) {
+      SINEW_UNROLLED for (Vector& chain : chains) {
+        chain = Dot::add(half, half, chain);
+        keep_in_register(half, chain);
+      }
+    }
+    SINEW_UNROLLED for (Vector& chain : chains) chain = Dot::kIsNarrow ? Dot::join(chain, half) : chain;
   }
-  SINEW_UNROLLED for (const Vector& chain : chains) opaque = hn::ReduceSum(d, chain);
-  return static_cast<double>(2 * rounds * kChains * kLanes);
+  SINEW_UNROLLED for (const Vector& chain : chains) opaque = hn::ReduceSum(Floats(), chain);
+  return static_cast<double>((2 * round_up(rounds, Dot::kChunk) * kChains * kLanes)
+                             << static_cast<int>(Dot::kPrecision));
 }
 
-#undef SINEW_UNROLLED
+template <class Dot>
+constexpr Product kProduct = {.precision = Dot::kPrecision,
+                              .beats_f32 = Dot::kBeatsF32,
+                              .tile_rows = kTileRows,
+                              .panel_cols = kPanelCols,
+                              .chunk_words = Dot::kChunk,
+                              .chunk_stride = kChunkStride<Dot>,
+                              .block_chunks = kBlockWords / Dot::kChunk,
+                              .operands = Dot::kOperands,
+                              .spread = spread<Dot>,
+                              .multiply = multiply<Dot>,
+                              .saturate = saturate<Dot>};
 
 }  // namespace sinew::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

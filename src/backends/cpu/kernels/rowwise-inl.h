@@ -13,39 +13,10 @@
 #include <limits>
 #include <numbers>
 
-#include "backends/cpu/kernels/matmul-inl.h"
+#include "backends/cpu/kernels/vectors-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace sinew::cpu::HWY_NAMESPACE {
-
-/// One vector's worth of a row. The last may be partial: it reads as `fill` past the end, and writes nothing there.
-template <bool kWhole>
-struct Slice {
-  Index at;
-  Index count;
-
-  HWY_INLINE Vector load(const float* row, float fill = 0) const {
-    if constexpr (kWhole) return hn::LoadU(Floats(), row + at);
-    return hn::LoadNOr(hn::Set(Floats(), fill), Floats(), row + at, count);
-  }
-
-  HWY_INLINE void store(Vector value, float* row) const {
-    if constexpr (kWhole) {
-      hn::StoreU(value, Floats(), row + at);
-    } else {
-      hn::StoreN(value, Floats(), row + at, count);
-    }
-  }
-};
-
-template <class Body>
-HWY_INLINE void for_each_slice(Index count, const Body& body) {
-  Index at = 0;
-  for (; at + kLanes <= count; at += kLanes) body(Slice<true>{at, kLanes});
-  if (at < count) body(Slice<false>{at, count - at});
-}
-
-HWY_INLINE Vector all(float value) { return hn::Set(Floats(), value); }
 
 /// Past this, an exponential no longer shows in a float32 sum, and would lead to slow denormals.
 constexpr float kExponentLimit = 64;
@@ -67,6 +38,28 @@ inline void scale_shift(const float* x, const float* scale, const float* shift, 
   for_each_slice(count, [&](auto slice) HWY_ATTR {
     const Vector factor = scale != nullptr ? slice.load(scale) : all(1);
     slice.store(hn::MulAdd(slice.load(x), factor, shift != nullptr ? slice.load(shift) : all(0)), out);
+  });
+}
+
+inline float dot(const float* x, const float* y, Index count) {
+  Vector sums[4] = {all(0), all(0), all(0), all(0)};
+  Index at = 0;
+  for (; at + 4 * kLanes <= count; at += 4 * kLanes) {
+    SINEW_UNROLLED for (Index i = 0; i < 4; ++i) {
+      const Slice<true> slice{at + i * kLanes, kLanes};
+      sums[i] = hn::MulAdd(slice.load(x), slice.load(y), sums[i]);
+    }
+  }
+  Vector sum = hn::Add(hn::Add(sums[0], sums[1]), hn::Add(sums[2], sums[3]));
+  for_each_slice(count - at,
+                 [&](auto slice) HWY_ATTR { sum = hn::MulAdd(slice.load(x + at), slice.load(y + at), sum); });
+  return hn::ReduceSum(Floats(), sum);
+}
+
+inline void add_scaled(const float* x, const float* y, float factor, Index count, float* sums) {
+  for_each_slice(count, [&](auto slice) HWY_ATTR {
+    const Vector term = y != nullptr ? hn::Mul(slice.load(x), slice.load(y)) : slice.load(x);
+    slice.store(hn::MulAdd(term, all(factor), slice.load(sums)), sums);
   });
 }
 

@@ -1,0 +1,118 @@
+// The instructions that multiply words and add them up. Highway includes this once for each instruction set.
+#if defined(SINEW_DOTS_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef SINEW_DOTS_INL_H
+#undef SINEW_DOTS_INL_H
+#else
+#define SINEW_DOTS_INL_H
+#endif
+
+#include "backends/cpu/kernels/vectors-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace sinew::cpu::HWY_NAMESPACE {
+
+/// `add(x, weights, sums)` adds to each lane the dot product of a word of the row and a word of a column.
+template <Precision kOfWords, bool kIsNative = true>
+struct Dot {
+  static constexpr Precision kPrecision = kOfWords;
+  static constexpr bool kBeatsF32 = kIsNative;
+  static constexpr Index kChunk = 8;
+  /// Whether its sums are too narrow to outlast a chunk. Then each chunk has one more word, from which they start.
+  static constexpr bool kIsNarrow = false;
+  static constexpr Int8Operands kOperands{};
+
+  HWY_INLINE static Vector join(Vector sums, Vector earlier) {
+    if constexpr (kOfWords != Precision::int8) return hn::Add(sums, earlier);
+    return as<float>(hn::Add(as<std::int32_t>(sums), as<std::int32_t>(earlier)));
+  }
+};
+
+struct FloatDot : Dot<Precision::f32, false> {
+  HWY_INLINE static Vector add(Vector x, Vector weights, Vector sums) { return hn::MulAdd(x, weights, sums); }
+};
+
+/// For a CPU with no instruction for it.
+struct PortableInt8Dot : Dot<Precision::int8, false> {
+  HWY_INLINE static Vector add(Vector x, Vector weights, Vector sums) {
+    return as<float>(hn::SumOfMulQuadAccumulate(Tag<std::int32_t>(), as<std::int8_t>(x), as<std::int8_t>(weights),
+                                                as<std::int32_t>(sums)));
+  }
+};
+
+// Highway has these instructions only in targets that ask for much else, or not at all, so they are spelled out.
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
+
+/// Without VNNI, x86 multiplies bytes into 16-bit sums of pairs. Widening each such sum at once would cost a third of
+/// the rate, so here they add up over a chunk. They cannot overflow: by Cauchy and Schwarz, a chain's sum is at most
+/// the product of the norms, which rounding raises by 2 at most. Nor can a pair saturate, at 255 * 128. The weights'
+/// offset is taken out, modulo 2^16, by where the sums start.
+struct PairsDot : Dot<Precision::int8> {
+  static constexpr bool kIsNarrow = true;
+  /// The weights get the larger share, since their errors are the same for every token and so add up.
+  static constexpr Int8Operands kOperands{.rows = {.pair_sum = 126.9F, .chain_norm = 147},
+                                          .weights = {.chain_norm = 217, .offset = 128}};
+
+  HWY_INLINE static Vector add(Vector x, Vector weights, Vector sums) {
+    Vector pairs;
+    // As one statement, or GCC reorders the additions until the sums spill.
+    asm("vpmaddubsw %[x], %[w], %[p]\n\tvpaddw %[p], %[s], %[s]"
+        : [s] "+v"(sums.raw), [p] "=&v"(pairs.raw)
+        : [w] "v"(weights.raw), [x] "v"(x.raw));
+    return sums;
+  }
+
+  HWY_INLINE static Vector join(Vector sums, Vector earlier) {
+    const auto ones = hn::Set(Tag<std::int16_t>(), 1);
+    return Dot::join(as<float>(hn::WidenMulPairwiseAdd(Tag<std::int32_t>(), as<std::int16_t>(sums), ones)), earlier);
+  }
+
+  HWY_INLINE static void write_start(float* chunk) {
+    const auto offsets = as<float>(hn::Set(Tag<std::uint8_t>(), kOperands.weights.offset));
+    auto start = hn::Neg(as<std::int16_t>(add(hn::LoadN(Floats(), chunk, kChunk), offsets, all(0))));
+    for_each_distance([&](auto swap) HWY_ATTR { start = hn::Add(start, as<std::int16_t>(swap(as<float>(start)))); });
+    chunk[kChunk] = hn::GetLane(as<float>(start));
+  }
+};
+
+struct VnniDot : Dot<Precision::int8> {
+  static constexpr Int8Operands kOperands{.weights = {.offset = 128}, .excess = 128};
+
+  HWY_INLINE static Vector add(Vector x, Vector weights, Vector sums) {
+#if HWY_TARGET == HWY_AVX2
+    asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sums.raw) : "x"(weights.raw), "x"(x.raw));
+#else
+    asm("vpdpbusd %2, %1, %0" : "+v"(sums.raw) : "v"(weights.raw), "v"(x.raw));
+#endif
+    return sums;
+  }
+};
+
+struct Bf16Dot : Dot<Precision::bf16> {
+  HWY_INLINE static Vector add(Vector x, Vector weights, Vector sums) {
+    asm("vdpbf16ps %2, %1, %0" : "+v"(sums.raw) : "v"(weights.raw), "v"(x.raw));
+    return sums;
+  }
+};
+
+#elif HWY_TARGET == HWY_NEON_WITHOUT_AES
+
+struct SignedDot : Dot<Precision::int8> {
+  HWY_INLINE static Vector add(Vector x, Vector weights, Vector sums) {
+    asm(".arch armv8.2-a+dotprod\n\tsdot %0.4s, %1.16b, %2.16b" : "+w"(sums.raw) : "w"(weights.raw), "w"(x.raw));
+    return sums;
+  }
+};
+
+struct Bf16Dot : Dot<Precision::bf16> {
+  HWY_INLINE static Vector add(Vector x, Vector weights, Vector sums) {
+    asm(".arch armv8.2-a+bf16\n\tbfdot %0.4s, %1.8h, %2.8h" : "+w"(sums.raw) : "w"(weights.raw), "w"(x.raw));
+    return sums;
+  }
+};
+
+#endif
+
+}  // namespace sinew::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,0 +1,77 @@
+// What all kernels stand on. Highway includes this once for each instruction set.
+#if defined(SINEW_VECTORS_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef SINEW_VECTORS_INL_H
+#undef SINEW_VECTORS_INL_H
+#else
+#define SINEW_VECTORS_INL_H
+#endif
+
+#include <hwy/highway.h>
+
+#include "backends/cpu/kernels/kernels.h"
+
+#define SINEW_UNROLLED _Pragma("GCC unroll 32")
+
+HWY_BEFORE_NAMESPACE();
+namespace sinew::cpu::HWY_NAMESPACE {
+
+namespace hn = hwy::HWY_NAMESPACE;
+using Floats = hn::ScalableTag<float>;
+using Vector = hn::Vec<Floats>;
+constexpr Index kLanes = hn::MaxLanes(Floats());
+
+/// The same register, in lanes of another type.
+template <class Lane>
+using Tag = hn::Repartition<Lane, Floats>;
+
+template <class Lane, class Any>
+HWY_INLINE auto as(Any bits) {
+  return hn::BitCast(Tag<Lane>(), bits);
+}
+
+/// One vector's worth of a row. The last may be partial: it reads as `fill` past the end, and writes nothing there.
+template <bool kWhole>
+struct Slice {
+  Index at;
+  Index count;
+
+  HWY_INLINE Vector load(const float* row, float fill = 0) const {
+    if constexpr (kWhole) return hn::LoadU(Floats(), row + at);
+    return hn::LoadNOr(hn::Set(Floats(), fill), Floats(), row + at, count);
+  }
+
+  HWY_INLINE void store(Vector value, float* row) const {
+    if constexpr (kWhole) {
+      hn::StoreU(value, Floats(), row + at);
+    } else {
+      hn::StoreN(value, Floats(), row + at, count);
+    }
+  }
+};
+
+template <class Body>
+HWY_INLINE void for_each_slice(Index count, const Body& body) {
+  Index at = 0;
+  for (; at + kLanes <= count; at += kLanes) body(Slice<true>{at, kLanes});
+  if (at < count) body(Slice<false>{at, count - at});
+}
+
+HWY_INLINE Vector all(float value) { return hn::Set(Floats(), value); }
+
+/// Calls `visit(swap)` for 1, 2, 4 and so on below kLanes, where `swap(v)` exchanges the lanes that far apart.
+template <class Visit>
+HWY_INLINE void for_each_distance(const Visit& visit) {
+  visit([](Vector v) HWY_ATTR { return hn::Reverse2(Floats(), v); });
+  visit([](Vector v) HWY_ATTR { return hn::Shuffle1032(v); });
+#if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
+  visit([](Vector v) HWY_ATTR { return hn::SwapAdjacentBlocks(v); });
+#endif
+#if HWY_TARGET == HWY_AVX3
+  visit([](Vector v) HWY_ATTR { return hn::ConcatLowerUpper(Floats(), v, v); });
+#endif
+}
+
+}  // namespace sinew::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,0 +1,55 @@
+// How work is cut into tasks. No sum is split between tasks, so results do not depend on the number of threads.
+#pragma once
+
+#include <algorithm>
+
+#include "base/numbers.h"
+
+namespace sinew::cpu {
+
+struct Range {
+  Index begin;
+  Index end;
+};
+
+/// Cuts `units` into `parts` runs whose sizes differ by one at most.
+struct Split {
+  Index units;
+  Index parts;
+
+  Range operator[](Index part) const { return {part * units / parts, (part + 1) * units / parts}; }
+};
+
+/// Rows of `cols` values: a task for each thread, unless they would be too short to be worth waking it.
+inline Split split_rows(Index rows, Index cols, Index threads) {
+  constexpr Index kFewestValues = 1024;
+  constexpr Index kMostValues = 16384;
+  const Index values = rows * cols;
+  return {rows, std::min({rows, ceil_div(values, kFewestValues), std::max(threads, ceil_div(values, kMostValues))})};
+}
+
+struct ProductSplit {
+  Split tiles;
+  Split panels;
+};
+
+/// Panels are cut first, since then each weight is read once. Where they are too few, the rows are cut too.
+inline ProductSplit split_product(Index tiles, Index panels, Index most_tiles, Index most_panels, Index threads) {
+  constexpr Index kTasksPerThread = 4;
+  const Index down = std::min(tiles, std::max(ceil_div(tiles, most_tiles), ceil_div(2 * threads, panels)));
+  const Index across = std::max(ceil_div(panels, most_panels), ceil_div(threads * kTasksPerThread, down));
+  return {{tiles, down}, {panels, std::min(panels, round_up(across, ceil_div(threads, down)))}};
+}
+
+/// The runs of stacked queries for each of `heads`. They are whole tiles, unless that would leave threads idle.
+struct QuerySplit {
+  Index unit;
+  Index parts;
+};
+
+inline QuerySplit split_queries(Index rows, Index heads, Index tile_rows, Index most_rows, Index threads) {
+  const Index parts = round_up(ceil_div(rows, most_rows), ceil_div(threads, heads));
+  return {parts > ceil_div(rows, tile_rows) ? 1 : tile_rows, parts};
+}
+
+}  // namespace sinew::cpu

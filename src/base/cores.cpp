@@ -1,0 +1,72 @@
+#include "base/cores.h"
+
+#include <sched.h>
+
+#include <algorithm>
+#include <fstream>
+#include <limits>
+#include <set>
+#include <sstream>
+#include <thread>
+#include <vector>
+
+namespace sinew {
+namespace {
+
+constexpr long kNoLimit = std::numeric_limits<int>::max();
+
+/// Empty if the system has no such file.
+std::string first_line(const Path& file) {
+  std::ifstream stream(file);
+  std::string line;
+  std::getline(stream, line);
+  return line;
+}
+
+/// Rounded down: a thread more than the quota pays for would have the whole process throttled.
+long quota_in(const Path& group) {
+  std::string text = first_line(group / "cpu.max");
+  if (text.empty()) text = first_line(group / "cpu.cfs_quota_us") + " " + first_line(group / "cpu.cfs_period_us");
+  long quota = 0;
+  long period = 0;
+  std::istringstream(text) >> quota >> period;
+  return quota > 0 && period > 0 ? quota / period : kNoLimit;
+}
+
+/// A group is bound by every group above it. In a container, the top of the mount may be the process's own.
+long lowest_quota(const Path& root) {
+  long lowest = kNoLimit;
+  std::ifstream groups(root / "proc/self/cgroup");
+  for (std::string id, controllers, path;
+       std::getline(groups, id, ':') && std::getline(groups, controllers, ':') && std::getline(groups, path);) {
+    if (!controllers.empty() && ("," + controllers + ",").find(",cpu,") == std::string::npos) continue;
+    Path group = root / "sys/fs/cgroup" / (controllers.empty() ? "." : "cpu");
+    lowest = std::min(lowest, quota_in(group));
+    for (const Path& part : Path(path).relative_path()) lowest = std::min(lowest, quota_in(group /= part));
+  }
+  return lowest;
+}
+
+}  // namespace
+
+int count_cores(std::span<const int> cpus, const Path& root) {
+  std::set<std::string> cores;
+  for (const int cpu : cpus) {
+    const std::string siblings =
+        first_line(root / fmt::format("sys/devices/system/cpu/cpu{}/topology/thread_siblings_list", cpu));
+    cores.insert(siblings.empty() ? std::to_string(cpu) : siblings);
+  }
+  return static_cast<int>(std::max(1L, std::min<long>(std::ssize(cores), lowest_quota(root))));
+}
+
+int available_cores() {
+  cpu_set_t allowed;
+  const bool is_known = sched_getaffinity(0, sizeof allowed, &allowed) == 0;
+  std::vector<int> cpus;
+  for (int cpu = 0; cpu < (is_known ? CPU_SETSIZE : static_cast<int>(std::thread::hardware_concurrency())); ++cpu) {
+    if (!is_known || CPU_ISSET(cpu, &allowed)) cpus.push_back(cpu);
+  }
+  return count_cores(cpus, "/");
+}
+
+}  // namespace sinew

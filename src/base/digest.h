@@ -1,0 +1,16 @@
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <string_view>
+
+namespace sinew {
+
+/// A 128-bit hash, in hexadecimal. It tells contents apart and finds damage, but is no defence against forgery.
+std::string digest_of(std::string_view bytes);
+
+inline std::string_view as_chars(const std::byte* bytes, std::size_t count) {
+  return {reinterpret_cast<const char*>(bytes), count};
+}
+
+}  // namespace sinew

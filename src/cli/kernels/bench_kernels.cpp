@@ -1,0 +1,171 @@
+// Each product and attention shape on its own, against the machine's roofline and against oneDNN.
+#include <fmt/ranges.h>
+#include <hwy/base.h>
+
+#include <cstring>
+
+#include "backends/cpu/backend.h"
+#include "backends/cpu/peaks.h"
+#include "cli/commands.h"
+#include "cli/kernels/onednn.h"
+#include "cli/report.h"
+#include "cli/timing.h"
+#include "graph/builder.h"
+#include "graph/precision.h"
+#include "policy/checkpoint.h"
+#include "policy/noise.h"
+
+namespace sinew::cli {
+namespace {
+
+using graph::Precision;
+using graph::Value;
+
+template <class Number>
+Value random_matrix(graph::Builder& g, DType dtype, Index rows, Index cols) {
+  std::vector<Number> pattern;
+  for (const float value : gaussian_noise(1, 4099)) pattern.push_back(hwy::ConvertScalarTo<Number>(value / 8));
+  const Buffer buffer(rows * cols * size_of(dtype));
+  for (Index at = 0; at < rows * cols; at += std::ssize(pattern)) {
+    std::memcpy(buffer.data() + at * size_of(dtype), pattern.data(),
+                std::min(std::ssize(pattern), rows * cols - at) * size_of(dtype));
+  }
+  return g.constant({dtype, {rows, cols}, buffer});
+}
+
+/// Weights are stored in bf16, as the checkpoints' are.
+graph::Graph graph_of(const KernelShape& shape, Precision precision, Index copies) {
+  graph::Builder g;
+  const auto floats = [&](Index rows, Index cols) { return random_matrix<float>(g, DType::f32, rows, cols); };
+  const auto weight = [&](Index cols) { return random_matrix<hwy::bfloat16_t>(g, DType::bf16, cols, shape.depth); };
+  const Value x = floats(shape.rows, shape.depth * std::max<Index>(1, shape.attention.heads));
+  for (Index copy = 0; copy < copies; ++copy) {
+    if (shape.is_attention()) {
+      const Index cols = shape.attention.kv_heads * shape.depth;
+      g.emit(graph::op::Attention{shape.attention}, {x, floats(shape.cols, cols), floats(shape.cols, cols)}, x.shape());
+    } else if (const Index half = shape.cols / 2; shape.gated) {
+      g.emit(graph::op::GatedLinear{graph::Activation::gelu_tanh, precision}, {x, weight(half), {}, weight(half), {}},
+             {x.rows(), half});
+    } else {
+      g.emit(graph::op::Linear{.precision = precision}, {x, weight(shape.cols), {}}, {x.rows(), shape.cols});
+    }
+  }
+  return g.finish({});
+}
+
+/// The medians. The trials take turns, so that both meet the same noise.
+std::vector<double> time_in_turn(const std::vector<std::function<void()>>& trials) {
+  std::vector<std::vector<double>> runs(trials.size());
+  for (const auto start = Clock::now(); ms_since(start) < 600 || (runs[0].size() < 3 && ms_since(start) < 4000);) {
+    for (std::size_t i = 0; i < trials.size(); ++i) {
+      const auto began = Clock::now();
+      trials[i]();
+      runs[i].push_back(ms_since(began));
+    }
+  }
+  std::vector<double> medians;
+  for (const auto& times : runs) medians.push_back(quantile(times, 0.5));
+  return medians;
+}
+
+Report measure(const KernelShape& shape, Precision precision, cpu::Backend& backend, double peak, double bandwidth) {
+  // Enough weights that they come from memory, as they do in the model.
+  constexpr Index kColdValues = 64'000'000;
+  const Index copies = shape.is_attention()
+                           ? 8
+                           : std::min<Index>(64, ceil_div(kColdValues, std::max(shape.rows, shape.cols) * shape.depth));
+  const auto plan = backend.compile(graph_of(shape, precision, copies), 1, {});
+  const graph::Sample nothing;
+  std::vector<std::function<void()>> trials = {[&] { plan->run({&nothing, 1}); }};
+  if (auto library = onednn_trial(shape, precision, copies, backend.pool())) trials.push_back(std::move(library));
+  std::vector<double> ms = time_in_turn(trials);
+  for (double& time : ms) time /= static_cast<double>(copies);
+
+  const Index weight_bytes =
+      shape.is_attention() ? 8 * shape.attention.kv_heads : (precision == Precision::int8 ? 1 : 2);
+  const double arithmetic_ms = 1e3 * shape.operations() / peak;
+  const double memory_ms = 1e3 * static_cast<double>(shape.depth * shape.cols * weight_bytes) / bandwidth;
+  return {{"name", shape.name},
+          {"shape", {shape.rows, shape.depth, shape.cols}},
+          {"precision", name_of(precision)},
+          {"uses", shape.uses},
+          {"ms", ms[0]},
+          {"gflops", shape.operations() / ms[0] / 1e6},
+          {"share_of_roofline", std::max(arithmetic_ms, memory_ms) / ms[0]},
+          {"bound", arithmetic_ms > memory_ms ? "arithmetic" : "memory"},
+          {"onednn_ms", ms.size() > 1 ? Report(ms[1]) : Report()}};
+}
+
+std::vector<KernelShape> chosen_shapes(const Arguments& arguments) {
+  if (!arguments.shape.empty()) return {parse_shape(arguments.shape)};
+  std::vector<KernelShape> shapes = model_shapes();
+  std::erase_if(shapes,
+                [&](const KernelShape& shape) { return shape.name.find(arguments.layer) == std::string::npos; });
+  if (shapes.empty())
+    fail(R"(no shape has {:?} in its name; some are "pi expert", "groot dit up" and "attention")", arguments.layer);
+  return shapes;
+}
+
+void print_peaks(const Report& report, const cpu::Kernels& kernels) {
+  print_field("Machine", "{}, {}; threads: {}", cpu_name(), kernels.name, report["threads"].get<int>());
+  for (const Precision precision : {Precision::f32, Precision::bf16, Precision::int8}) {
+    const bool is_slow = precision != Precision::f32 && !kernels.product(precision).beats_f32;
+    print_field(fmt::format("{} peak", name_of(precision)), "{:.1f} billion operations a second{}",
+                report["peak_gflops"][name_of(precision)].get<double>(), is_slow ? " (no instructions for it)" : "");
+  }
+  print_field("Memory", "{:.1f} GB/s", report["bandwidth_gb_s"].get<double>());
+  print_field("oneDNN", "{}", onednn_version().empty() ? "not in this build" : onednn_version());
+  fmt::print("\n{:<26}{:>21}{:>6}{:>10}{:>17}{:>11}{:>11}{:>10}\n", "", "M,K,N", "", "ms", "Of the roofline",
+             "ms a call", "oneDNN ms", "Speed-up");
+}
+
+void print_row(const Report& row) {
+  const double ms = row["ms"];
+  const Report& library = row["onednn_ms"];
+  fmt::print("{:<26}{:>21}{:>6}{:>10.3f}{:>17}{:>11}{:>11}{:>10}\n", row["name"].get<std::string>(),
+             fmt::format("{}", fmt::join(row["shape"].get<std::vector<Index>>(), ",")),
+             row["precision"].get<std::string>(), ms,
+             fmt::format("{}{:.0f}%", row["bound"] == "memory" ? "(memory) " : "",
+                         100 * row["share_of_roofline"].get<double>()),
+             row["uses"] == 0 ? "-" : fmt::format("{:.0f}", ms * row["uses"].get<double>()),
+             library.is_null() ? "-" : fmt::format("{:.3f}", library.get<double>()),
+             library.is_null() ? "-" : fmt::format("{:.2f}", library.get<double>() / ms));
+  std::fflush(stdout);
+}
+
+}  // namespace
+
+void bench_kernels(const Arguments& arguments) {
+  const std::vector<KernelShape> shapes = chosen_shapes(arguments);
+  cpu::Backend backend(arguments.options.threads, arguments.options.simd);
+  const cpu::Kernels& kernels = backend.kernels();
+  Report report = {{"cpu", cpu_name()}, {"simd", kernels.name}, {"threads", backend.pool().threads()}};
+  std::vector<Precision> precisions = arguments.precisions;
+  for (const Precision precision : {Precision::f32, Precision::bf16, Precision::int8}) {
+    const cpu::Product& product = kernels.product(precision);
+    report["peak_gflops"][name_of(precision)] = product.precision == precision
+                                                    ? measure_peak(product, backend.pool()) / 1e9
+                                                    : report["peak_gflops"]["f32"].get<double>();
+    if (arguments.precisions.empty() && (precision == Precision::f32 || product.beats_f32))
+      precisions.push_back(precision);
+  }
+  const double bandwidth = cpu::measure_bandwidth(backend.pool());
+  report["bandwidth_gb_s"] = bandwidth / 1e9;
+  report["onednn"] = onednn_version().empty() ? Report() : Report(onednn_version());
+  if (!arguments.json) print_peaks(report, kernels);
+
+  for (std::size_t i = 0; i < shapes.size(); ++i) {
+    // Attention is float32 in every precision.
+    for (const Precision precision : shapes[i].is_attention() ? std::vector{Precision::f32} : precisions) {
+      const double peak = 1e9 * report["peak_gflops"][name_of(precision)].get<double>();
+      report["shapes"].push_back(measure(shapes[i], precision, backend, peak, bandwidth));
+      if (!arguments.json) print_row(report["shapes"].back());
+    }
+    if (arguments.json)
+      reporter_of(arguments.options)
+          .progress("Timing", static_cast<double>(i + 1) / static_cast<double>(shapes.size()));
+  }
+  if (arguments.json) print_json(report);
+}
+
+}  // namespace sinew::cli

@@ -1,0 +1,139 @@
+#include "policy/verifier.h"
+
+#include <numeric>
+
+namespace sinew {
+namespace {
+
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+
+double finite_or_infinity(double value) { return std::isnan(value) ? kInfinity : value; }
+
+double mean_square_difference(const std::vector<double>& a, const std::vector<double>& b) {
+  const auto square = [](double x, double y) { return (x - y) * (x - y); };
+  return std::inner_product(a.begin(), a.end(), b.begin(), 0.0, std::plus(), square) / static_cast<double>(a.size());
+}
+
+}  // namespace
+
+Verifier::Verifier(const Checkpoint& checkpoint, std::vector<Case> cases, Recipe recipe, const Options& options,
+                   graph::Backend& backend)
+    : checkpoint_(checkpoint),
+      cases_(std::move(cases)),
+      recipe_(std::move(recipe)),
+      options_(options),
+      backend_(backend) {
+  const std::map<std::string, double> errors = run_reference();
+  for (const models::Part& part : checkpoint.model.parts) {
+    Recipe alone = {recipe_.precision, layers_of(checkpoint.model)};
+    std::vector<LayerError> own;
+    double squares = 0;
+    for (const std::string& layer : layers_of(checkpoint.model, part)) {
+      if (!errors.contains(layer)) continue;
+      alone.float_layers.erase(layer);
+      squares += std::pow(own.emplace_back(LayerError{layer, errors.at(layer)}).error, 2);
+    }
+    const double error = measure(alone, fmt::format("Trying the {} alone", part.name)).worst();
+    parts_.push_back({part.name, error});
+    for (LayerError& layer : own) {
+      layer.effect = layer.error == 0 ? 0 : finite_or_infinity(error * layer.error / std::sqrt(squares));
+      layers_.push_back(layer);
+    }
+  }
+  std::ranges::stable_sort(layers_, std::greater(), [](const LayerError& l) { return std::pair(l.effect, l.error); });
+}
+
+Network Verifier::load(const Recipe& recipe, Network::Use use, const std::string& task) {
+  const Reporter reporter = reporter_of(options_);
+  const auto progress = [&](const std::string& /*task*/, double fraction) { reporter.progress(task, fraction / 2); };
+  return {checkpoint_.model, recipe, use, options_.disabled_passes, backend_, {reporter.on_warning, progress}};
+}
+
+std::vector<double> Verifier::actions_of(Network& network, const Inputs& inputs, std::span<const float> noise,
+                                         Memory& memory) {
+  const std::span<const float> padded = network.run(inputs, noise, memory);
+  const Index width = checkpoint_.model.noise_dims()[1];
+  std::vector<double> actions;
+  for (Index row = 0; row < checkpoint_.processing.horizon; ++row) {
+    std::ranges::copy(padded.subspan(row * width, checkpoint_.processing.action_dim), std::back_inserter(actions));
+  }
+  return actions;
+}
+
+/// Returns each layer's error.
+std::map<std::string, double> Verifier::run_reference() {
+  constexpr std::uint64_t kOtherSeeds[] = {1001, 1002, 1003};
+  const std::string task = "Running in f32";
+  Network network = load(recipe_, Network::Use::probe, task);
+  std::map<std::string, std::pair<double, double>> sums_and_rows;
+  for (const Case& one : cases_) {
+    Memory memory;
+    const std::vector<double>& reference = references_.emplace_back(actions_of(network, one.inputs, one.noise, memory));
+    if (!std::ranges::all_of(reference, is_finite_float)) {
+      fail_in(checkpoint_.folder, "the actions for observation {} are not finite even in f32", references_.size());
+    }
+    network.for_each_probe(memory, [&](const std::string& layer, std::span<const float> squares) {
+      auto& [sum, rows] = sums_and_rows[layer];
+      for (std::size_t i = 0; i < squares.size(); i += 2, ++rows)
+        sum += squares[i] == 0 ? 0 : squares[i] / squares[i + 1];
+    });
+    double variance = 0;
+    for (const std::uint64_t seed : kOtherSeeds) {
+      const std::vector<double> other = actions_of(network, one.inputs, checkpoint_.noise_from(seed), memory);
+      variance += mean_square_difference(reference, other) / 2 / std::size(kOtherSeeds);
+    }
+    spreads_.push_back(std::sqrt(variance));
+    reporter_of(options_).progress(
+        task, 0.5 + 0.5 * static_cast<double>(spreads_.size()) / static_cast<double>(cases_.size()));
+  }
+  std::map<std::string, double> errors;
+  for (const auto& [layer, sums] : sums_and_rows)
+    errors[layer] = finite_or_infinity(std::sqrt(sums.first / sums.second));
+  return errors;
+}
+
+Verifier::Outcome Verifier::measure(const Recipe& recipe, const std::string& task) {
+  Network network = load(recipe, Network::Use::run, task);
+  const Inputs& first = cases_[0].inputs;
+  Outcome outcome{.recipe = recipe,
+                  .lowered_share = network.count_flops(first, recipe.precision) / network.count_flops(first)};
+  Memory memory;
+  for (std::size_t i = 0; i < cases_.size(); ++i) {
+    const std::vector<double> actions = actions_of(network, cases_[i].inputs, cases_[i].noise, memory);
+    outcome.errors.push_back(finite_or_infinity(std::sqrt(mean_square_difference(actions, references_[i]))));
+    for (std::size_t j = 0; j < actions.size(); ++j) {
+      outcome.largest_difference =
+          std::max(outcome.largest_difference, finite_or_infinity(std::abs(actions[j] - references_[i][j])));
+    }
+    reporter_of(options_).progress(task, 0.5 + 0.5 * static_cast<double>(i + 1) / static_cast<double>(cases_.size()));
+  }
+  return outcome;
+}
+
+Verifier::Outcome Verifier::try_keeping(Index worst_layers) {
+  Recipe recipe = recipe_;
+  for (const LayerError& layer : std::span(layers_).first(worst_layers)) recipe.float_layers.insert(layer.name);
+  return measure(recipe,
+                 fmt::format("Trying {} with {} layers in f32", name_of(recipe.precision), recipe.float_layers.size()));
+}
+
+Verifier::Outcome Verifier::search(double tolerance) {
+  const Index all = std::ssize(layers_);
+  Index failing = -1;
+  Index passing = 0;
+  Outcome outcome = try_keeping(0);
+  while (outcome.worst() > tolerance && passing < all) {
+    failing = std::exchange(passing, std::min(all, std::max<Index>(1, 4 * passing)));
+    outcome = try_keeping(passing);
+  }
+  // Each try loads the weights again, so the last eighth is not worth finding.
+  while (passing - failing > std::max<Index>(1, passing / 8)) {
+    const Index middle = (failing + passing) / 2;
+    Outcome tried = try_keeping(middle);
+    (tried.worst() > tolerance ? failing : passing) = middle;
+    if (passing == middle) outcome = std::move(tried);
+  }
+  return outcome;
+}
+
+}  // namespace sinew

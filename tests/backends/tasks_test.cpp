@@ -1,0 +1,49 @@
+#include "backends/cpu/tasks.h"
+
+#include <gtest/gtest.h>
+
+#include "support/random.h"
+
+namespace sinew::testing {
+namespace {
+
+using namespace cpu;  // NOLINT(google-build-using-namespace)
+
+constexpr Index kCores = 64;
+
+Index largest(const Split& split) { return ceil_div(split.units, split.parts); }
+
+/// With the tiles of AVX2 and NEON, of AVX-512, and of AMX.
+TEST(Tasks, FiftyRowsFeedSixtyFourCores) {
+  for (const auto& [tile_rows, panel_cols] : {std::pair<Index, Index>(6, 16), {12, 32}, {32, 32}}) {
+    for (const Index cols : {1024, 1536, 2560, 4096, 6144}) {
+      const ProductSplit split =
+          split_product(ceil_div(50, tile_rows), cols / panel_cols, 288 / tile_rows, 256 / panel_cols, kCores);
+      EXPECT_GE(split.tiles.parts * split.panels.parts, kCores) << tile_rows << " " << cols;
+    }
+  }
+  EXPECT_GE(split_rows(50, 1024, kCores).parts, 50);
+  for (const Index tile_rows : {6, 12}) {
+    const QuerySplit stacked = split_queries(400, 1, tile_rows, 48, kCores);
+    EXPECT_GE(std::min(stacked.parts, ceil_div(400, stacked.unit)), kCores);
+    EXPECT_GE(32 * split_queries(51, 32, tile_rows, 48, kCores).parts, kCores);
+  }
+}
+
+TEST(Tasks, AreNeverEmptyAndFitTheirScratch) {
+  Random random(1);
+  for (int trial = 0; trial < 5000; ++trial) {
+    const Index threads = random.between(1, 100);
+    const ProductSplit split = split_product(random.between(1, 200), random.between(1, 300), 24, 8, threads);
+    ASSERT_LE(largest(split.tiles), 24);
+    ASSERT_LE(largest(split.panels), 8);
+    ASSERT_LE(split.tiles.parts, split.tiles.units);
+    ASSERT_LE(split.panels.parts, split.panels.units);
+    const Index rows = random.between(1, 5000);
+    const QuerySplit queries = split_queries(rows, random.between(1, 40), random.pick<Index>({6, 12}), 48, threads);
+    ASSERT_LE(largest({ceil_div(rows, queries.unit), queries.parts}) * queries.unit, 48);
+  }
+}
+
+}  // namespace
+}  // namespace sinew::testing
