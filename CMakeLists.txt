@@ -1,7 +1,7 @@
 cmake_minimum_required(VERSION 3.25)
 project(sinew VERSION 0.1.0 DESCRIPTION "An engine for robot vision-language-action policies" LANGUAGES C CXX)
 
-option(SINEW_TESTS "Build the tests and the layer benchmark" ${PROJECT_IS_TOP_LEVEL})
+option(SINEW_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(SINEW_WERROR "Treat warnings as errors" OFF)
 set(SINEW_SANITIZE "" CACHE STRING "Sanitizers, as for -fsanitize")
 
@@ -77,4 +77,6 @@ include(cmake/install.cmake)
 if(SINEW_TESTS)
   enable_testing()
   add_subdirectory(tests)
+  add_library(linear_module MODULE EXCLUDE_FROM_ALL bench/linear_module.cpp)
+  target_link_libraries(linear_module PRIVATE sinew_core)
 endif()

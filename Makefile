@@ -14,7 +14,7 @@ export PYTHONNOUSERSITE := 1
 # Another environment's flags would mix its libraries into the build.
 unexport CFLAGS CXXFLAGS CPPFLAGS LDFLAGS CMAKE_PREFIX_PATH PYTHONPATH
 
-.PHONY: all configure demo test sanitize install lint format bench bench-layers fixtures check-groot-oracle clean
+.PHONY: all configure demo test test-arm sanitize install lint format bench bench-trained fixtures check-groot-oracle clean
 .NOTPARALLEL:
 
 all: configure
@@ -41,6 +41,9 @@ test: configure env-test
 	$(TOOLS)/ctest --preset $(PRESET) -j $(JOBS)
 	SINEW_BUILD=$(BUILD) .deps/test/bin/python -m pytest -n $(JOBS)
 
+test-arm: env-build env-arm
+	scripts/test_arm.sh $(JOBS)
+
 sanitize:
 	@$(MAKE) --no-print-directory test PRESET=sanitizers
 
@@ -63,9 +66,9 @@ format: env-lint
 bench: all env-test
 	PYTHONPATH=tools .deps/test/bin/python bench/compare.py $(BENCH_ARGS)
 
-bench-layers: configure
-	@$(TOOLS)/cmake --build --preset $(PRESET) -j $(JOBS) --target layer_bench
-	$(BUILD)/bin/layer_bench $(BENCH_ARGS)
+bench-trained: configure env-lerobot
+	@$(TOOLS)/cmake --build --preset $(PRESET) -j $(JOBS) --target linear_module
+	.deps/lerobot/bin/python bench/trained.py $(BENCH_ARGS)
 
 fixtures: env-lerobot env-openpi
 	$(if $(OPENPI),,$(error give OPENPI=a checkout of openpi))

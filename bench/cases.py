@@ -9,13 +9,20 @@ GROOT_PROMPT = "pick the pear from the counter and place it in the plate"
 
 MAX_DIFFERENCE = 2e-4
 MAX_LOAD_MS = 15000
+MIN_THREAD_EFFICIENCY = 1.85 / 2
+MAX_P99_OVER_MEDIAN = 1.1
+MIN_INT8_SHARE_OF_PEAK = 0.65
+MAX_INT8_RSS_MB = 3800
+# Against LeRobot's default, on the headline case. Arm's goal is for CPUs with i8mm, which those with bf16 have.
+MIN_INT8_SPEEDUP = {"amx": 8.3, "avx512-bf16": 5, "avx512-vnni": 5, "avx-vnni": 5, "neon-bf16": 5}
+HEADLINE = "pi05"
 
 
 @dataclass(frozen=True)
 class Case:
     title: str
     _: KW_ONLY
-    min_share_of_peak: float = 0
+    min_share_of_peak: float = 0.85
     min_speedup: float = 0
     max_rss_mb: int = 6500
 
@@ -28,9 +35,5 @@ class PiCase(Case):
     masked_slots: int
 
 
-PI_CASES = {
-    "pi05": PiCase("π0.5, a masked third slot", "pi05", 8, 7, 1, min_share_of_peak=0.75, min_speedup=2),
-    "pi05-unmasked": PiCase("π0.5, no masked slot", "pi05", 8, 7, 0),
-    "pi0": PiCase("π0, no masked slot", "pi0", 6, 6, 0),
-}
-CASES = {**PI_CASES, "groot": Case("GR00T N1.6", min_share_of_peak=0.70, max_rss_mb=6000)}
+PI_CASES = {"pi05": PiCase("π0.5", "pi05", 8, 7, 1, min_speedup=2), "pi0": PiCase("π0", "pi0", 6, 6, 0)}
+CASES = {**PI_CASES, "groot": Case("GR00T N1.6", min_share_of_peak=0.80, max_rss_mb=6000)}

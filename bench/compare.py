@@ -5,27 +5,34 @@ from __future__ import annotations
 import argparse
 import json
 import os
+import shutil
 import subprocess
 import sys
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from cases import CASES, MAX_DIFFERENCE, MAX_LOAD_MS, PI_CASES, Case
+from cases import CASES, HEADLINE, PI_CASES
+from chart import draw_chart
+from report import Json, missed_goals, print_tables
+from timing import GAVE_UP
 
 ROOT = Path(__file__).resolve().parent.parent
 WORK = ROOT / "build/bench"
+SINEW = ROOT / "build/bin/sinew"
 GROOT_BACKBONE = "gr00t/model/modules/nvidia/Eagle-Block2A-2B-v2"
+PARTS = ["threads", "tail", "sessions", "accuracy", "passes", "peer", "peer-settings"]
+COMPILE_SECONDS = 1200
 
-Json = dict[str, Any]
 
-
-def run(task: str, *command: object) -> str:
+def run(task: str, *command: object, expected: str | None = None) -> str:
+    """A failure ends the benchmark, unless the output starts as `expected`."""
     print(task, file=sys.stderr, flush=True)
     environment = os.environ | {"PYTHONPATH": str(ROOT / "tools"), "HF_HUB_OFFLINE": "1"}
     result = subprocess.run([str(part) for part in command], stdout=subprocess.PIPE, text=True, env=environment)
-    if result.returncode != 0:
+    if result.returncode != 0 and not (expected and result.stdout.startswith(expected)):
         sys.exit(f"error: that failed with status {result.returncode}; a peer needs about 20 GB of free memory")
     return result.stdout
 
@@ -42,106 +49,112 @@ def warm_disk_cache(file: Path) -> None:
             pass
 
 
-def time_sinew(folder: Path, *flags: object) -> Any:
-    for file in folder.glob("model*.safetensors"):
-        warm_disk_cache(file)
-    files = ["--observation", folder / "observation.json", "--noise", folder / "noise.npy"]
-    files += ["--output", folder / "sinew.npy"]
-    sinew = ROOT / "build/bin/sinew"
-    return json.loads(run(f"{folder.name}: timing Sinew", sinew, "bench", folder, *files, *flags, "--json"))
+@dataclass(frozen=True)
+class Bench:
+    folder: Path
+    args: argparse.Namespace
+    loading: list[object]
+
+    def sinew(self, task: str, command: str, *flags: object, threads: int = 0) -> Any:
+        files = ["--observation", self.folder / "observation.json", "--noise", self.folder / "noise.npy"]
+        common = [self.folder, *files, *self.loading, "--threads", threads or self.args.threads, "--json"]
+        return json.loads(run(f"{self.folder.name}: {task}", SINEW, command, *common, *flags, expected="{"))
+
+    def time(self, precision: str, *flags: object, runs: int = 0, threads: int = 0) -> Any:
+        task = " ".join(map(str, ["timing Sinew in", precision, *flags]))
+        timing = ["--precision", precision, "--runs", runs or self.args.runs]
+        return self.sinew(task, "bench", *timing, *flags, threads=threads)
+
+    def time_sinew(self, precisions: list[str]) -> Json:
+        for file in self.folder.glob("model*.safetensors"):
+            warm_disk_cache(file)
+        result: Json = {"sinew": {p: self.time(p, "--output", self.folder / f"sinew-{p}.npy") for p in precisions}}
+        skipped, is_headline = self.args.skip, self.folder.name == HEADLINE
+        if is_headline and "threads" not in skipped and self.args.threads > 1:
+            result["one_thread"] = self.time("f32", "--warmup", 0, threads=1)
+        if "accuracy" not in skipped:
+            result["verified"] = {p: self.sinew(f"verifying {p}", "verify", "--precision", p) for p in precisions[1:]}
+
+        cache = WORK / "cache"
+        cached = ["--cache", cache]
+        if not {"sessions", "tail", "passes"}.issubset(skipped):
+            self.sinew("filling the cache", "infer", "--precision", "int8", *cached)
+        if "sessions" not in skipped:
+            result["session"] = self.time("int8", *cached, "--incremental", runs=2)
+        if is_headline and "tail" not in skipped:
+            result["moving"] = self.time("int8", *cached, "--moving-state", runs=4 * self.args.runs)
+        if is_headline and "passes" not in skipped:
+            names = json.loads(run("listing the passes", SINEW, "info", self.folder, "--json"))["passes"]
+            result["passes"] = {
+                name: self.time("int8", *cached, "--warmup", 0, *(["--disable-pass", name] if name else []), runs=2)
+                for name in ["", *names]
+            }
+        shutil.rmtree(cache, ignore_errors=True)
+        return result
+
+    def time_peer(self, name: str, worker: list[object], settings: list[str]) -> Json:
+        """The first setting is float32. The others give up where they are clearly slower than that."""
+        timings: Json = {}
+        for setting in [] if "peer" in self.args.skip else settings:
+            if setting == "bf16-compiled" and timings["bf16"]["gave_up"]:
+                continue
+            patience = 2 * timings["float32"]["median_ms"] / 1e3 + 10 if timings else 1e6
+            patience += COMPILE_SECONDS if "compiled" in setting else 0
+            flags = ["--threads", self.args.threads, "--runs", self.args.runs, "--patience", patience]
+            output = run(f"{self.folder.name}: timing {name}, {setting}", *worker, setting, *flags, expected=GAVE_UP)
+            if output.startswith(GAVE_UP):
+                timings[setting] = {"gave_up": True, "median_ms": patience * 1e3}
+                continue
+            difference = np.abs(np.load(self.folder / "sinew-f32.npy") - np.load(self.folder / f"{setting}.npy")).max()
+            timings[setting] = json.loads(output) | {"gave_up": False, "difference": float(difference)}
+        return {"peer": name, "baselines": timings}
 
 
-def baseline(report: str, actions: Path, precision: str, sinew: Json) -> Json:
-    peer: Json = json.loads(report)
-    difference = float(np.abs(np.load(actions.with_name("sinew.npy")) - np.load(actions)).max())
-    return peer | {"precision": precision, "speedup": peer["median_ms"] / sinew["median_ms"], "difference": difference}
+def measure_pi(name: str, args: argparse.Namespace, precisions: list[str]) -> Json:
+    folder, worker = WORK / name, [python_of("lerobot"), ROOT / "bench/peer_worker.py"]
+    run(f"{name}: writing the checkpoint", *worker, "write", folder)
+    others = ["bf16", "compiled", "bf16-compiled"] if name == HEADLINE and "peer-settings" not in args.skip else []
+    bench = Bench(folder, args, [])
+    return bench.time_sinew(precisions) | bench.time_peer("LeRobot", [*worker, "run", folder], ["float32", *others])
 
 
-def measure_pi(folder: Path, timing: list[object]) -> Json:
-    worker = [python_of("lerobot"), ROOT / "bench/peer_worker.py"]
-    run(f"{folder.name}: writing the checkpoint", *worker, "write", folder)
-    sinew = time_sinew(folder, *timing)
-    report = run(f"{folder.name}: timing LeRobot", *worker, "run", folder, *timing)
-    baselines = [baseline(report, folder / "lerobot.npy", "float32", sinew)]
-    return {"sinew": sinew, "peer": "LeRobot", "baselines": baselines}
+def measure_groot(args: argparse.Namespace, precisions: list[str]) -> Json:
+    folder, worker, checkout = WORK / "groot", ROOT / "bench/groot_worker.py", args.isaac_groot
+    peer: list[object] = [python_of("groot"), worker, "run", folder, checkout] if checkout else []
+    run("groot: writing the checkpoint", sys.executable, worker, "write", folder)
+    bench = Bench(folder, args, ["--backbone", checkout / GROOT_BACKBONE if checkout else folder / "backbone"])
+    return bench.time_sinew(precisions) | bench.time_peer("Isaac-GR00T", peer, ["float32", "bf16"] if peer else [])
 
 
-def measure_groot(folder: Path, timing: list[object], checkout: Path | None) -> Json:
-    worker, python = ROOT / "bench/groot_worker.py", python_of("groot") if checkout else None
-    run(f"{folder.name}: writing the checkpoint", sys.executable, worker, "write", folder)
-    sinew = time_sinew(folder, "--backbone", checkout / GROOT_BACKBONE if checkout else folder / "backbone", *timing)
-    baselines = []
-    for precision in ("bf16", "float32") if checkout else ():
-        task = f"{folder.name}: timing Isaac-GR00T in {precision}"
-        report = run(task, python, worker, "run", folder, checkout, precision, *timing)
-        baselines.append(baseline(report, folder / f"{precision}.npy", precision, sinew))
-    return {"sinew": sinew, "peer": "Isaac-GR00T", "baselines": baselines}
-
-
-def missed_goals(case: Case, result: Json) -> list[str]:
-    sinew = result["sinew"]
-    goals = {
-        f"{case.min_share_of_peak:.0%} of the FMA peak": sinew["share_of_peak"] >= case.min_share_of_peak,
-        f"at most {case.max_rss_mb} MB": sinew["peak_rss_mb"] <= case.max_rss_mb,
-        f"ready within {MAX_LOAD_MS / 1e3:.0f} s": sinew["load_ms"] <= MAX_LOAD_MS,
-    }
-    for peer in result["baselines"]:
-        if peer["precision"] == "float32":
-            goals[f"actions within {MAX_DIFFERENCE} of {result['peer']}'s"] = peer["difference"] <= MAX_DIFFERENCE
-            goals[f"{case.min_speedup}× {result['peer']}"] = peer["speedup"] >= case.min_speedup
-    return [f"{case.title}: {goal}" for goal, met in goals.items() if not met]
-
-
-def table_row(title: str, sinew: Json, peer: Json | None) -> str:
-    cells = [
-        title,
-        str(sinew["tokens"]),
-        f"{sinew['median_ms'] / 1e3:#.3g} s",
-        f"{peer['median_ms'] / 1e3:#.3g} s" if peer else "no baseline",
-        f"{peer['speedup']:.2f}×" if peer else "-",
-        f"{sinew['share_of_peak']:.0%} of {sinew['peak_gflops']:.0f} GFLOP/s",
-        f"{sinew['peak_rss_mb'] / 1e3:.1f} GB",
-        f"{sinew['load_ms'] / 1e3:.1f} s",
-        f"{peer['difference']:.1e}" if peer else "not checked",
-    ]
-    return f"| {' | '.join(cells)} |"
-
-
-def print_table(peer_name: str, results: dict[str, Json]) -> None:
-    first = next(iter(results.values()))
-    sinew = first["sinew"]
-    versions = first["baselines"][0]["versions"] if first["baselines"] else "no baseline without --isaac-groot"
-    print(f"\n{sinew['cpu']}, {sinew['simd']}, {sinew['threads']} threads; {versions}; random weights\n")
-    columns = f"Case | Tokens | Sinew | {peer_name} | Speed-up | Share of FMA peak | Memory | Ready in"
-    print(f"| {columns} | Largest difference |\n" + "|---" * 9 + "|")
-    for name, result in results.items():
-        for peer in result["baselines"] or [None]:
-            against = f", against {peer['precision']}" if len(result["baselines"]) > 1 else ""
-            print(table_row(CASES[name].title + against, result["sinew"], peer))
+def save(file: Path, text: str) -> None:
+    file.with_suffix(".partial").write_text(text, encoding="utf-8")
+    file.with_suffix(".partial").rename(file)
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--case", action="append", choices=CASES, help="default: all")
-    parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
+    parser.add_argument("--skip", action="append", choices=PARTS, default=[], help="leave out a part")
+    parser.add_argument("--threads", type=int, help="default: as Sinew's")
     parser.add_argument("--runs", type=int, default=3, help="timed runs of each side, after one to warm up")
     parser.add_argument("--isaac-groot", type=Path, metavar="CHECKOUT", help="of N1.6, as the groot case's baseline")
     args = parser.parse_args()
-    checkout = args.isaac_groot and args.isaac_groot.resolve()
-    if checkout and not (checkout / GROOT_BACKBONE).is_dir():
-        parser.error(f"{checkout} is no checkout of Isaac-GR00T N1.6: it lacks {GROOT_BACKBONE}")
+    args.isaac_groot = args.isaac_groot and args.isaac_groot.resolve()
+    if args.isaac_groot and not (args.isaac_groot / GROOT_BACKBONE).is_dir():
+        parser.error(f"{args.isaac_groot} is no checkout of Isaac-GR00T N1.6: it lacks {GROOT_BACKBONE}")
 
-    timing = ["--threads", args.threads, "--runs", args.runs]
-    results = {
-        name: measure_pi(WORK / name, timing) if name in PI_CASES else measure_groot(WORK / name, timing, checkout)
-        for name in args.case or CASES
-    }
-    (WORK / "results.partial").write_text(json.dumps(results, indent=2))
-    (WORK / "results.partial").rename(WORK / "results.json")
-    for peer in dict.fromkeys(result["peer"] for result in results.values()):
-        print_table(peer, {name: result for name, result in results.items() if result["peer"] == peer})
-    missed = [goal for name, result in results.items() for goal in missed_goals(CASES[name], result)]
-    print("\n" + ("\n".join(f"Missed: {goal}" for goal in missed) or "All goals are met."))
+    machine = json.loads(run("measuring the peaks", SINEW, "bench", "--kernels", "--shape", "64,64,64", "--json"))
+    args.threads = args.threads or machine["threads"]
+    # bf16 is left out where the CPU has no instructions for it.
+    precisions = list(dict.fromkeys([*(row["precision"] for row in machine["shapes"]), "int8"]))
+    results = {}
+    for name in args.case or CASES:
+        results[name] = measure_pi(name, args, precisions) if name in PI_CASES else measure_groot(args, precisions)
+        save(WORK / "results.json", json.dumps(results, indent=2))
+    save(WORK / "speed.svg", draw_chart(results))
+    print_tables(results)
+    missed = [goal for name, result in results.items() for goal in missed_goals(name, result)]
+    print("\n" + ("\n".join(f"Missed: {goal}" for goal in missed) or "All goals that were measured are met."))
     return 1 if missed else 0
 
 

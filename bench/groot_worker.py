@@ -10,7 +10,7 @@ import numpy as np
 
 from cases import GROOT_PROMPT
 from groot_checkpoint import REAL, write_backbone, write_checkpoint, write_observation
-from timing import time_peer
+from timing import add_timing_flags, time_peer
 
 EMBODIMENT = "gr1"
 
@@ -22,17 +22,17 @@ def write(folder: Path) -> None:
     os.sync()  # Or the disk would still be busy while Sinew is timed.
 
 
-def run(folder: Path, checkout: Path, precision: str, threads: int, runs: int) -> None:
+def run(folder: Path, checkout: Path, precision: str, flags: argparse.Namespace) -> None:
     # Writing needs no PyTorch, and runs in an environment without it.
     import torch
 
     import groot_peer
 
-    torch.set_num_threads(threads)
+    torch.set_num_threads(flags.threads)
     peer = groot_peer.Peer(checkout, folder, EMBODIMENT, precision)
     observation, noise = peer.read_observation(folder / "observation.json"), np.load(folder / "noise.npy")
     versions = f"Isaac-GR00T on PyTorch {torch.__version__}"
-    time_peer(lambda: peer.infer(observation, noise), runs, folder / f"{precision}.npy", versions)
+    time_peer(lambda: peer.infer(observation, noise), flags, folder / f"{precision}.npy", versions)
 
 
 def main() -> None:
@@ -43,13 +43,12 @@ def main() -> None:
     timed.add_argument("folder", type=Path)
     timed.add_argument("checkout", type=Path)
     timed.add_argument("precision", choices=["bf16", "float32"])
-    timed.add_argument("--threads", type=int, default=1)
-    timed.add_argument("--runs", type=int, default=3)
+    add_timing_flags(timed)
     args = parser.parse_args()
     if args.command == "write":
         write(args.folder)
     else:
-        run(args.folder, args.checkout, args.precision, args.threads, args.runs)
+        run(args.folder, args.checkout, args.precision, args)
 
 
 if __name__ == "__main__":

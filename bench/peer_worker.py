@@ -13,7 +13,14 @@ import torch
 
 import lerobot_peer
 from cases import PI_CASES, PROMPT, PiCase
-from timing import time_peer
+from timing import add_timing_flags, time_peer
+
+SETTINGS: dict[str, dict[str, object]] = {
+    "float32": {},
+    "bf16": {"dtype": "bfloat16"},
+    "compiled": {"compile_model": True},
+    "bf16-compiled": {"dtype": "bfloat16", "compile_model": True},
+}
 
 
 def write(case: PiCase, folder: Path) -> None:
@@ -39,25 +46,25 @@ def write(case: PiCase, folder: Path) -> None:
     (folder / "observation.json").write_text(json.dumps(observation))
 
 
-def run(folder: Path, threads: int, runs: int) -> None:
-    torch.set_num_threads(threads)
-    peer = lerobot_peer.Peer(folder)
+def run(folder: Path, setting: str, flags: argparse.Namespace) -> None:
+    torch.set_num_threads(flags.threads)
+    peer = lerobot_peer.Peer(folder, settings=SETTINGS[setting])
     frame, noise = lerobot_peer.read_observation(folder / "observation.json"), np.load(folder / "noise.npy")
     versions = f"LeRobot {lerobot.__version__}, PyTorch {torch.__version__}"
-    time_peer(lambda: peer.infer(frame, noise), runs, folder / "lerobot.npy", versions)
+    time_peer(lambda: peer.infer(frame, noise), flags, folder / f"{setting}.npy", versions)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("command", choices=["write", "run"])
     parser.add_argument("folder", type=Path, help="named after its case")
-    parser.add_argument("--threads", type=int, default=1)
-    parser.add_argument("--runs", type=int, default=3)
+    parser.add_argument("setting", nargs="?", choices=SETTINGS, default="float32")
+    add_timing_flags(parser)
     args = parser.parse_args()
     if args.command == "write":
         write(PI_CASES[args.folder.name], args.folder)
     else:
-        run(args.folder, args.threads, args.runs)
+        run(args.folder, args.setting, args)
 
 
 if __name__ == "__main__":

@@ -144,12 +144,15 @@ def scale_images(frame: dict[str, Any]) -> dict[str, Any]:
 
 
 class Peer:
-    """A checkpoint as LeRobot loads it, computing in float32."""
+    """A checkpoint as LeRobot loads it, computing in float32 unless `settings` change its config."""
 
-    def __init__(self, folder: Path, sizes: Sizes | None = None) -> None:
+    def __init__(self, folder: Path, sizes: Sizes | None = None, settings: dict[str, object] | None = None) -> None:
         config = PreTrainedConfig.from_pretrained(folder)
+        for key, value in (settings or {}).items():
+            setattr(config, key, value)
         with stand_ins(config.type, sizes):
-            self.policy = self.load(folder, config).float()
+            policy = self.load(folder, config)
+            self.policy = policy if settings else policy.float()
             self.before, self.after = factory.make_pre_post_processors(config, pretrained_path=str(folder))
 
     def load(self, folder: Path, config: Any) -> Any:

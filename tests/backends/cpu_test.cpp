@@ -4,6 +4,7 @@
 
 #include "backends/cpu/backend.h"
 #include "backends/cpu/kernels/kernels.h"
+#include "base/text.h"
 #include "graph/passes/passes.h"
 #include "support/graphs.h"
 
@@ -103,8 +104,7 @@ TEST(CpuKernelLimits, NaNAndOverflowAlwaysShow) {
       const std::vector<float> ones = x;
       std::vector<float> out(x.size());
       x[at] = kNaN;
-      kernels.softmax(x.data(), 1, 37, out.data());
-      EXPECT_TRUE(std::isnan(out[0])) << kernels.name << at;
+      EXPECT_TRUE(std::isnan(kernels.exponentiate(x.data(), 1, 37, out.data()))) << kernels.name << at;
       for (const Activation activation :
            {Activation::gelu_tanh, Activation::gelu_erf, Activation::silu, Activation::relu}) {
         kernels.activate(activation, x.data(), nullptr, 37, out.data());
@@ -115,6 +115,26 @@ TEST(CpuKernelLimits, NaNAndOverflowAlwaysShow) {
       EXPECT_FALSE(std::isfinite(out[0])) << kernels.name << at;
     }
   }
+}
+
+TEST(CpuKernelLimits, TheExponentialIsAsExactAsFloat32) {
+  std::vector<float> x(6400);
+  for (std::size_t i = 0; i < x.size(); ++i) x[i] = -0.01F * static_cast<float>(i);
+  for (const cpu::Kernels& kernels : cpu::supported_kernels()) {
+    std::vector<float> out(x.size());
+    kernels.exponentiate(x.data(), 1, std::ssize(x), out.data());
+    for (std::size_t i = 0; i < x.size(); ++i) ASSERT_NEAR(out[i] / std::exp(double{x[i]}), 1, 3e-7) << kernels.name;
+  }
+}
+
+/// Or a run under emulation could pass without having tried what it is there for.
+TEST(CpuKernelSets, AllThatAnEmulatorHasAreOffered) {
+  const std::string expected = environment("SINEW_EXPECTED_SIMD");
+  if (expected.empty()) GTEST_SKIP() << "not under emulation";
+  std::string offered;
+  for (const cpu::Kernels& kernels : cpu::supported_kernels())
+    offered.append(offered.empty() ? "" : ",").append(kernels.name);
+  EXPECT_EQ(offered, expected);
 }
 
 TEST(CpuPlan, RefusesCountsAndBatchesPastItsLimits) {

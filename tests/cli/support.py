@@ -19,6 +19,7 @@ OPENPI = ROOT / "tests/data/openpi"
 TOKENIZER = ROOT / "tests/data/tokenizer"
 REFERENCE = ROOT.parent / "shared/reference"
 
+REFERENCE_NAMES = ["two-cameras", "wide-and-tall", "second-camera-only", "truncated-prompt", "odd-prompt-far-state"]
 GROOT_REFERENCE = REFERENCE / "groot-n1.6"
 GROOT_REFERENCE_CASES = [
     "cases/behavior_3cam",
@@ -102,6 +103,12 @@ class Case:
 
     def assert_refused(self, *phrases):
         assert_refused(self.run(), *phrases)
+
+
+def groot_reference(name):
+    variant = ["--preprocessing", "groot-no-letterbox"] if "no-letterbox" in name else []
+    flags = ["--backbone", GROOT_REFERENCE / "backbone", *variant]
+    return Case(GROOT_REFERENCE / name, GROOT_REFERENCE / "checkpoint", flags, GROOT_TOLERANCE)
 
 
 def copy_case(source, folder):

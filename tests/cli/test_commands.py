@@ -8,7 +8,7 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 
-from support import BUILD, DEMO, ROOT, TOLERANCE, assert_refused, edit_json, report, sinew
+from support import BUILD, DEMO, ROOT, TOLERANCE, assert_refused, edit_json, sinew
 
 
 def test_output_file_and_text(pi05, tmp_path):
@@ -41,14 +41,6 @@ def test_plot_has_the_actions_and_keeps_text_as_text(pi05, tmp_path):
         heights = [-float(point.split(",")[1]) for point in line.get("points").split()]
         assert np.corrcoef(heights, column)[0, 1] > 0.9999
     assert_refused(pi05.run("--plot", tmp_path / "chunk.png"), "chunk.png", ".svg")
-
-
-def test_bench(pi05, tmp_path):
-    result = report(pi05.run("--runs", 4, "--threads", 3, "--json", "--output", tmp_path / "out.npy", command="bench"))
-    assert (len(result["runs_ms"]), result["threads"], result["cameras"]) == (4, 3, 2)
-    assert [result["median_ms"], result["p99_ms"]] == pytest.approx(np.percentile(result["runs_ms"], [50, 99]))
-    assert 1 < result["peak_rss_mb"] < 1000
-    np.testing.assert_array_equal(np.load(tmp_path / "out.npy"), pi05.actions())
 
 
 @pytest.mark.parametrize(

@@ -16,9 +16,9 @@ from groot_tensors import TINY
 from support import (
     GROOT_REFERENCE,
     GROOT_REFERENCE_CASES,
-    GROOT_TOLERANCE,
     Case,
     edit_json,
+    groot_reference,
     needs_reference,
     read_json,
     read_tensors,
@@ -36,9 +36,7 @@ def as_bytes(view):
 @needs_reference
 @pytest.mark.parametrize("name", GROOT_REFERENCE_CASES)
 def test_reference(name, tmp_path):
-    variant = ["--preprocessing", "groot-no-letterbox"] if "no-letterbox" in name else []
-    flags = ["--backbone", GROOT_REFERENCE / "backbone", *variant]
-    case = Case(GROOT_REFERENCE / name, GROOT_REFERENCE / "checkpoint", flags, GROOT_TOLERANCE)
+    case = groot_reference(name)
     for simd in case.info()["simd"]:
         case.assert_matches("--simd", simd)
 

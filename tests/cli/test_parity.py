@@ -8,6 +8,7 @@ from support import (
     FIXTURES,
     OPENPI,
     REFERENCE,
+    REFERENCE_NAMES,
     RELEASES,
     TOKENIZER,
     Case,
@@ -18,8 +19,6 @@ from support import (
     report,
     sinew,
 )
-
-REFERENCE_NAMES = ["two-cameras", "wide-and-tall", "second-camera-only", "truncated-prompt", "odd-prompt-far-state"]
 
 
 def reference(model, name):

@@ -13,6 +13,7 @@ using graph::AttentionLayout;
 using graph::ValueId;
 
 constexpr Index kTaskRows = 48;
+constexpr Index kWidestPanel = 32;
 
 class AttentionStep {
  public:
@@ -45,16 +46,21 @@ class AttentionStep {
       most_rows = std::max(most_rows, head_at(i).rows);
       panels = std::max(panels, ceil_div(head_at(i).keys, product_.panel_cols));
     }
+    const Index threads = runtime_.pool->threads();
+    const QuerySplit split = split_queries(most_rows, heads, product_.tile_rows, kTaskRows, threads);
+    if (heads >= 4 * threads) {
+      // With heads enough, each stays in one core's cache from its packing on.
+      return runtime_.pool->run(heads, [&](Index number, int thread) {
+        const Head head = head_at(number, thread);
+        for (Index panel = 0; panel < panels; ++panel) pack(head, panel);
+        for (Index part = 0; part < split.parts; ++part) attend(head, split, part, thread);
+      });
+    }
+    const auto shared_head = [&](Index number) { return head_at(number, number); };
     runtime_.for_each_row(heads * panels, 2 * product_.panel_cols * head_dim_,
-                          [&](Index task, int /*thread*/) { pack(head_at(task / panels), task % panels); });
-
-    const QuerySplit split = split_queries(most_rows, heads, product_.tile_rows, kTaskRows, runtime_.pool->threads());
+                          [&](Index task, int /*thread*/) { pack(shared_head(task / panels), task % panels); });
     runtime_.pool->run(heads * split.parts, [&](Index task, int thread) {
-      const Head head = head_at(task / split.parts);
-      const Range units = Split{ceil_div(head.rows, split.unit), split.parts}[task % split.parts];
-      const Index first = units.begin * split.unit;
-      const Index end = std::min(head.rows, units.end * split.unit);
-      if (first < end) attend(head, first, end - first, runtime_.thread_scratch(thread));
+      attend(shared_head(task / split.parts), split, task % split.parts, thread);
     });
   }
 
@@ -75,9 +81,9 @@ class AttentionStep {
   Index value_panel_floats() const { return (key_panels_ * product_.panel_cols + 1) * product_.panel_cols; }
   Index floats_per_head() const { return key_panels_ * key_panel_floats() + value_panels_ * value_panel_floats(); }
 
-  Head head_at(Index number) const {
+  Head head_at(Index number, Index room = 0) const {
     const Index sample = number / layout_.kv_heads;
-    float* packed = runtime_.shared_scratch() + number * floats_per_head();
+    float* packed = runtime_.shared_scratch() + room * floats_per_head();
     Head head{.sample = sample,
               .index = number % layout_.kv_heads,
               .rows = out_.rows->count(sample) * stacked_,
@@ -91,22 +97,18 @@ class AttentionStep {
   void pack(const Head& head, Index panel) const {
     const Index cols = product_.panel_cols;
     if (panel * cols >= head.keys) return;
-    for (Index key = panel * cols; key < (panel + 1) * cols; ++key) {
-      const Index width = key < head.keys ? head_dim_ : 0;
-      const RowRef ref{head.sample, std::min(key, head.keys - 1)};
-      if (!keys_.empty()) {
-        set_panel_column(product_, reinterpret_cast<std::byte*>(head.packed_keys + panel * key_panel_floats()),
-                         key % cols, round_up(head_dim_, product_.chunk_words),
-                         joined_row(keys_, ref) + head.index * head_dim_, width * Index{sizeof(float)});
-      }
-      if (values_.empty()) continue;
-      const float* value = joined_row(values_, ref) + head.index * head_dim_;
-      for (Index p = 0; p < value_panels_; ++p) {
-        float* out = head.packed_values + p * value_panel_floats() + key * cols;
-        const Index count = std::clamp<Index>(width - p * cols, 0, cols);
-        product_.spread(value + p * cols, count, out, product_.chunk_words);
-        std::fill(out + count, out + cols, 0.0F);
-      }
+    const auto row_of = [&](const std::vector<Matrix>& segments, Index i) -> const float* {
+      const Index key = panel * cols + i;
+      return key < head.keys ? joined_row(segments, {head.sample, key}) + head.index * head_dim_ : nullptr;
+    };
+    if (!keys_.empty()) {
+      std::array<const float*, kWidestPanel> rows{};
+      for (Index i = 0; i < cols; ++i) rows[i] = row_of(keys_, i);
+      kernels_.rows_to_columns(rows.data(), head_dim_, head.packed_keys + panel * key_panel_floats());
+    }
+    for (Index i = 0; i < cols && !values_.empty(); ++i) {
+      kernels_.row_to_panels(row_of(values_, i), head_dim_, head.packed_values + (panel * cols + i) * cols,
+                             value_panel_floats());
     }
   }
 
@@ -127,7 +129,12 @@ class AttentionStep {
     }
   }
 
-  void attend(const Head& head, Index first, Index rows, float* scratch) const {
+  void attend(const Head& head, const QuerySplit& split, Index part, int thread) const {
+    const Range units = Split{ceil_div(head.rows, split.unit), split.parts}[part];
+    const Index first = units.begin * split.unit;
+    const Index rows = std::min(head.rows, units.end * split.unit) - first;
+    if (rows <= 0) return;
+    float* const scratch = runtime_.thread_scratch(thread);
     float* const sums = scratch + kTaskRows * stride_;
     const float scale = 1 / std::sqrt(static_cast<float>(head_dim_));
     if (!keys_.empty()) {
@@ -136,18 +143,20 @@ class AttentionStep {
       product(queries, head.packed_keys, key_panel_floats(), ceil_div(head.keys, product_.panel_cols), sums);
     }
 
+    std::array<float, kTaskRows> totals{};
+    totals.fill(1);
     const PackedRows weights(product_, rows, head.keys, scratch);
     for (Index r = 0; r < rows; ++r) {
       float* scores = sums + r * stride_;
       const Index seen = layout_.causal ? (first + r) / stacked_ + 1 : head.keys;
       if (values_.empty()) {
         float* out = slot(out_, head, first + r);
-        std::transform(scores, scores + seen, out, [scale](float score) { return score * scale; });
+        kernels_.multiply_by(scores, scale, seen, out);
         std::fill(out + seen, out + most_keys_, -std::numeric_limits<float>::infinity());
       } else if (keys_.empty()) {
         weights.set_row(r, slot(in_, head, first + r));
       } else {
-        kernels_.softmax(scores, scale, seen, scores);
+        totals[r] = kernels_.exponentiate(scores, scale, seen, scores);
         std::fill(scores + seen, scores + head.keys, 0.0F);
         weights.set_row(r, scores);
       }
@@ -155,7 +164,9 @@ class AttentionStep {
     if (values_.empty()) return;
 
     product(weights, head.packed_values, value_panel_floats(), value_panels_, sums);
-    for (Index r = 0; r < rows; ++r) std::copy_n(sums + r * stride_, head_dim_, slot(out_, head, first + r));
+    for (Index r = 0; r < rows; ++r) {
+      kernels_.multiply_by(sums + r * stride_, 1 / totals[r], head_dim_, slot(out_, head, first + r));
+    }
   }
 
   const Runtime& runtime_;

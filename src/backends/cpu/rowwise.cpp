@@ -170,7 +170,8 @@ Step bind(Binder& binder, const Node& node, const op::Softmax& op) {
   return each_row(binder, node, [op](const Operands& o, RowRef ref) {
     const Index width = o.cols / op.groups;
     for (Index col = 0; col < o.cols; col += width) {
-      o.kernels.softmax(o.in[0][ref] + col, 1, width, o.out[0][ref] + col);
+      float* out = o.out[0][ref] + col;
+      o.kernels.multiply_by(out, 1 / o.kernels.exponentiate(o.in[0][ref] + col, 1, width, out), width, out);
     }
   });
 }

@@ -23,8 +23,26 @@ namespace sinew::cpu::HWY_NAMESPACE {
 /// Adds the sets that have this target's vectors, best first.
 void offer([[maybe_unused]] const Features& features, std::vector<Kernels>& found) {
   [[maybe_unused]] const auto add = [&](std::string_view name, const Product& bf16, const Product& int8) {
-    found.push_back({name, kProduct<FloatDot>, bf16, int8, scale_shift, activate, norm, softmax, rope, round_to_bf16,
-                     narrow_to_bf16, dot, add_scaled, rotate, quantize, multiply_remainders, dequantize});
+    found.push_back({name,
+                     kProduct<FloatDot>,
+                     bf16,
+                     int8,
+                     scale_shift,
+                     activate,
+                     norm,
+                     exponentiate,
+                     multiply_by,
+                     rows_to_columns,
+                     row_to_panels,
+                     rope,
+                     round_to_bf16,
+                     narrow_to_bf16,
+                     dot,
+                     add_scaled,
+                     rotate,
+                     quantize,
+                     multiply_remainders,
+                     dequantize});
   };
 #if HWY_TARGET == HWY_AVX3
   if (features.amx) add("amx", amx_product(Precision::bf16), amx_product(Precision::int8));

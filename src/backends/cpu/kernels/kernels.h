@@ -95,8 +95,13 @@ struct Kernels {
   void (*activate)(graph::Activation activation, const float* x, const float* bias, Index count, float* out);
   /// norm(x) * scale + shift?
   void (*norm)(graph::op::Norm norm, const float* x, const float* scale, const float* shift, Index count, float* out);
-  /// softmax(x * scale), for a positive scale
-  void (*softmax)(const float* x, float scale, Index count, float* out);
+  /// A softmax's numerators, exp((x - max(x)) * scale), for a positive scale. Returns their sum.
+  float (*exponentiate)(const float* x, float scale, Index count, float* out);
+  void (*multiply_by)(const float* x, float factor, Index count, float* out);
+  /// `panel_cols` rows? of `width` floats become the columns of a float32 panel, padded to whole chunks.
+  void (*rows_to_columns)(const float* const* rows, Index width, float* panel);
+  /// `width` floats become a row of panels that start `step` apart. Null gives zeros.
+  void (*row_to_panels)(const float* row, Index width, float* out, Index step);
   /// One head.
   void (*rope)(const float* x, const float* cos, const float* sin, Index head_dim, float* out);
 

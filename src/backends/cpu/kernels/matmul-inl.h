@@ -47,7 +47,39 @@ void spread(const float* row, Index words, float* out, Index step) {
     std::memcpy(out, row, Dot::kChunk * sizeof(float));
     if constexpr (Dot::kIsNarrow) Dot::write_start(out);
   }
-  if (words > 0) std::fill(std::copy_n(row, words, out), out + Dot::kChunk, 0.0F);
+  const hn::CappedTag<float, Dot::kChunk> d;
+  for (Index i = 0; i < Dot::kChunk && words > 0; i += hn::MaxLanes(d)) {
+    hn::StoreU(i < words ? hn::LoadN(d, row + i, words - i) : hn::Zero(d), d, out + i);
+  }
+}
+
+inline void rows_to_columns(const float* const* rows, Index width, float* panel) {
+  const hn::Full128<float> d;
+  for (Index col = 0; col < kPanelCols; col += 4) {
+    for (Index k = 0; k < round_up(width, FloatDot::kChunk); k += 4) {
+      const auto load = [&](Index i) HWY_ATTR {
+        const float* row = rows[col + i];
+        if (row == nullptr || k >= width) return hn::Zero(d);
+        return k + 4 <= width ? hn::LoadU(d, row + k) : hn::LoadN(d, row + k, width - k);
+      };
+      const hn::Vec<decltype(d)> v[] = {load(0), load(1), load(2), load(3)};
+      const auto store = [&](auto even, auto odd, Index at) HWY_ATTR {
+        hn::Store(hn::InterleaveLower(d, even, odd), d, panel + at * kPanelCols + col);
+        hn::Store(hn::InterleaveUpper(d, even, odd), d, panel + (at + 1) * kPanelCols + col);
+      };
+      store(hn::InterleaveLower(d, v[0], v[2]), hn::InterleaveLower(d, v[1], v[3]), k);
+      store(hn::InterleaveUpper(d, v[0], v[2]), hn::InterleaveUpper(d, v[1], v[3]), k + 2);
+    }
+  }
+}
+
+inline void row_to_panels(const float* row, Index width, float* out, Index step) {
+  for (Index at = 0; at < round_up(width, kPanelCols); at += kLanes) {
+    const Index count = row == nullptr ? 0 : width - at;
+    const Vector values =
+        count >= kLanes ? hn::LoadU(Floats(), row + at) : (count > 0 ? hn::LoadN(Floats(), row + at, count) : all(0));
+    hn::Store(values, Floats(), out + at / kPanelCols * step + at % kPanelCols);
+  }
 }
 
 /// Row `k` of a panel, at one vector of its columns. A 16-bit panel holds rows in pairs.

@@ -6,7 +6,6 @@
 #define SINEW_ROWWISE_INL_H
 #endif
 
-#include <hwy/contrib/math/math-inl.h>
 #include <hwy/highway.h>
 
 #include <cmath>
@@ -21,10 +20,25 @@ namespace sinew::cpu::HWY_NAMESPACE {
 /// Past this, an exponential no longer shows in a float32 sum, and would lead to slow denormals.
 constexpr float kExponentLimit = 64;
 
+/// e^x within 3e-7, for x within that limit, and NaN for NaN. Highway's covers all floats, at twice the cost.
+HWY_INLINE Vector limited_exp(Vector x) {
+  constexpr float kRounder = 0x1.8p23F;  // Adding it leaves the nearest integer in the lowest bits.
+  const Vector shifted = hn::MulAdd(x, all(std::numbers::log2e_v<float>), all(kRounder));
+  const Vector twos = hn::Sub(shifted, all(kRounder));
+  // ln 2 in two parts, of which the first multiplies exactly.
+  const Vector rest = hn::NegMulAdd(twos, all(-2.12194440e-4F), hn::NegMulAdd(twos, all(0.693359375F), x));
+  Vector series = all(1.0F / 720);
+  SINEW_UNROLLED for (const float term : {1.0F / 120, 1.0F / 24, 1.0F / 6, 0.5F, 1.0F, 1.0F}) {
+    series = hn::MulAdd(series, rest, all(term));
+  }
+  const auto exponent = hn::Add(as<std::uint32_t>(shifted), hn::Set(Tag<std::uint32_t>(), 127));
+  return hn::Mul(series, as<float>(hn::ShiftLeft<23>(exponent)));
+}
+
 /// x * sigmoid(gate)
 HWY_INLINE Vector gated_by(Vector x, Vector gate) {
   const Vector exponent = hn::Clamp(hn::Neg(gate), all(-kExponentLimit), all(kExponentLimit));
-  return hn::Div(x, hn::Add(all(1), hn::Exp(Floats(), exponent)));
+  return hn::Div(x, hn::Add(all(1), limited_exp(exponent)));
 }
 
 HWY_INLINE Vector gelu_tanh(Vector x) {
@@ -108,7 +122,7 @@ inline void norm(graph::op::Norm norm, const float* x, const float* scale, const
   });
 }
 
-inline void softmax(const float* x, float scale, Index count, float* out) {
+inline float exponentiate(const float* x, float scale, Index count, float* out) {
   constexpr float kMasked = -std::numeric_limits<float>::infinity();
   Vector highest = all(kMasked);
   for_each_slice(count, [&](auto slice) HWY_ATTR { highest = hn::Max(highest, slice.load(x, kMasked)); });
@@ -117,14 +131,17 @@ inline void softmax(const float* x, float scale, Index count, float* out) {
   Vector sum = all(0);
   for_each_slice(count, [&](auto slice) HWY_ATTR {
     const Vector exponent = hn::Mul(hn::Sub(slice.load(x, kMasked), highest), all(scale));
-    const Vector power = hn::Exp(Floats(), hn::Max(exponent, all(-kExponentLimit)));
-    const Vector weight = hn::IfThenZeroElse(hn::Lt(exponent, all(-kExponentLimit)), power);
+    // A NaN is not below the limit, so a broken key shows.
+    const auto is_lost = hn::Lt(exponent, all(-kExponentLimit));
+    const Vector weight = hn::IfThenZeroElse(is_lost, limited_exp(hn::IfThenZeroElse(is_lost, exponent)));
     slice.store(weight, out);
-    // Exp would turn a NaN into a number, and a broken key would go unnoticed.
-    sum = hn::Add(sum, hn::IfThenElse(hn::IsNaN(exponent), exponent, weight));
+    sum = hn::Add(sum, weight);
   });
-  const Vector factor = all(1 / hn::ReduceSum(Floats(), sum));
-  for_each_slice(count, [&](auto slice) HWY_ATTR { slice.store(hn::Mul(slice.load(out), factor), out); });
+  return hn::ReduceSum(Floats(), sum);
+}
+
+inline void multiply_by(const float* x, float factor, Index count, float* out) {
+  for_each_slice(count, [&](auto slice) HWY_ATTR { slice.store(hn::Mul(slice.load(x), all(factor)), out); });
 }
 
 inline void rope(const float* x, const float* cos, const float* sin, Index head_dim, float* out) {

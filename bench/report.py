@@ -1,0 +1,108 @@
+"""The benchmark's results as tables, and against the goals."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import cases
+from cases import CASES, HEADLINE
+
+Json = dict[str, Any]
+
+
+def seconds(timing: Json) -> str:
+    return f"{'over ' if timing.get('gave_up') else ''}{timing['median_ms'] / 1e3:.3g} s"
+
+
+def speedup(slow: Json, fast: Json) -> float:
+    return float(slow["median_ms"] / fast["median_ms"])
+
+
+def goals_of(name: str, result: Json) -> Iterator[tuple[str, float, float, bool]]:
+    """Each is what was measured, its figure, its bound, and whether that is a lower one."""
+    case, f32, int8 = CASES[name], result["sinew"]["f32"], result["sinew"]["int8"]
+    yield "f32's share of its peak", f32["share_of_peak"], case.min_share_of_peak, True
+    yield "f32's MB", f32["peak_rss_mb"], case.max_rss_mb, False
+    yield "f32's ms to load", f32["load_ms"], cases.MAX_LOAD_MS, False
+    yield "int8's share of its peak", int8["share_of_peak"], cases.MIN_INT8_SHARE_OF_PEAK, True
+    yield "int8's MB", int8["peak_rss_mb"], cases.MAX_INT8_RSS_MB, False
+    if one := result.get("one_thread"):
+        yield "the threads' speed-up", speedup(one, f32), cases.MIN_THREAD_EFFICIENCY * f32["threads"], True
+    if moving := result.get("moving"):
+        yield "p99 over the median", moving["p99_ms"] / moving["median_ms"], cases.MAX_P99_OVER_MEDIAN, False
+    if peer := result["baselines"].get("float32"):
+        yield "the difference from the peer", peer["difference"], cases.MAX_DIFFERENCE, False
+        yield "f32's speed-up", speedup(peer, f32), case.min_speedup, True
+        if name == HEADLINE:
+            yield "int8's speed-up", speedup(peer, int8), cases.MIN_INT8_SPEEDUP.get(int8["simd"], 0), True
+
+
+def missed_goals(name: str, result: Json) -> list[str]:
+    return [
+        f"{CASES[name].title}: {what} is {figure:.4g}, and the goal {'at least' if is_lower else 'at most'} {bound:g}"
+        for what, figure, bound, is_lower in goals_of(name, result)
+        if not (figure >= bound if is_lower else figure <= bound)
+    ]
+
+
+def print_table(columns: str, rows: Iterable[list[str]]) -> None:
+    if lines := [f"| {' | '.join(row)} |" for row in rows]:
+        print("", f"| {columns} |", "|---" * (columns.count("|") + 1) + "|", *lines, sep="\n")
+
+
+def sinew_rows(title: str, result: Json) -> Iterator[list[str]]:
+    peer = result["baselines"].get("float32")
+    for precision, timing in result["sinew"].items():
+        verified = result.get("verified", {}).get(precision)
+        yield [
+            f"{title}, {precision}",
+            seconds(timing),
+            f"{speedup(peer, timing):.2f}×" if peer else "no baseline",
+            f"{timing['share_of_peak']:.0%} of {timing['peak_gflops']:.0f}",
+            f"{timing['peak_rss_mb'] / 1e3:.1f} GB",
+            f"{timing['load_ms'] / 1e3:.1f} s",
+            f"{verified['rms_error']:.3f}" if verified else "-",
+        ]
+
+
+def peer_rows(title: str, result: Json) -> Iterator[list[str]]:
+    for setting, timing in result["baselines"].items():
+        ratios = [f"{'over ' * timing['gave_up']}{speedup(timing, result['sinew'][p]):.2f}×" for p in ("f32", "int8")]
+        difference = "-" if timing["gave_up"] else f"{timing['difference']:.1e}"
+        yield [f"{title}, {result['peer']}, {setting}", seconds(timing), *ratios, difference]
+
+
+def session_rows(title: str, result: Json) -> Iterator[list[str]]:
+    if session := result.get("session"):
+        times = [seconds(timing) for timing in (session, *map(session["incremental"].get, ("one_image", "state")))]
+        yield [title, *times, f"{session['load_ms'] / 1e3:.1f} s"]
+
+
+def print_tables(results: dict[str, Json]) -> None:
+    first = next(iter(results.values()))["sinew"]["f32"]
+    versions = {
+        timing["versions"] for r in results.values() for timing in r["baselines"].values() if not timing["gave_up"]
+    }
+    print(
+        f"\n{first['cpu']}, {first['simd']}, {first['threads']} threads", *sorted(versions), "random weights", sep="; "
+    )
+    tables = {
+        "Sinew | Time | Speed-up | Share of the peak in GOP/s | Memory | Ready in | Error": sinew_rows,
+        "Peer | Time | Sinew's f32 | Sinew's int8 | Largest difference from Sinew's f32": peer_rows,
+        "Session, int8 | All new | One image and state new | State new | Ready from the cache": session_rows,
+    }
+    for columns, rows_of in tables.items():
+        print_table(columns, (row for name, result in results.items() for row in rows_of(CASES[name].title, result)))
+
+    headline = results.get(HEADLINE, {})
+    rows = (
+        [name or "none", seconds(t), f"{t['gflop'] / 1e3:.2f}", f"{t['peak_rss_mb'] / 1e3:.2f} GB"]
+        for name, t in headline.get("passes", {}).items()
+    )
+    print_table("Pass left out, int8 | Time | Trillion operations | Memory", rows)
+    if one := headline.get("one_thread"):
+        print(f"\nOne thread takes {seconds(one)} in f32: {speedup(one, headline['sinew']['f32']):.2f}× as long.")
+    if moving := headline.get("moving"):
+        tokens, excess = moving["runs_tokens"], moving["p99_ms"] / moving["median_ms"] - 1
+        print(f"\nOver {len(tokens)} calls of {min(tokens)} to {max(tokens)} tokens, p99 is the median + {excess:.1%}.")
