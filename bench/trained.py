@@ -97,7 +97,7 @@ def measure(name: str, products: dict[str, Product]) -> None:
         return x @ weight.T
 
     exact = run(recording)
-    outlier = max(float(x.abs().max() / x.abs().median()) for x, _ in operands)
+    outlier = max(float(x.abs().max() / x.abs().mean()) for x, _ in operands)
     for label, product in products.items():
         errors = [row_error(product(x, weight), x @ weight.T) for x, weight in operands]
         result = run(product)
@@ -115,9 +115,7 @@ def main() -> None:
     products |= {f"int8 {simd}".strip(): sinew_product("int8", simd) for simd in args.simd or [""]}
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
-    print(
-        "| Model | Largest input / median | Arithmetic | Median layer | Worst layer | Output | Its mean over tokens |"
-    )
+    print("| Model | Largest input / mean | Arithmetic | Median layer | Worst layer | Output | Its mean over tokens |")
     print("|---" * 7 + "|")
     with torch.inference_mode():
         for name in args.model or MODELS:

@@ -26,7 +26,7 @@ chmod +x root/init
 (cd root && find . | cpio --quiet -o -H newc) >disc/initrd
 cp "$kernel" disc/vmlinuz
 cp /usr/lib/ISOLINUX/isolinux.bin /usr/lib/syslinux/modules/bios/ldlinux.c32 disc
-echo 'default vmlinuz initrd=initrd console=ttyS0,115200 quiet panic=-1 reboot=t mitigations=off' >disc/isolinux.cfg
+echo 'default vmlinuz initrd=initrd console=ttyS0,115200 quiet panic=-1 reboot=t no5lvl spectre_v2=retpoline' >disc/isolinux.cfg
 xorriso -as mkisofs -quiet -o disc.iso -b isolinux.bin -no-emul-boot -boot-load-size 4 -boot-info-table disc
 
 cat >bochsrc <<END

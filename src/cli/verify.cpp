@@ -9,6 +9,7 @@ namespace sinew::cli {
 namespace {
 
 constexpr Index kLayersShown = 8;
+constexpr std::size_t kDraws = 4;
 
 /// A name that no file has, so that an earlier recipe is not lost.
 std::string free_recipe_name(std::string_view precision) {
@@ -21,6 +22,7 @@ std::string free_recipe_name(std::string_view precision) {
 struct Verdict {
   const Arguments& arguments;
   const Verifier& verifier;
+  double error_before;  ///< Without the layers that a search added.
   Verifier::Outcome outcome;
   double tolerance;
   std::string_view simd;
@@ -38,6 +40,7 @@ Report as_json(const Verdict& v) {
                    {"simd", v.simd},
                    {"tolerance", v.tolerance},
                    {"rms_error", v.outcome.worst()},
+                   {"rms_error_before", v.error_before},
                    {"max_error", v.outcome.largest_difference},
                    {"noise_spread", v.spread()},
                    {"lowered_share", v.outcome.lowered_share},
@@ -62,13 +65,17 @@ void print(const Verdict& v) {
   fmt::print("The normalised actions in {} on {}, against f32, as root mean squares:\n\n", precision, v.simd);
   fmt::print("{:>9}  {:>12}  Observation\n", "Error", "Noise alone");
   for (std::size_t i = 0; i < v.outcome.errors.size(); ++i) {
-    fmt::print("{:9.4f}  {:12.4f}  {}\n", v.outcome.errors[i], v.verifier.spreads()[i], v.arguments.observations[i]);
+    fmt::print("{:9.5f}  {:12.4f}  {}\n", v.outcome.errors[i], v.verifier.spreads()[i], v.arguments.observations[i]);
+  }
+  if (v.error_before != v.outcome.worst()) {
+    fmt::print("\nBefore the worst layers were kept in f32, the error was {:.5f}, and came from these:\n",
+               v.error_before);
   }
   fmt::print("\n{:>9}  With one part in {}\n", "Error", precision);
-  for (const auto& part : v.verifier.parts()) fmt::print("{:9.4f}  {}\n", part.error, part.name);
+  for (const auto& part : v.verifier.parts()) fmt::print("{:9.5f}  {}\n", part.error, part.name);
   fmt::print("\n{:>9}  {:>12}  The worst layers\n", "Effect", "Own error");
   for (const auto& layer : v.verifier.layers() | std::views::take(kLayersShown)) {
-    fmt::print("{:9.4f}  {:11.2f}%  {}{}\n", layer.effect, 100 * layer.error, layer.name,
+    fmt::print("{:9.5f}  {:11.2f}%  {}{}\n", layer.effect, 100 * layer.error, layer.name,
                kept.contains(layer.name) ? " (now in f32)" : "");
   }
   fmt::print("\n");
@@ -92,7 +99,12 @@ bool verify(const Arguments& arguments) {
     check_writable(recipe_file = free_recipe_name(arguments.options.precision));
 
   std::vector<Observation> observations;
-  for (const std::string& file : arguments.observations) observations.push_back(read_observation(file));
+  for (const std::string& file : arguments.observations) {
+    observations.push_back(read_observation(file));
+    std::error_code error;
+    if (std::filesystem::equivalent(file, recipe_file, error))
+      fail_in(file, "is an observation, so it cannot be --output too");
+  }
   const NoiseFlags noise_flags(arguments);
   const Options options = options_for(arguments, observations[0]);
   const Reporter reporter = reporter_of(options);
@@ -100,21 +112,26 @@ bool verify(const Arguments& arguments) {
   const Checkpoint checkpoint = read_checkpoint(arguments.checkpoint, options, Purpose::run);
   warn_if_no_faster(backend.kernels(), precision, reporter);
 
+  std::vector<std::vector<float>> noises = {noise_flags.noise_for(checkpoint)};
+  while (noises.size() < kDraws) noises.push_back(checkpoint.noise_from(arguments.seed + noises.size()));
   std::vector<Verifier::Case> cases;
   for (std::size_t i = 0; i < observations.size(); ++i) {
     const std::string& file = arguments.observations[i];
-    cases.push_back({blaming(file, [&] { return prepare_inputs(checkpoint, observations[i]); }),
-                     noise_flags.noise_for(checkpoint)});
+    cases.push_back({blaming(file, [&] { return prepare_inputs(checkpoint, observations[i]); }), noises,
+                     arguments.noise.empty() ? std::ssize(noises) : 1});
     for (const std::string& warning : cases[i].inputs.warnings) reporter.warn(fmt::format("{}: {}", file, warning));
   }
 
-  Verifier verifier(checkpoint, std::move(cases), recipe_of(options, checkpoint.model), options, backend);
-  const double tolerance = arguments.tolerance.value_or(default_tolerance(precision));
-  const Verdict verdict{arguments,
-                        verifier,
-                        arguments.tolerance ? verifier.search(tolerance) : verifier.try_keeping(0),
-                        tolerance,
-                        backend.kernels().name,
+  const Recipe given = recipe_of(options, checkpoint.model);
+  const double tolerance = arguments.tolerance.value_or(given.tolerance.value_or(default_tolerance(precision)));
+  Verifier verifier(checkpoint, std::move(cases),
+                    {precision, given.float_layers, tolerance, std::string(backend.kernels().name),
+                     sample_fingerprint(checkpoint.model)},
+                    options, backend);
+  const Verifier::Outcome first = verifier.try_keeping(0);
+  const Verdict verdict{arguments,     verifier,
+                        first.worst(), arguments.tolerance ? verifier.search(first, tolerance) : first,
+                        tolerance,     backend.kernels().name,
                         recipe_file};
   if (verdict.outcome.lowered_share == 0) reporter.warn("every layer is in f32, so this recipe gains nothing");
   if (!recipe_file.empty()) write_recipe(recipe_file, verdict.outcome.recipe);

@@ -115,11 +115,11 @@ Checkpoint read_checkpoint(const std::string& name, const Options& options, Purp
   read_layout(loading);
   check_statistics(loading);
   const Recipe recipe = recipe_of(options, checkpoint.model);
-  const std::size_t layers = layers_of(checkpoint.model).size();
-  loading.assume(recipe.precision == graph::Precision::f32
-                     ? "arithmetic is float32, on the weights as stored"
-                     : fmt::format("{} of the transformers' {} linear layers compute in {}, and all else in float32",
-                                   layers - recipe.float_layers.size(), layers, options.precision));
+  loading.assume(
+      recipe.precision == graph::Precision::f32
+          ? "arithmetic is float32, on the weights as stored"
+          : fmt::format("the transformers' linear layers compute in {}, but for {} that a recipe keeps in float32",
+                        options.precision, recipe.float_layers.size()));
   return checkpoint;
 }
 

@@ -13,6 +13,12 @@ Recipe announced_recipe(const Options& options, const models::Model& model, cons
     reporter.warn(
         "int8 is experimental: it has not yet run on a trained policy of full size; check yours with `sinew verify`");
   }
+  const auto warn_of = [&](const std::string& difference) {
+    reporter.warn(fmt::format("{}: was verified {}; verify it again", options.recipe, difference));
+  };
+  if (!recipe.simd.empty() && recipe.simd != kernels.name)
+    warn_of(fmt::format("on {}, not {}", recipe.simd, kernels.name));
+  if (!recipe.weights.empty() && recipe.weights != sample_fingerprint(model)) warn_of("with other weights");
   warn_if_no_faster(kernels, recipe.precision, reporter);
   return recipe;
 }

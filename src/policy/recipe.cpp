@@ -2,6 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "base/digest.h"
 #include "base/text.h"
 #include "formats/json.h"
 
@@ -24,23 +25,48 @@ graph::Layers layers_of(const models::Model& model) {
   return layers;
 }
 
+std::string sample_fingerprint(const models::Model& model) {
+  std::string fingerprints;
+  for (const graph::Graph* graph : {&model.vision, &model.graph}) {
+    for (const graph::ValueInfo& value : graph->values) {
+      const auto has_it = [&](const models::Part& part) { return value.name.starts_with(part.path + ".0."); };
+      if (value.constant && std::ranges::any_of(model.parts, has_it)) fingerprints += value.constant.fingerprint();
+    }
+  }
+  return digest_of(fingerprints);
+}
+
 Recipe read_recipe(const Path& file) {
   const Json json = Json::read(file, kMiB);
   if (const double version = json["version"].number(); version != kVersion) {
     json["version"].refuse(fmt::format("is {}, but this Sinew reads recipes of version {}", version, kVersion));
   }
   for (const auto& [key, value] : json.members()) {
-    if (!is_one_of(key, {"version", "precision", "float_layers"})) value.refuse("is no key of a recipe");
+    if (!is_one_of(key, {"version", "precision", "float_layers", "tolerance", "simd", "weights"}))
+      value.refuse("is no key of a recipe");
   }
   const Json precision = json["precision"];
   if (!is_one_of(precision.string(), {"bf16", "int8"})) precision.refuse(R"(must be "bf16" or "int8")");
   const std::vector<std::string> layers = json["float_layers"].strings();
-  return {graph::precision_named(precision.string()), {layers.begin(), layers.end()}};
+  Recipe recipe{.precision = graph::precision_named(precision.string()),
+                .float_layers = {layers.begin(), layers.end()},
+                .simd = json.string_or("simd", ""),
+                .weights = json.string_or("weights", "")};
+  if (const auto tolerance = json.find("tolerance")) {
+    if (tolerance->number() <= 0) tolerance->refuse("must be above 0");
+    recipe.tolerance = tolerance->number();
+  }
+  return recipe;
 }
 
 void write_recipe(const Path& file, const Recipe& recipe) {
   const nlohmann::ordered_json json = {
-      {"version", kVersion}, {"precision", name_of(recipe.precision)}, {"float_layers", recipe.float_layers}};
+      {"version", kVersion},
+      {"precision", name_of(recipe.precision)},
+      {"tolerance", recipe.tolerance ? nlohmann::ordered_json(*recipe.tolerance) : nullptr},
+      {"simd", recipe.simd},
+      {"weights", recipe.weights},
+      {"float_layers", recipe.float_layers}};
   write_file(file, json.dump(2) + "\n");
 }
 

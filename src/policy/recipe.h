@@ -1,5 +1,7 @@
 #pragma once
 
+#include <optional>
+
 #include "base/error.h"
 #include "graph/precision.h"
 #include "models/model.h"
@@ -11,7 +13,15 @@ namespace sinew {
 struct Recipe {
   graph::Precision precision = graph::Precision::f32;
   graph::Layers float_layers;
+
+  // What `sinew verify` made it for. A recipe that someone wrote may lack them.
+  std::optional<double> tolerance;
+  std::string simd;
+  std::string weights;
 };
+
+/// Tells fine-tunes apart, from the first layer of each part alone.
+std::string sample_fingerprint(const models::Model& model);
 
 /// The layers of one part, or of all, that may run in a lower precision.
 graph::Layers layers_of(const models::Model& model, const models::Part& part);

@@ -9,6 +9,7 @@ constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 double finite_or_infinity(double value) { return std::isnan(value) ? kInfinity : value; }
 
+/// Over the length of `a`.
 double mean_square_difference(const std::vector<double>& a, const std::vector<double>& b) {
   const auto square = [](double x, double y) { return (x - y) * (x - y); };
   return std::inner_product(a.begin(), a.end(), b.begin(), 0.0, std::plus(), square) / static_cast<double>(a.size());
@@ -62,13 +63,12 @@ std::vector<double> Verifier::actions_of(Network& network, const Inputs& inputs,
 
 /// Returns each layer's error.
 std::map<std::string, double> Verifier::run_reference() {
-  constexpr std::uint64_t kOtherSeeds[] = {1001, 1002, 1003};
   const std::string task = "Running in f32";
   Network network = load(recipe_, Network::Use::probe, task);
   std::map<std::string, std::pair<double, double>> sums_and_rows;
   for (const Case& one : cases_) {
     Memory memory;
-    const std::vector<double>& reference = references_.emplace_back(actions_of(network, one.inputs, one.noise, memory));
+    std::vector<double>& reference = references_.emplace_back(actions_of(network, one.inputs, one.noises[0], memory));
     if (!std::ranges::all_of(reference, is_finite_float)) {
       fail_in(checkpoint_.folder, "the actions for observation {} are not finite even in f32", references_.size());
     }
@@ -78,9 +78,10 @@ std::map<std::string, double> Verifier::run_reference() {
         sum += squares[i] == 0 ? 0 : squares[i] / squares[i + 1];
     });
     double variance = 0;
-    for (const std::uint64_t seed : kOtherSeeds) {
-      const std::vector<double> other = actions_of(network, one.inputs, checkpoint_.noise_from(seed), memory);
-      variance += mean_square_difference(reference, other) / 2 / std::size(kOtherSeeds);
+    for (Index i = 1; i < std::ssize(one.noises); ++i) {
+      const std::vector<double> other = actions_of(network, one.inputs, one.noises[i], memory);
+      variance += mean_square_difference(other, reference) / 2 / static_cast<double>(one.noises.size() - 1);
+      if (i < one.judged) reference.insert(reference.end(), other.begin(), other.end());
     }
     spreads_.push_back(std::sqrt(variance));
     reporter_of(options_).progress(
@@ -99,7 +100,10 @@ Verifier::Outcome Verifier::measure(const Recipe& recipe, const std::string& tas
                   .lowered_share = network.count_flops(first, recipe.precision) / network.count_flops(first)};
   Memory memory;
   for (std::size_t i = 0; i < cases_.size(); ++i) {
-    const std::vector<double> actions = actions_of(network, cases_[i].inputs, cases_[i].noise, memory);
+    std::vector<double> actions;
+    for (const std::vector<float>& noise : std::span(cases_[i].noises).first(cases_[i].judged)) {
+      std::ranges::copy(actions_of(network, cases_[i].inputs, noise, memory), std::back_inserter(actions));
+    }
     outcome.errors.push_back(finite_or_infinity(std::sqrt(mean_square_difference(actions, references_[i]))));
     for (std::size_t j = 0; j < actions.size(); ++j) {
       outcome.largest_difference =
@@ -117,11 +121,10 @@ Verifier::Outcome Verifier::try_keeping(Index worst_layers) {
                  fmt::format("Trying {} with {} layers in f32", name_of(recipe.precision), recipe.float_layers.size()));
 }
 
-Verifier::Outcome Verifier::search(double tolerance) {
+Verifier::Outcome Verifier::search(Outcome outcome, double tolerance) {
   const Index all = std::ssize(layers_);
   Index failing = -1;
   Index passing = 0;
-  Outcome outcome = try_keeping(0);
   while (outcome.worst() > tolerance && passing < all) {
     failing = std::exchange(passing, std::min(all, std::max<Index>(1, 4 * passing)));
     outcome = try_keeping(passing);

@@ -16,7 +16,8 @@ class Verifier {
  public:
   struct Case {
     Inputs inputs;
-    std::vector<float> noise;
+    std::vector<std::vector<float>> noises;  ///< At least two, for the spread.
+    Index judged;                            ///< The error is over so many of the first.
   };
 
   struct Outcome {
@@ -51,8 +52,8 @@ class Verifier {
 
   /// With so many of `layers()` in float32 too.
   Outcome try_keeping(Index worst_layers);
-  /// Keeps about as few of them in float32 as meet the tolerance. With all of them, there is no error.
-  Outcome search(double tolerance);
+  /// From the outcome with none, keeps about as few as meet the tolerance. With all of them, there is no error.
+  Outcome search(Outcome outcome, double tolerance);
 
  private:
   Network load(const Recipe& recipe, Network::Use use, const std::string& task);
@@ -65,7 +66,7 @@ class Verifier {
   Recipe recipe_;
   const Options& options_;
   graph::Backend& backend_;
-  std::vector<std::vector<double>> references_;
+  std::vector<std::vector<double>> references_;  ///< By case, for the judged noises in turn.
   std::vector<double> spreads_;
   std::vector<PartError> parts_;
   std::vector<LayerError> layers_;

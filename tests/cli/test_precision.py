@@ -168,7 +168,8 @@ def test_verify_finds_a_fragile_layer_and_its_recipe_mends_it(groot, tmp_path):
 
     recipe = tmp_path / "recipe.json"
     mended = verify(groot, "--precision", "int8", "--tolerance", 0.02, "--output", recipe)
-    assert read_json(recipe) == {"version": 1, "precision": "int8", "float_layers": [f"{block}.2"]}
+    assert read_json(recipe)["float_layers"] == [f"{block}.2"]
+    assert mended["rms_error_before"] == failed["rms_error"]
     assert verify(groot, "--precision", "int8", "--recipe", recipe)["rms_error"] == mended["rms_error"] <= 0.02
     exact = groot.actions()
     errors = [rms(groot.actions("--precision", "int8", *flags) - exact) for flags in ([], ["--recipe", recipe])]
@@ -189,6 +190,27 @@ def test_a_tighter_tolerance_keeps_more_layers_and_loses_no_recipe(pi05, tmp_pat
         assert read_json(tmp_path / result["recipe"])["float_layers"] == result["float_layers"]
 
 
+def test_a_recipe_knows_what_it_was_verified_for(pi05, pi0, tmp_path):
+    recipe = tmp_path / "recipe.json"
+    verify(pi05, "--precision", "int8", "--tolerance", 0.002, "--output", recipe)
+    flags = ["--precision", "int8", "--recipe", recipe]
+    assert "verify it again" not in pi05.run(*flags).stderr
+    assert "other weights" in pi0.run(*flags).stderr
+    with edit_json(recipe) as content:
+        content |= {"float_layers": [], "simd": "another"}
+    assert "verified on another" in pi05.run(*flags).stderr
+    assert verify(pi05, *flags, status=1)["tolerance"] == 0.002
+
+
+def test_without_given_noise_the_error_is_over_four_draws(pi05):
+    with edit_json(pi05.checkpoint / "policy_postprocessor.json") as pipeline:
+        pipeline["steps"][0]["config"]["norm_map"]["ACTION"] = "IDENTITY"
+    errors = [
+        pi05.actions("--seed", seed, "--precision", "int8") - pi05.actions("--seed", seed) for seed in range(7, 11)
+    ]
+    assert verify(pi05, "--precision", "int8", "--seed", 7)["rms_error"] == pytest.approx(rms(errors), rel=1e-3)
+
+
 @pytest.mark.parametrize(
     ("change", "phrase"),
     [
@@ -197,6 +219,7 @@ def test_a_tighter_tolerance_keeps_more_layers_and_loses_no_recipe(pi05, tmp_pat
         ({"precision": "f32"}, "precision"),
         ({"float_layers": ["action_out_proj"]}, "action_out_proj"),
         ({"float_layers": "all"}, "float_layers"),
+        ({"tolerance": 0}, "tolerance"),
         ({"layers": []}, "layers"),
     ],
 )
@@ -209,5 +232,7 @@ def test_bad_recipe(pi05, tmp_path, change, phrase):
 def test_bad_use_of_verify(pi05):
     assert_refused(pi05.run(command="verify"), "--precision")
     assert_refused(pi05.run("--precision", "int8", "--output", "recipe.json", command="verify"), "--tolerance")
+    flags = ["--precision", "int8", "--tolerance", 0.02, "--output", pi05.observation]
+    assert_refused(pi05.run(*flags, command="verify"), "is an observation")
     for tolerance in ("0", "-1", "nan", "0,02", "2%"):
         assert_refused(pi05.run("--precision", "int8", "--tolerance", tolerance, command="verify"), tolerance)

@@ -49,7 +49,7 @@ class Trial {
   }
 
   void run() {
-    for (const auto& [primitive, arguments] : steps_) primitive.execute(stream_, arguments);
+    for (const auto& step : steps_) step();
     stream_.wait();
   }
 
@@ -78,22 +78,41 @@ class Trial {
     return {layout, engine_, data};
   }
 
+  void add(const dnnl::primitive& primitive, const std::unordered_map<int, memory>& arguments) {
+    steps_.emplace_back([=, this] { primitive.execute(stream_, arguments); });
+  }
+
   void add_matmul(const memory& a, const memory& b, const memory& c) {
-    steps_.push_back({dnnl::matmul({engine_, a.get_desc(), b.get_desc(), c.get_desc()}),
-                      {{DNNL_ARG_SRC, a}, {DNNL_ARG_WEIGHTS, b}, {DNNL_ARG_DST, c}}});
+    add(dnnl::matmul({engine_, a.get_desc(), b.get_desc(), c.get_desc()}),
+        {{DNNL_ARG_SRC, a}, {DNNL_ARG_WEIGHTS, b}, {DNNL_ARG_DST, c}});
   }
 
   void add_product(const KernelShape& shape, graph::Precision precision, Index copies) {
     using enum graph::Precision;
     const Type type = precision == int8 ? Type::s8 : (precision == bf16 ? Type::bf16 : Type::f32);
     const memory::desc a({shape.rows, shape.depth}, precision == int8 ? Type::u8 : type, memory::format_tag::ab);
-    const memory::desc c({shape.rows, shape.cols}, Type::f32, memory::format_tag::ab);
+    const memory::desc c({shape.rows, shape.cols}, precision == int8 ? Type::s32 : Type::f32, memory::format_tag::ab);
     const dnnl::matmul::primitive_desc choice(engine_, a, {{shape.depth, shape.cols}, type, memory::format_tag::any},
                                               c);
-    if (std::string_view(choice.impl_info_str()).starts_with("ref")) throw dnnl::error(dnnl_unimplemented, "too slow");
     const memory rows = filled(a);
     const memory result = filled(c);
-    for (Index copy = 0; copy < copies; ++copy) add_matmul(rows, filled(choice.weights_desc()), result);
+    const bool is_optimised = !std::string_view(choice.impl_info_str()).starts_with("ref");
+    if (!is_optimised && precision != int8) throw dnnl::error(dnnl_unimplemented, "only its reference code can");
+    for (Index copy = 0; copy < copies; ++copy) {
+      const memory weights = filled(choice.weights_desc());
+      is_optimised ? add_matmul(rows, weights, result) : add_gemm(shape, rows, weights, result);
+    }
+  }
+
+  /// Without VNNI, its int8 code for these threads has only this older interface, which packs the weights each time.
+  void add_gemm(const KernelShape& s, const memory& a, const memory& b, const memory& c) {
+    steps_.emplace_back([=, this] {
+      const std::int32_t no_offset = 0;
+      dnnl_threadpool_interop_gemm_u8s8s32(
+          'N', 'N', 'F', s.rows, s.cols, s.depth, 1, static_cast<std::uint8_t*>(a.get_data_handle()), s.depth, 0,
+          static_cast<std::int8_t*>(b.get_data_handle()), s.cols, 0, 0, static_cast<std::int32_t*>(c.get_data_handle()),
+          s.cols, &no_offset, &threads_);
+    });
   }
 
   void add_attention(const KernelShape& shape, Index copies) {
@@ -109,7 +128,7 @@ class Trial {
                                          scores.get_desc(), scores.get_desc(), 2});
     for (Index copy = 0; copy < copies; ++copy) {
       add_matmul(queries, matrices(shape.depth, shape.cols, memory::format_tag::acb), scores);
-      steps_.push_back({softmax, {{DNNL_ARG_SRC, scores}, {DNNL_ARG_DST, scores}}});
+      add(softmax, {{DNNL_ARG_SRC, scores}, {DNNL_ARG_DST, scores}});
       add_matmul(scores, matrices(shape.cols, shape.depth), result);
     }
   }
@@ -118,7 +137,7 @@ class Trial {
   dnnl::engine engine_{dnnl::engine::kind::cpu, 0};
   dnnl::stream stream_;
   std::vector<Buffer> buffers_;
-  std::vector<std::pair<dnnl::primitive, std::unordered_map<int, memory>>> steps_;
+  std::vector<std::function<void()>> steps_;
 };
 
 }  // namespace
