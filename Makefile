@@ -14,7 +14,7 @@ export PYTHONNOUSERSITE := 1
 # Another environment's flags would mix its libraries into the build.
 unexport CFLAGS CXXFLAGS CPPFLAGS LDFLAGS CMAKE_PREFIX_PATH PYTHONPATH
 
-.PHONY: all configure demo test test-arm sanitize install lint format bench bench-trained fixtures check-groot-oracle clean
+.PHONY: all configure demo test test-arm test-x86 sanitize install lint format bench bench-trained fixtures check-groot-oracle clean
 .NOTPARALLEL:
 
 all: configure
@@ -42,7 +42,11 @@ test: configure env-test
 	SINEW_BUILD=$(BUILD) .deps/test/bin/python -m pytest -n $(JOBS)
 
 test-arm: env-build env-arm
-	scripts/test_arm.sh $(JOBS)
+	scripts/test_emulated.sh arm $(JOBS)
+
+test-x86: env-build
+	$(if $(BOCHS),,$(error give BOCHS=a folder in which Bochs 3 was built with AMX))
+	scripts/test_emulated.sh x86 $(JOBS) "$(BOCHS)"
 
 sanitize:
 	@$(MAKE) --no-print-directory test PRESET=sanitizers

@@ -1,0 +1,52 @@
+#!/usr/bin/env bash
+# Runs the tests of kernels and passes on instruction sets that this machine may lack.
+#   test_emulated.sh arm JOBS          under QEMU
+#   test_emulated.sh x86 JOBS BOCHS    on a Sapphire Rapids, which has all of x86's. BOCHS is a folder in which Bochs 3
+#                                      was built with x86-64, AVX, EVEX, AMX and the nogui display.
+set -euo pipefail
+target=$1
+jobs=$2
+bochs=${3:+$(realpath "$3")}
+cd "$(dirname "$0")/.."
+root=$PWD
+tools=$root/.deps/build/bin
+arm=$root/.deps/arm
+
+build_with() {
+  # conda-forge has no sources of GoogleTest, so they are Debian's or Ubuntu's.
+  local gtest=/usr/src/googletest/googletest
+  if [[ ! -d $gtest ]]; then
+    gtest=$root/.deps/googletest$gtest
+    [[ -d $gtest ]] || (cd .deps && apt-get download googletest && dpkg -x googletest_*.deb googletest)
+  fi
+  "$tools/cmake" -S tests/emulated -B "build/$target" -G Ninja --log-level=WARNING -DCMAKE_MAKE_PROGRAM="$tools/ninja" \
+    -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_CXX_COMPILER="$1" -DHOST_HEADERS="$root/.deps/build/include" -DGTEST="$gtest"
+  "$tools/cmake" --build "build/$target" -j "$jobs"
+  cd "build/$target"
+}
+
+test_arm() {
+  build_with "$arm/bin/aarch64-conda-linux-gnu-g++"
+  local qemu=$arm/bin/qemu-execve-aarch64
+  seq 0 $((jobs - 1)) | xargs -P "$jobs" -I{} env GTEST_TOTAL_SHARDS="$jobs" GTEST_SHARD_INDEX={} \
+    SINEW_EXPECTED_SIMD=neon-bf16,neon-dot,neon "$qemu" -cpu max emulated_tests --gtest_brief=1
+  # A CPU with no dot products, which must never meet one.
+  SINEW_EXPECTED_SIMD=neon "$qemu" -cpu cortex-a72 emulated_tests --gtest_brief=1 \
+    --gtest_filter='*Offered*:*Int8Steps*:*LowPrecision*/1'
+}
+
+test_x86() {
+  build_with "$tools/g++"
+  local filter=${GTEST_FILTER:-*Offered*:*Limits*:*Int8Steps*:*LowPrecision*/1:*LowPrecision*/2:*LowPrecision*/3:*SelfAttention*/1}
+  "$tools/gcc" -nostdlib -static -no-pie -Wl,-Ttext=0x7c00,--oformat=binary,--build-id=none,-e0 "-DFILTER=\"$filter\"" \
+    "$root/tests/emulated/boot.S" -o disk
+  truncate -s 1440K disk
+  "$bochs/bochs" -q -n 'cpu: model=sapphire_rapids, reset_on_triple_fault=0' 'megs: 2048' 'display_library: nogui' \
+    "romimage: file=$(find "$bochs/bios" -name BIOS-bochs-latest)" \
+    "vgaromimage: file=$(find "$bochs/bios" -name VGABIOS-lgpl-latest.bin)" \
+    'floppya: 1_44=disk, status=inserted' 'boot: floppy' 'optramimage1: file=emulated_tests, address=0x10000000' \
+    'port_e9_hack: enabled=1' 'log: bochs.txt' </dev/null | tee console.txt || true
+  grep -aq PASSED console.txt && ! grep -aq FAILED console.txt
+}
+
+"test_$target"

@@ -1,0 +1,21 @@
+# The tests of kernels and passes alone, as a static program for an emulator. Of the libraries, it needs only headers.
+cmake_minimum_required(VERSION 3.25)
+project(sinew_emulated_tests LANGUAGES CXX)
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+
+set(root ${PROJECT_SOURCE_DIR}/../..)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS
+  ${root}/src/base/*.cpp ${root}/src/graph/*.cpp ${root}/src/backends/cpu/*.cpp
+  ${root}/tests/backends/*.cpp ${root}/tests/graph/*.cpp ${root}/tests/support/*.cpp)
+list(FILTER sources EXCLUDE REGEX unicode)
+file(CONFIGURE OUTPUT highway.cpp CONTENT
+  "#include <hwy/targets.h>\nint64_t hwy::SupportedTargets() { return -1; }\n")
+file(COPY ${HOST_HEADERS}/fmt ${HOST_HEADERS}/hwy ${HOST_HEADERS}/xxhash.h DESTINATION include)
+
+add_executable(emulated_tests ${sources} ${PROJECT_BINARY_DIR}/highway.cpp ${GTEST}/src/gtest-all.cc ${GTEST}/src/gtest_main.cc)
+target_include_directories(emulated_tests PRIVATE ${root}/include ${root}/src ${root}/tests)
+target_include_directories(emulated_tests SYSTEM PRIVATE ${PROJECT_BINARY_DIR}/include ${GTEST} ${GTEST}/include)
+target_compile_definitions(emulated_tests PRIVATE FMT_HEADER_ONLY XXH_INLINE_ALL SINEW_VERSION="test")
+target_compile_options(emulated_tests PRIVATE -O2 -Wall -Wextra -Wno-missing-field-initializers -Wno-psabi -ffp-contract=off)
+target_link_options(emulated_tests PRIVATE -pthread -static -no-pie -Wl,--whole-archive -lpthread -Wl,--no-whole-archive)

@@ -1,0 +1,146 @@
+// A boot disk that runs one static Linux program on a bare x86-64 PC, with every vector register switched on.
+// The emulator puts the program at kProgram. Its output goes to port 0xe9. New threads never run, which the thread
+// pool bears, since the caller takes all tasks that no one else does.
+#define kProgram 0x10000000
+#define kHeap 0x20000000
+
+  .code16
+  mov $0x0211, %ax  // Read the rest of this track.
+  mov $2, %cx
+  xor %dh, %dh
+  mov $0x7e00, %bx
+  int $0x13
+  cli
+  mov $2, %al  // The A20 line.
+  out %al, $0x92
+  movl $0x2003, 0x1000  // Map the first 2 GiB as they are.
+  movl $0x83, 0x2000
+  movl $0x40000083, 0x2008
+  mov $0x1000, %eax
+  mov %eax, %cr3
+  mov $0x40620, %eax  // XSAVE, SSE and PAE.
+  mov %eax, %cr4
+  mov $0xc0000080, %ecx  // Long mode, with system calls.
+  mov $0x101, %eax
+  xor %edx, %edx
+  wrmsr
+  lgdt descriptors
+  mov $0x80000033, %eax
+  mov %eax, %cr0
+  ljmp $8, $start
+
+descriptors:
+  .word 23
+  .long descriptors
+  .word 0
+  .quad 0x00209a0000000000, 0x0000920000000000
+  .org 510
+  .word 0xaa55
+
+  .code64
+start:
+  xor %ecx, %ecx
+  mov $0x600e7, %eax  // Up to AVX-512, and the tiles.
+  xsetbv
+  mov $0xc0000082, %ecx
+  mov $system_call, %eax
+  wrmsr
+  dec %ecx
+  xor %eax, %eax
+  mov $8, %edx
+  wrmsr
+
+  mov $kProgram, %ebx  // Copy each segment to its place.
+  mov 32(%rbx), %r8
+  add %rbx, %r8
+  movzwl 56(%rbx), %r9d
+  mov %r8, headers
+  mov %r9, headers + 16
+1:cmpl $1, (%r8)
+  jne 2f
+  mov 8(%r8), %rsi
+  add %rbx, %rsi
+  mov 16(%r8), %rdi
+  mov 32(%r8), %rcx
+  rep movsb
+2:add $56, %r8
+  dec %r9d
+  jnz 1b
+
+  mov $arguments, %esi
+  mov $kProgram - 4096, %edi
+  mov %rdi, %rsp
+  mov $arguments_end - arguments, %ecx
+  rep movsb
+  xor %edx, %edx
+  jmp *24(%rbx)
+
+.macro on number, label
+  cmp $\number, %eax
+  je \label
+.endm
+
+system_call:
+  on 1, write
+  on 9, map
+  on 12, set_break
+  on 63, name_system
+  on 158, set_registers
+  on 231, exit
+  on 10, succeed  // mprotect
+  on 11, succeed  // munmap
+  on 56, pretend_thread
+  on 202, succeed  // futex
+  mov $-38, %rax  // ENOSYS
+  jmp *%rcx
+succeed:
+  xor %eax, %eax
+  jmp *%rcx
+pretend_thread:
+  mov $2, %eax
+  jmp *%rcx
+write:
+  xor %r11d, %r11d
+1:mov (%rsi, %r11), %al
+  out %al, $0xe9
+  inc %r11
+  cmp %rdx, %r11
+  jb 1b
+  mov %rdx, %rax
+  jmp *%rcx
+map:  // Never the same memory twice, so it is always zero.
+  lea 4095(%rsi), %rax
+  and $-4096, %rax
+  xadd %rax, mapped
+  jmp *%rcx
+set_break:
+  mov $kHeap, %eax
+  test %rdi, %rdi
+  cmovnz %rdi, %rax
+  jmp *%rcx
+name_system:
+  movl $0x302e36, 130(%rdi)  // "6.0"
+  jmp succeed
+set_registers:
+  cmp $0x1002, %edi  // All else is a request for the tiles.
+  jne succeed
+  mov %cr4, %rax
+  bts $16, %rax
+  mov %rax, %cr4
+  wrfsbase %rsi
+  jmp succeed
+exit:
+  ud2  // With no handler, this stops the machine.
+
+mapped:
+  .quad 2 * kHeap
+arguments:  // Their count and list, the environment, and the auxiliary vector.
+  .quad 2, filter, filter, 0, expected, 0, 6, 4096, 25, filter, 3
+headers:
+  .quad 0, 5, 0, 0, 0
+arguments_end:
+filter:
+  .ascii "--gtest_filter="
+  .asciz FILTER
+expected:
+  .asciz "SINEW_EXPECTED_SIMD=amx,avx512-bf16,avx512-vnni,avx512,avx-vnni,avx2,sse2"
