@@ -41,11 +41,20 @@ test_x86() {
   "$tools/gcc" -nostdlib -static -no-pie -Wl,-Ttext=0x7c00,--oformat=binary,--build-id=none,-e0 "-DFILTER=\"$filter\"" \
     "$root/tests/emulated/boot.S" -o disk
   truncate -s 1440K disk
-  "$bochs/bochs" -q -n 'cpu: model=sapphire_rapids, reset_on_triple_fault=0' 'megs: 2048' 'display_library: nogui' \
-    "romimage: file=$(find "$bochs/bios" -name BIOS-bochs-latest)" \
-    "vgaromimage: file=$(find "$bochs/bios" -name VGABIOS-lgpl-latest.bin)" \
-    'floppya: 1_44=disk, status=inserted' 'boot: floppy' 'optramimage1: file=emulated_tests, address=0x10000000' \
-    'port_e9_hack: enabled=1' 'log: bochs.txt' </dev/null | tee console.txt || true
+  rm -f program.lock && cp emulated_tests program && truncate -s $((20 * 16 * 63 * 512)) program
+  cat >bochsrc <<END
+cpu: model=sapphire_rapids, reset_on_triple_fault=0
+megs: 2048
+romimage: file=$(find "$bochs/bios" -name BIOS-bochs-latest)
+vgaromimage: file=$(find "$bochs/bios" -name VGABIOS-lgpl-latest.bin)
+floppya: 1_44=disk, status=inserted
+boot: floppy
+ata0-master: type=disk, path=program, cylinders=20, heads=16, spt=63
+port_e9_hack: enabled=1
+display_library: nogui
+log: bochs.txt
+END
+  "$bochs/bochs" -q -f bochsrc </dev/null | tee console.txt || true
   grep -aq PASSED console.txt && ! grep -aq FAILED console.txt
 }
 

@@ -61,7 +61,7 @@ def test_pi_reference(name, model, precision):
 @pytest.mark.parametrize("precision", GATES)
 @pytest.mark.parametrize("name", GROOT_REFERENCE_CASES)
 def test_groot_reference(name, precision):
-    """Its actions are clipped and scaled step by step, so the error is that against f32, which the parity tests hold."""
+    """Its actions are clipped and scaled step by step, so the error is against f32, which the parity tests hold."""
     case = groot_reference(name)
     for simd in case.info()["simd"]:
         assert 1e-4 < verify(case, "--precision", precision, "--simd", simd)["rms_error"] <= GATES[precision], simd

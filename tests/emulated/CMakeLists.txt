@@ -18,4 +18,4 @@ target_include_directories(emulated_tests PRIVATE ${root}/include ${root}/src ${
 target_include_directories(emulated_tests SYSTEM PRIVATE ${PROJECT_BINARY_DIR}/include ${GTEST} ${GTEST}/include)
 target_compile_definitions(emulated_tests PRIVATE FMT_HEADER_ONLY XXH_INLINE_ALL SINEW_VERSION="test")
 target_compile_options(emulated_tests PRIVATE -O2 -Wall -Wextra -Wno-missing-field-initializers -Wno-psabi -ffp-contract=off)
-target_link_options(emulated_tests PRIVATE -pthread -static -no-pie -Wl,--whole-archive -lpthread -Wl,--no-whole-archive)
+target_link_options(emulated_tests PRIVATE -pthread -s -static -no-pie -Wl,-u,pthread_create,-u,pthread_join,-u,pthread_once)

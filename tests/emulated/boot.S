@@ -1,5 +1,5 @@
 // A boot disk that runs one static Linux program on a bare x86-64 PC, with every vector register switched on.
-// The emulator puts the program at kProgram. Its output goes to port 0xe9. New threads never run, which the thread
+// The program is the first 8 MiB of the hard disk. Its output goes to port 0xe9. New threads never run, which the thread
 // pool bears, since the caller takes all tasks that no one else does.
 #define kProgram 0x10000000
 #define kHeap 0x20000000
@@ -13,9 +13,19 @@
   cli
   mov $2, %al  // The A20 line.
   out %al, $0x92
-  movl $0x2003, 0x1000  // Map the first 2 GiB as they are.
-  movl $0x83, 0x2000
-  movl $0x40000083, 0x2008
+  mov $0x1000, %di  // Map the first 2 GiB as they are.
+  mov $0x4000, %cx
+  xor %al, %al
+  rep stosb
+  movw $0x2003, 0x1000
+  movw $0x3003, 0x2000
+  movw $0x4003, 0x2008
+  mov $0x3000, %di
+  mov $0x83, %eax
+1:mov %eax, (%di)
+  add $8, %di
+  add $0x200000, %eax
+  jns 1b
   mov $0x1000, %eax
   mov %eax, %cr3
   mov $0x40620, %eax  // XSAVE, SSE and PAE.
@@ -49,6 +59,31 @@ start:
   xor %eax, %eax
   mov $8, %edx
   wrmsr
+
+  mov $kProgram, %edi  // Read the program, sector by sector.
+  xor %ebx, %ebx
+1:mov $0x1f2, %edx
+  mov %rbx, %rax
+  shl $8, %rax
+  or $1, %rax
+  movabs $0x20e000000000, %r8  // With the count and the address: the drive, and the command to read.
+  or %r8, %rax
+2:out %al, %dx
+  shr $8, %rax
+  inc %edx
+  cmp $0x1f8, %edx
+  jb 2b
+  dec %edx
+3:in %dx, %al
+  and $0x88, %al
+  cmp $8, %al
+  jne 3b
+  mov $0x1f0, %edx
+  mov $256, %ecx
+  rep insw
+  inc %ebx
+  cmp $16384, %ebx
+  jb 1b
 
   mov $kProgram, %ebx  // Copy each segment to its place.
   mov 32(%rbx), %r8
@@ -84,21 +119,36 @@ system_call:
   on 1, write
   on 9, map
   on 12, set_break
+  on 20, last_words  // writev
   on 63, name_system
+  on 79, name_folder
   on 158, set_registers
   on 231, exit
+  on 234, exit  // abort
   on 10, succeed  // mprotect
   on 11, succeed  // munmap
   on 56, pretend_thread
-  on 202, succeed  // futex
+  on 202, end_thread  // futex
+  on 218, name_thread
   mov $-38, %rax  // ENOSYS
   jmp *%rcx
 succeed:
   xor %eax, %eax
   jmp *%rcx
 pretend_thread:
-  mov $2, %eax
+  movl $2, (%rdx)
+name_thread:
+  mov $1, %eax
   jmp *%rcx
+end_thread:  // The only wait is that of a join.
+  cmp $0x81, %esi  // A wake.
+  je succeed
+  movl $0, (%rdi)
+  jmp succeed
+last_words:
+  mov 8(%rsi), %rdx
+  mov (%rsi), %rsi
+  mov $exit, %ecx
 write:
   xor %r11d, %r11d
 1:mov (%rsi, %r11), %al
@@ -113,10 +163,15 @@ map:  // Never the same memory twice, so it is always zero.
   and $-4096, %rax
   xadd %rax, mapped
   jmp *%rcx
-set_break:
-  mov $kHeap, %eax
-  test %rdi, %rdi
-  cmovnz %rdi, %rax
+set_break:  // It only grows, since malloc expects new memory to be zero.
+  mov heap_end, %rax
+  cmp %rax, %rdi
+  cmova %rdi, %rax
+  mov %rax, heap_end
+  jmp *%rcx
+name_folder:
+  movw $'/', (%rdi)
+  mov $2, %eax
   jmp *%rcx
 name_system:
   movl $0x302e36, 130(%rdi)  // "6.0"
@@ -132,13 +187,17 @@ set_registers:
 exit:
   ud2  // With no handler, this stops the machine.
 
+heap_end:
+  .quad kHeap
 mapped:
   .quad 2 * kHeap
 arguments:  // Their count and list, the environment, and the auxiliary vector.
-  .quad 2, filter, filter, 0, expected, 0, 6, 4096, 25, filter, 3
+  .quad 3, untimed, untimed, filter, 0, expected, 0, 6, 4096, 25, filter, 3
 headers:
   .quad 0, 5, 0, 0, 0
 arguments_end:
+untimed:
+  .asciz "--gtest_print_time=0"
 filter:
   .ascii "--gtest_filter="
   .asciz FILTER

@@ -21,8 +21,7 @@ const float* random_signs() {
 
 }  // namespace
 
-Quantized to_int8(const Kernels& kernels, const Int8Range& range, const float* x, const float* factors, Index depth,
-                  float* out, std::uint32_t* remainders) {
+Index balance_and_rotate(const Kernels& kernels, const float* x, const float* factors, Index depth, float* out) {
   const Index padded = round_up(depth, kInt8Run);
   kernels.scale_shift(x, factors, nullptr, depth, out);
   std::fill(out + depth, out + padded, 0.0F);
@@ -30,23 +29,50 @@ Quantized to_int8(const Kernels& kernels, const Int8Range& range, const float* x
   const auto span = static_cast<Index>(std::bit_floor(static_cast<std::size_t>(padded)));
   kernels.rotate(out, random_signs(), span);
   if (span < padded) kernels.rotate(out + padded - span, random_signs() + span, span);
-  return kernels.quantize(range, out, padded, remainders);
+  return padded;
 }
 
-void Trend::find(const float* rows, Index count, const float* factors) const {
+void Trend::find(const float* rows, Index count) const {
   constexpr Index kMostRows = 16;
-  const auto inverse = [](float squares) { return std::isnormal(squares) ? 1 / squares : 0; };
-  float* const sum = memory_;
-  float* const row = probe();
+  const auto inverse_squares = [&](const float* x, Index length) {
+    const float squares = kernels_.dot(x, x, length);
+    return std::isnormal(squares) ? 1 / squares : 0;
+  };
+  float* const sum = words();
+  float* const row = floats();
   std::fill_n(sum, depth_, 0.0F);
   // Of directions alone, or one huge token would decide it.
   for (Index i = 0, taken = std::min(count, kMostRows); i < taken; ++i) {
-    kernels_.scale_shift(rows + (2 * i + 1) * count / (2 * taken) * depth_, factors, nullptr, depth_, row);
-    kernels_.add_scaled(row, nullptr, std::sqrt(inverse(kernels_.dot(row, row, depth_))), depth_, sum);
+    kernels_.scale_shift(rows + (2 * i + 1) * count / (2 * taken) * depth_, factors_, nullptr, depth_, row);
+    const float inverse = inverse_squares(row, depth_);
+    if (inverse > 0) kernels_.add_scaled(row, nullptr, std::sqrt(inverse), depth_, sum);
   }
-  std::fill_n(probe(), depth_, 0.0F);
-  kernels_.add_scaled(sum, factors, inverse(kernels_.dot(sum, sum, depth_)), depth_, probe());
-  quantized() = to_int8(kernels_, {}, sum, nullptr, depth_, sum);
+  balance_and_rotate(kernels_, sum, nullptr, depth_, sum);
+  const std::int32_t total = kernels_.quantize(kernels_.int8.operands.rows, sum, padded_, nullptr).total;
+  std::copy_n(reinterpret_cast<const std::int8_t*>(words()), padded_, floats());
+  totals() = {total, inverse_squares(floats(), padded_)};
+  packed().set_row(0, words());
+}
+
+RowScales Trend::to_int8(const float* row, float* out) const {
+  balance_and_rotate(kernels_, row, factors_, depth_, out);
+  const float share = kernels_.dot(out, floats(), padded_) * totals().inverse_squares;
+  kernels_.add_scaled(floats(), nullptr, -share, padded_, out);
+  return {kernels_.quantize(kernels_.int8.operands.rows, out, padded_, nullptr), share};
+}
+
+void Trend::multiply(std::span<const Panel> panels, std::span<const std::byte* const> remainders, float* out,
+                     Index stride) const {
+  const Product& product = kernels_.int8;
+  cpu::multiply(packed(), {0, 1}, panels, out, stride, nullptr);
+  const Index excess = Index{totals().sum} * product.operands.excess;
+  float* const rest = out + stride;
+  for (const std::byte* panel : remainders) {
+    kernels_.multiply_remainders(words(), totals().sum, panel, padded_, rest);
+    for (Index col = 0; col < product.panel_cols; ++col, ++out) {
+      *out = static_cast<float>(std::bit_cast<std::int32_t>(*out) - excess) + rest[col];
+    }
+  }
 }
 
 }  // namespace sinew::cpu

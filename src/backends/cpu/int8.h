@@ -4,45 +4,61 @@
 // activations by the inverse. Both are then turned by the same orthogonal matrix, which spreads a huge channel over the
 // whole row. Neither step changes the product. Only then is each row rounded, at a scale of its own.
 //
-// A sample's rows have much in common, and on that part the weights' rounding errs alike for every token, so that no
-// averaging removes it. So weights keep two more bits, their remainders. One row, the sample's trend, is multiplied by
-// them, and each row gets its share of the result.
+// A sample's rows have much in common, and on that part rounding errs alike for every token, so that no averaging
+// removes it. So that part, the trend, is taken out of each row before it is rounded, and multiplied once on its own.
+// For that one row the weights keep two more bits, their remainders. Each row gets its share of the result.
 #pragma once
 
-#include "backends/cpu/kernels/kernels.h"
+#include "backends/cpu/matmul.h"
 
 namespace sinew::cpu {
 
 /// Past this, 32-bit sums could overflow.
 constexpr Index kMaxInt8Depth = 65536;
 
-/// Multiplies `depth` values by `factors?`, turns them, and leaves their bytes in `out`. That may be `x`, and has room
-/// for whole runs of floats.
-Quantized to_int8(const Kernels& kernels, const Int8Range& range, const float* x, const float* factors, Index depth,
-                  float* out, std::uint32_t* remainders = nullptr);
+/// Multiplies `depth` values by `factors?` and turns them. `out` may be `x`, and has room for whole runs, whose length
+/// is returned.
+Index balance_and_rotate(const Kernels& kernels, const float* x, const float* factors, Index depth, float* out);
 
-/// The direction that a sample's rows share, in memory that it does not own.
+/// What a row of int8 needs beside its bytes.
+struct RowScales {
+  Quantized own;
+  float of_trend;
+};
+
+/// The direction that a sample's rows share, as integers, in memory that it does not own.
 class Trend {
  public:
-  Trend(const Kernels& kernels, Index depth, float* memory)
-      : kernels_(kernels), depth_(depth), padded_(round_up(depth, kInt8Run)), memory_(memory) {}
+  Trend(const Kernels& kernels, Index depth, const float* factors, float* memory)
+      : kernels_(kernels), depth_(depth), padded_(round_up(depth, kInt8Run)), factors_(factors), memory_(memory) {}
 
-  static Index floats_for(Index depth) { return 2 * round_up(depth, kInt8Run) + kInt8Run; }
-
-  void find(const float* rows, Index count, const float* factors) const;
-  /// How much of it a row has. Being a projection, that share never adds to the error.
-  float share_of(const float* row) const { return kernels_.dot(row, probe(), depth_) * quantized().scale; }
-  void multiply(const std::byte* remainders, float* out) const {
-    kernels_.multiply_remainders(memory_, quantized().total, remainders, padded_, out);
+  static Index floats_for(const Kernels& kernels, Index depth) {
+    return round_up(kInt8Run + 2 * round_up(depth, kInt8Run) + PackedRows::floats_for(kernels.int8, 1, depth),
+                    kInt8Run);
   }
 
+  void find(const float* rows, Index count) const;
+  /// Leaves in `out` the bytes of what the row has beside the trend. Being a projection, that is never longer.
+  RowScales to_int8(const float* row, float* out) const;
+  /// Its sums with these panels and their remainders, as floats. `out` has room for a whole tile.
+  void multiply(std::span<const Panel> panels, std::span<const std::byte* const> remainders, float* out,
+                Index stride) const;
+
  private:
-  float* probe() const { return memory_ + padded_; }
-  Quantized& quantized() const { return *reinterpret_cast<Quantized*>(memory_ + 2 * padded_); }
+  struct Totals {
+    std::int32_t sum;
+    float inverse_squares;
+  };
+
+  Totals& totals() const { return *reinterpret_cast<Totals*>(memory_); }
+  float* words() const { return memory_ + kInt8Run; }
+  float* floats() const { return words() + padded_; }
+  PackedRows packed() const { return {kernels_.int8, 1, depth_, floats() + padded_}; }
 
   const Kernels& kernels_;
   Index depth_;
   Index padded_;
+  const float* factors_;
   float* memory_;
 };
 

@@ -23,12 +23,6 @@ struct Projection {
   Matrix out;
 };
 
-/// What a row of int8 needs beside its bytes.
-struct RowScales {
-  Quantized own;
-  float of_trend;
-};
-
 class LinearStep {
  public:
   template <class Op>
@@ -41,16 +35,17 @@ class LinearStep {
         activation_(op.activation),
         gated_(std::is_same_v<Op, graph::op::GatedLinear>),
         trends_at_(aligned_floats(binder.max_rows(node.inputs[0]) * Index{sizeof(RowScales) / sizeof(float)})),
-        rows_at_(trends_at_ + binder.max_samples(node.inputs[0]) * Trend::floats_for(in_.cols)) {
+        rows_at_(trends_at_ + binder.max_samples(node.inputs[0]) * Trend::floats_for(kernels_, in_.cols)) {
     bind_projections(binder, node);
     binder.reserve_scratch(rows_at_ + PackedRows::floats_for(product_, binder.max_rows(node.inputs[0]), in_.cols),
-                           std::max(widening_floats(product_) + kTaskRows * kSumsStride, round_up(in_.cols, kInt8Run)));
+                           std::max(widening_floats(product_) + (kTaskRows + product_.tile_rows) * kSumsStride,
+                                    round_up(in_.cols, kInt8Run)));
   }
 
   void operator()() const {
     const PackedRows a(product_, in_.rows->total(), in_.cols, runtime_.shared_scratch() + rows_at_);
     runtime_.pool->run(is_int8() ? in_.rows->samples() : 0, [&](Index sample, int /*thread*/) {
-      trend(sample).find(in_[{sample, 0}], in_.rows->count(sample), factors_);
+      trend(sample).find(in_[{sample, 0}], in_.rows->count(sample));
     });
     runtime_.for_each_row(a.rows(), in_.cols, [&](Index row, int thread) {
       a.set_row(row, words_of(row, runtime_.thread_scratch(thread)));
@@ -85,7 +80,8 @@ class LinearStep {
   bool is_int8() const { return precision_ == Precision::int8; }
   RowScales& scales_of(Index row) const { return reinterpret_cast<RowScales*>(runtime_.shared_scratch())[row]; }
   Trend trend(Index sample) const {
-    return {kernels_, in_.cols, runtime_.shared_scratch() + trends_at_ + sample * Trend::floats_for(in_.cols)};
+    return {kernels_, in_.cols, factors_,
+            runtime_.shared_scratch() + trends_at_ + sample * Trend::floats_for(kernels_, in_.cols)};
   }
 
   /// A row of the input as the product takes it.
@@ -93,8 +89,7 @@ class LinearStep {
     const float* x = in_.data + row * in_.cols;
     if (precision_ == Precision::f32) return x;
     if (is_int8()) {
-      scales_of(row) = {to_int8(kernels_, product_.operands.rows, x, factors_, in_.cols, room),
-                        trend(in_.rows->locate(row).sample).share_of(x)};
+      scales_of(row) = trend(in_.rows->locate(row).sample).to_int8(x, room);
     } else {
       // Rounded even for the float32 product, so that bf16 has the same accuracy on every CPU.
       (product_.precision == Precision::bf16 ? kernels_.narrow_to_bf16 : kernels_.round_to_bf16)(x, in_.cols, room);
@@ -124,21 +119,22 @@ class LinearStep {
     multiply(a, tiles, {list.data(), list_end}, sums, kSumsStride, widened);
 
     const Index end_row = std::min(a.rows(), tiles.end * product_.tile_rows);
-    std::array<float, kTaskCols> trend_sums;
+    float* const trend_sums = sums + kTaskRows * kSumsStride;
     for (Index row = tiles.begin * product_.tile_rows, sample = -1; row < end_row; ++row, sums += kSumsStride) {
       if (is_int8() && sample != in_.rows->locate(row).sample) {
         sample = in_.rows->locate(row).sample;
-        multiply_trend(sample, panels, trend_sums.data());
+        multiply_trend(sample, panels, trend_sums);
       }
-      finish_row(row, panels, sums, trend_sums.data());
+      finish_row(row, panels, sums, trend_sums);
     }
   }
 
   void multiply_trend(Index sample, Range panels, float* out) const {
     for_each_part(panels, [&](const Projection& projection, Index first, Index count) {
-      for (Index p = first; p < first + count; ++p, out += product_.panel_cols) {
-        trend(sample).multiply(projection.weight->remainders[p], out);
-      }
+      const PackedWeight& weight = *projection.weight;
+      trend(sample).multiply(std::span(weight.panels).subspan(first, count),
+                             std::span(weight.remainders).subspan(first, count), out, kSumsStride);
+      out += count * product_.panel_cols;
     });
   }
 

@@ -148,8 +148,9 @@ class Packer {
       return set(values, 2 * depth_);
     }
     std::array<std::uint32_t, kMaxInt8Depth / kRemaindersPerWord> rest;
+    const Index padded = balance_and_rotate(kernels_, values, inverses, depth_, values);
     floats_at(places_[weight].scales)[row] =
-        to_int8(kernels_, product_.operands.weights, values, inverses, depth_, values, rest.data()).scale;
+        kernels_.quantize(product_.operands.weights, values, padded, rest.data()).scale;
     set(values, words * kWord);
     set_panel_column(product_, remainders(weight, index), column, remainder_words(), rest.data(),
                      remainder_words() * kWord);
