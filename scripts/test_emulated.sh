@@ -2,7 +2,8 @@
 # Runs the tests of kernels and passes on instruction sets that this machine may lack.
 #   test_emulated.sh arm JOBS          under QEMU
 #   test_emulated.sh x86 JOBS BOCHS    on a Sapphire Rapids, which has all of x86's. BOCHS is a folder in which Bochs 3
-#                                      was built with x86-64, AVX, EVEX, AMX and the nogui display.
+#                                      was built with x86-64, AVX, EVEX, AMX and the nogui display. Its TDPBSSD takes
+#                                      signed bytes as unsigned: first change Bit8u to Bit8s in DPBDSS, in amx.cc.
 set -euo pipefail
 target=$1
 jobs=$2
