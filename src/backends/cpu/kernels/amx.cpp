@@ -59,7 +59,7 @@ void start(const PanelProduct& product, const float* c) {
 
 template <Precision kPrecision, int kSums>
 void add() {
-  if constexpr (kPrecision == Precision::int8) {
+  if constexpr (kPrecision == Precision::int8) {  // NOLINT(bugprone-branch-clone): the instructions differ.
     asm volatile("tdpbssd %%tmm%c2, %%tmm%c1, %%tmm%c0" : : "n"(kSums), "n"(4 + kSums / 2), "n"(6 + kSums % 2));
   } else {
     asm volatile("tdpbf16ps %%tmm%c2, %%tmm%c1, %%tmm%c0" : : "n"(kSums), "n"(4 + kSums / 2), "n"(6 + kSums % 2));
