@@ -36,6 +36,7 @@ GROOT_REFERENCE_CASES = [
 TOLERANCE = 2e-4
 GROOT_TOLERANCE = 2e-5
 
+release_only = pytest.mark.skipif(BUILD != ROOT / "build", reason="under sanitizers it is slow, and runs nothing new")
 needs_reference = pytest.mark.skipif(not REFERENCE.is_dir(), reason="../shared/reference is absent")
 
 

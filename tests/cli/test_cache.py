@@ -5,7 +5,7 @@ import os
 import numpy as np
 import pytest
 
-from support import assert_refused, edit_json, edit_tensors
+from support import assert_refused, edit_json, edit_tensors, release_only
 
 
 def entries(folder):
@@ -19,6 +19,7 @@ def assert_as_without(case, cache, *flags):
 
 
 @pytest.mark.parametrize("name", ["jax-pi0-lora", "peft-pi05"])
+@release_only
 def test_second_start_reads_what_the_first_wrote(saved, tmp_path, name):
     case, cache = saved(name), tmp_path / "new/cache"
     for precision in ("f32", "bf16", "int8"):

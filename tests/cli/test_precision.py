@@ -20,6 +20,7 @@ from support import (
     needs_reference,
     read_json,
     read_tensors,
+    release_only,
     report,
     sinew,
 )
@@ -48,6 +49,7 @@ def verify(case, *flags, status=0):
 @pytest.mark.parametrize("precision", GATES)
 @pytest.mark.parametrize("model", ["pi0", "pi05"])
 @pytest.mark.parametrize("name", REFERENCE_NAMES)
+@release_only
 def test_pi_reference(name, model, precision):
     case = Case(REFERENCE / model / "cases" / name, REFERENCE / model / "checkpoint")
     units = units_of(case, read_tensors(case.folder / "trace.safetensors")["normalized_actions"])
@@ -60,6 +62,7 @@ def test_pi_reference(name, model, precision):
 @needs_reference
 @pytest.mark.parametrize("precision", GATES)
 @pytest.mark.parametrize("name", GROOT_REFERENCE_CASES)
+@release_only
 def test_groot_reference(name, precision):
     """Its actions are clipped and scaled step by step, so the error is against f32, which the parity tests hold."""
     case = groot_reference(name)
@@ -120,6 +123,7 @@ def test_planted_outliers_break_plain_int8_and_not_ours(groot, monkeypatch):
 
 
 @pytest.mark.parametrize("precision", GATES)
+@release_only
 def test_threads_change_nothing_and_each_pass_may_be_off(pi0, precision):
     assert len({pi0.run("--precision", precision, "--threads", threads).stdout for threads in (1, 3, 64)}) == 1
     for name in pi0.info()["passes"]:
@@ -135,6 +139,7 @@ def test_lower_precision_is_never_silent(pi05):
         assert any(precision in fact for fact in pi05.info("--precision", precision)["assumptions"])
 
 
+@release_only
 def test_verify_reports_the_error_and_the_spread(pi05, tmp_path):
     with edit_json(pi05.checkpoint / "policy_postprocessor.json") as pipeline:
         pipeline["steps"][0]["config"]["norm_map"]["ACTION"] = "IDENTITY"
@@ -176,6 +181,7 @@ def test_verify_finds_a_fragile_layer_and_its_recipe_mends_it(groot, tmp_path):
     assert errors[1] < errors[0] / 5
 
 
+@release_only
 def test_a_tighter_tolerance_keeps_more_layers_and_loses_no_recipe(pi05, tmp_path):
     def tighten(tolerance):
         flags = ["--observation", pi05.observation, "--precision", "int8", "--tolerance", tolerance, "--json"]
@@ -190,6 +196,7 @@ def test_a_tighter_tolerance_keeps_more_layers_and_loses_no_recipe(pi05, tmp_pat
         assert read_json(tmp_path / result["recipe"])["float_layers"] == result["float_layers"]
 
 
+@release_only
 def test_a_recipe_knows_what_it_was_verified_for(pi05, pi0, tmp_path):
     recipe = tmp_path / "recipe.json"
     verify(pi05, "--precision", "int8", "--tolerance", 0.002, "--output", recipe)
@@ -202,6 +209,7 @@ def test_a_recipe_knows_what_it_was_verified_for(pi05, pi0, tmp_path):
     assert verify(pi05, *flags, status=1)["tolerance"] == 0.002
 
 
+@release_only
 def test_without_given_noise_the_error_is_over_four_draws(pi05):
     with edit_json(pi05.checkpoint / "policy_postprocessor.json") as pipeline:
         pipeline["steps"][0]["config"]["norm_map"]["ACTION"] = "IDENTITY"
