@@ -11,7 +11,8 @@
 HWY_BEFORE_NAMESPACE();
 namespace sinew::cpu::HWY_NAMESPACE {
 
-/// `add(x, weights, sums)` adds to each lane the dot product of a word of the row and a word of a column.
+/// `add(x, weights, sums)` adds to each lane the dot product of a word of the row and a word of a column. On x86 it is
+/// volatile assembly: free to reorder it or to overwrite a factor, GCC spills a sum, which costs a tenth of the rate.
 template <Precision kOfWords, bool kIsNative = true>
 struct Dot {
   static constexpr Precision kPrecision = kOfWords;
@@ -28,7 +29,14 @@ struct Dot {
 };
 
 struct FloatDot : Dot<Precision::f32, false> {
-  HWY_INLINE static Vector add(Vector x, Vector weights, Vector sums) { return hn::MulAdd(x, weights, sums); }
+  HWY_INLINE static Vector add(Vector x, Vector weights, Vector sums) {
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
+    asm volatile("vfmadd231ps %2, %1, %0" : "+v"(sums.raw) : "v"(x.raw), "v"(weights.raw));
+    return sums;
+#else
+    return hn::MulAdd(x, weights, sums);
+#endif
+  }
 };
 
 /// For a CPU with no instruction for it.
@@ -54,10 +62,9 @@ struct PairsDot : Dot<Precision::int8> {
 
   HWY_INLINE static Vector add(Vector x, Vector weights, Vector sums) {
     Vector pairs;
-    // As one statement, or GCC reorders the additions until the sums spill.
-    asm("vpmaddubsw %[x], %[w], %[p]\n\tvpaddw %[p], %[s], %[s]"
-        : [s] "+v"(sums.raw), [p] "=&v"(pairs.raw)
-        : [w] "v"(weights.raw), [x] "v"(x.raw));
+    asm volatile("vpmaddubsw %[x], %[w], %[p]\n\tvpaddw %[p], %[s], %[s]"
+                 : [s] "+v"(sums.raw), [p] "=&v"(pairs.raw)
+                 : [w] "v"(weights.raw), [x] "v"(x.raw));
     return sums;
   }
 
@@ -79,9 +86,9 @@ struct VnniDot : Dot<Precision::int8> {
 
   HWY_INLINE static Vector add(Vector x, Vector weights, Vector sums) {
 #if HWY_TARGET == HWY_AVX2
-    asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sums.raw) : "x"(weights.raw), "x"(x.raw));
+    asm volatile("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sums.raw) : "x"(weights.raw), "x"(x.raw));
 #else
-    asm("vpdpbusd %2, %1, %0" : "+v"(sums.raw) : "v"(weights.raw), "v"(x.raw));
+    asm volatile("vpdpbusd %2, %1, %0" : "+v"(sums.raw) : "v"(weights.raw), "v"(x.raw));
 #endif
     return sums;
   }
@@ -89,7 +96,7 @@ struct VnniDot : Dot<Precision::int8> {
 
 struct Bf16Dot : Dot<Precision::bf16> {
   HWY_INLINE static Vector add(Vector x, Vector weights, Vector sums) {
-    asm("vdpbf16ps %2, %1, %0" : "+v"(sums.raw) : "v"(weights.raw), "v"(x.raw));
+    asm volatile("vdpbf16ps %2, %1, %0" : "+v"(sums.raw) : "v"(weights.raw), "v"(x.raw));
     return sums;
   }
 };

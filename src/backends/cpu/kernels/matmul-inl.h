@@ -33,14 +33,6 @@ template <class Dot>
 constexpr Index kPrefetchBytes =
     std::max(kCacheLine, (Dot::kPrecision == Precision::f32 ? 2 : 4) * Dot::kChunk * kPanelCols * kTileRows / 48);
 
-/// Keeps a factor alive until after its last product. An x86 multiply-add may overwrite any of its operands, and
-/// if GCC lets it overwrite a factor, the sums wander between registers and spill.
-HWY_INLINE void keep_in_register([[maybe_unused]] Vector factor, [[maybe_unused]] Vector& sum) {
-#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
-  asm("" : "+v"(sum.raw) : "v"(factor.raw));
-#endif
-}
-
 template <class Dot>
 void spread(const float* row, Index words, float* out, Index step) {
   for (; words >= Dot::kChunk; words -= Dot::kChunk, row += Dot::kChunk, out += step) {
@@ -146,9 +138,7 @@ HWY_INLINE void multiply_tile(const PanelProduct& product, const float* a, const
       SINEW_UNROLLED for (Index r = 0; r < kRows; ++r) {
         const Vector x = hn::Set(d, a[r * kStride + k]);
         SINEW_UNROLLED for (Index v = 0; v < kTileVectors; ++v) sums[r][v] = Dot::add(x, weights[v], sums[r][v]);
-        keep_in_register(x, sums[r][kTileVectors - 1]);
       }
-      SINEW_UNROLLED for (Index v = 0; v < kTileVectors; ++v) keep_in_register(weights[v], sums[kRows - 1][v]);
     }
     if (Dot::kIsNarrow) store_sums<Dot>(sums, true, c, stride);
   }
@@ -204,10 +194,7 @@ double saturate(Index rounds) {
   SINEW_UNROLLED for (Vector& chain : chains) chain = all(opaque);
   for (Index round = 0; round < rounds; round += Dot::kChunk) {
     SINEW_UNROLLED for (Index k = 0; k < Dot::kChunk; ++k) {
-      SINEW_UNROLLED for (Vector& chain : chains) {
-        chain = Dot::add(half, half, chain);
-        keep_in_register(half, chain);
-      }
+      SINEW_UNROLLED for (Vector& chain : chains) chain = Dot::add(half, half, chain);
     }
     SINEW_UNROLLED for (Vector& chain : chains) chain = Dot::kIsNarrow ? Dot::join(chain, half) : chain;
   }
