@@ -145,12 +145,13 @@ HWY_INLINE void multiply_tile(const PanelProduct& product, const float* a, const
   if (!Dot::kIsNarrow) store_sums<Dot>(sums, product.accumulate, c, stride);
 }
 
-template <class Dot, Index kRows>
-HWY_INLINE void multiply_last_tile(const PanelProduct& product, Index rows, const float* a, const float* b, float* c) {
+template <class Dot, Index kRows, class Stored>
+HWY_INLINE void multiply_short_tile(const PanelProduct& product, Index rows, const float* a, const Stored* b,
+                                    float* c) {
   if (rows == kRows) {
     multiply_tile<Dot, kRows>(product, a, b, c, product.upcoming, 0);
   } else if constexpr (kRows > 1) {
-    multiply_last_tile<Dot, kRows - 1>(product, rows, a, b, c);
+    multiply_short_tile<Dot, kRows - 1>(product, rows, a, b, c);
   }
 }
 
@@ -158,30 +159,38 @@ template <class Dot>
 void multiply(const PanelProduct& product) {
   const float* a = product.a;
   float* c = product.c;
+  const Index tile_floats = kTileRows * product.chunks * kChunkStride<Dot>;
+  Index tiles = product.rows / kTileRows;
+  Index odd_rows = product.rows % kTileRows;
   Index fetched = 0;
-  Index rows = product.rows;
   const auto next_tile = [&](const auto* b) HWY_ATTR {
     const Index step = fetched < product.upcoming_bytes ? kPrefetchBytes<Dot> : 0;
     multiply_tile<Dot, kTileRows>(product, a, b, c, product.upcoming + (step != 0 ? fetched : 0), step);
     fetched += product.chunks * step;
-    rows -= kTileRows;
-    a += kTileRows * product.chunks * kChunkStride<Dot>;
+    --tiles;
+    a += tile_floats;
     c += kTileRows * product.c_stride;
+  };
+  const auto short_tile = [&](const auto* b) HWY_ATTR {
+    multiply_short_tile<Dot, kTileRows - 1>(product, std::exchange(odd_rows, 0), a + tiles * tile_floats, b,
+                                            c + tiles * kTileRows * product.c_stride);
   };
 
   if constexpr (Dot::kPrecision == Precision::f32) {
     const auto* bf16 = reinterpret_cast<const hwy::bfloat16_t*>(product.b);
     if (product.dtype == DType::f16) {
       widen(reinterpret_cast<const hwy::float16_t*>(product.b), product.chunks * Dot::kChunk, product.widened);
-    } else if (product.dtype == DType::bf16 && kHasSpareRegisters && rows >= kTileRows) {
+    } else if (product.dtype == DType::bf16 && odd_rows > 0) {
+      short_tile(bf16);  // Its few sums wait for each other, which leaves time to widen.
+    } else if (product.dtype == DType::bf16 && kHasSpareRegisters) {
       next_tile(bf16);
     } else if (product.dtype == DType::bf16) {
       widen(bf16, product.chunks * Dot::kChunk, product.widened);
     }
   }
   const float* b = product.dtype == DType::f32 ? reinterpret_cast<const float*>(product.b) : product.widened;
-  while (rows >= kTileRows) next_tile(b);
-  multiply_last_tile<Dot, kTileRows - 1>(product, rows, a, b, c);
+  while (tiles > 0) next_tile(b);
+  short_tile(b);
 }
 
 /// A narrow dot's sums are widened after each chunk, as they must be in any product.
