@@ -34,6 +34,9 @@ def run(task: str, *command: object, expected: str | None = None) -> str:
     result = subprocess.run([str(part) for part in command], stdout=subprocess.PIPE, text=True, env=environment)
     if result.returncode != 0 and not (expected and result.stdout.startswith(expected)):
         sys.exit(f"error: that failed with status {result.returncode}; a peer needs about 20 GB of free memory")
+    if result.stdout:
+        with (WORK / "measured.log").open("a", encoding="utf-8") as log:  # So that a later failure loses nothing.
+            print(task, result.stdout, sep="\n", file=log)
     return result.stdout
 
 
@@ -143,6 +146,8 @@ def main() -> int:
     if args.isaac_groot and not (args.isaac_groot / GROOT_BACKBONE).is_dir():
         parser.error(f"{args.isaac_groot} is no checkout of Isaac-GR00T N1.6: it lacks {GROOT_BACKBONE}")
 
+    WORK.mkdir(parents=True, exist_ok=True)
+    (WORK / "measured.log").unlink(missing_ok=True)
     machine = json.loads(run("measuring the peaks", SINEW, "bench", "--kernels", "--shape", "64,64,64", "--json"))
     args.threads = args.threads or machine["threads"]
     # bf16 is left out where the CPU has no instructions for it.

@@ -60,6 +60,7 @@ def sinew_rows(title: str, result: Json) -> Iterator[list[str]]:
             seconds(timing),
             f"{speedup(peer, timing):.2f}×" if peer else "no baseline",
             f"{timing['share_of_peak']:.0%} of {timing['peak_gflops']:.0f}",
+            f"{timing['mean_peak_gflops'] / timing['peak_gflops']:.0%}",
             f"{timing['peak_rss_mb'] / 1e3:.1f} GB",
             f"{timing['load_ms'] / 1e3:.1f} s",
             f"{verified['rms_error']:.3f}" if verified else "-",
@@ -88,7 +89,7 @@ def print_tables(results: dict[str, Json]) -> None:
         f"\n{first['cpu']}, {first['simd']}, {first['threads']} threads", *sorted(versions), "random weights", sep="; "
     )
     tables = {
-        "Sinew | Time | Speed-up | Share of the peak in GOP/s | Memory | Ready in | Error": sinew_rows,
+        "Sinew | Time | Speed-up | Share of the peak in GOP/s | Steadiness | Memory | Ready in | Error": sinew_rows,
         "Peer | Time | Sinew's f32 | Sinew's int8 | Largest difference from Sinew's f32": peer_rows,
         "Session, int8 | All new | One image and state new | State new | Ready from the cache": session_rows,
     }

@@ -36,7 +36,8 @@ Observation changed(Observation observation, Change change, const std::string& c
   return observation;
 }
 
-Runs time_runs(Request& request, const Arguments& arguments, Change change, Memory* memory, const std::string& task) {
+Runs time_runs(Request& request, const Arguments& arguments, Change change, Memory* memory, const std::string& task,
+               const std::function<void(double ms)>& after_each = {}) {
   const Reporter reporter = reporter_of(arguments.options);
   const std::string camera = request.prepare(request.observation()).views[0].camera;
   const int warmup = std::max(arguments.warmup, memory != nullptr ? 1 : 0);
@@ -51,6 +52,7 @@ Runs time_runs(Request& request, const Arguments& arguments, Change change, Memo
     if (run >= warmup) {
       runs.ms.push_back(ms_since(start));
       runs.tokens.push_back(tokens);
+      if (after_each) after_each(runs.ms.back());
     }
     reporter.progress(task, (run + 1.0) / (warmup + arguments.runs));
   }
@@ -80,6 +82,8 @@ void print(const Report& r) {
               r["runs_ms"].size());
   print_field("Arithmetic", "{:.2f} billion operations, at {:.0f}% of the measured {} peak of {:.1f} billion a second",
               number("gflop"), 100 * number("share_of_peak"), text("precision"), number("peak_gflops"));
+  print_field("Steadiness", "between the runs, the peak's own loop averaged {:.0f}% of its best",
+              100 * number("mean_peak_gflops") / number("peak_gflops"));
   print_field("Loading", "{:.0f} ms", number("load_ms"));
   print_field("Peak memory", "{:.0f} MB", number("peak_rss_mb"));
   if (!r.contains("incremental")) return;
@@ -102,11 +106,13 @@ void bench(const Arguments& arguments) {
   const cpu::Product& product = backend.kernels().product(graph::precision_named(arguments.options.precision));
   const Inputs inputs = request.prepare(request.observation());
 
-  // A shared machine's speed drifts, so the peak is the best of before and after.
-  double peak = measure_peak(product, backend.pool());
-  const Runs runs =
-      time_runs(request, arguments, arguments.moving_state ? Change::state : Change::nothing, nullptr, "Timing");
-  peak = std::max(peak, measure_peak(product, backend.pool()));
+  // A shared machine's speed drifts, so the peak is also tried after each run that is long enough to feel that.
+  cpu::Rate peak = measure_peak(product, backend.pool());
+  const auto try_peak = [&](double ms) {
+    if (ms > 200) peak = measure_peak(product, backend.pool(), ms / 1e4, peak);
+  };
+  const Change change = arguments.moving_state ? Change::state : Change::nothing;
+  const Runs runs = time_runs(request, arguments, change, nullptr, "Timing", try_peak);
   request.save(runs.actions);
 
   const double flops = engine.network().count_flops(inputs);
@@ -117,8 +123,9 @@ void bench(const Arguments& arguments) {
                    {"runs_ms", runs.ms},
                    {"runs_tokens", runs.tokens},
                    {"gflop", flops / 1e9},
-                   {"peak_gflops", peak / 1e9},
-                   {"share_of_peak", flops / (runs.median_ms() / 1e3) / peak},
+                   {"peak_gflops", peak.best / 1e9},
+                   {"mean_peak_gflops", peak.mean() / 1e9},
+                   {"share_of_peak", flops / (runs.median_ms() / 1e3) / peak.best},
                    {"model", engine.checkpoint().info().model},
                    {"cameras", inputs.views.size()},
                    {"tokens", inputs.tokens.size()},

@@ -122,7 +122,7 @@ bool verify(const Arguments& arguments) {
     for (const std::string& warning : cases[i].inputs.warnings) reporter.warn(fmt::format("{}: {}", file, warning));
   }
 
-  const Recipe given = recipe_of(options, checkpoint.model);
+  const Recipe& given = checkpoint.recipe;
   const double tolerance = arguments.tolerance.value_or(given.tolerance.value_or(default_tolerance(precision)));
   Verifier verifier(checkpoint, std::move(cases),
                     {precision, given.float_layers, tolerance, std::string(backend.kernels().name),

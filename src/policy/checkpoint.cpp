@@ -6,7 +6,6 @@
 #include "policy/lerobot/lerobot.h"
 #include "policy/noise.h"
 #include "policy/openpi/openpi.h"
-#include "policy/recipe.h"
 
 namespace sinew {
 namespace {
@@ -114,7 +113,7 @@ Checkpoint read_checkpoint(const std::string& name, const Options& options, Purp
   if (files.was_picked()) loading.assume("the run's last checkpoint is meant: " + files.folder().string());
   read_layout(loading);
   check_statistics(loading);
-  const Recipe recipe = recipe_of(options, checkpoint.model);
+  const Recipe& recipe = checkpoint.recipe = recipe_of(options, checkpoint.model);
   loading.assume(
       recipe.precision == graph::Precision::f32
           ? "arithmetic is float32, on the weights as stored"

@@ -8,6 +8,7 @@
 #include "base/reporter.h"
 #include "models/model.h"
 #include "policy/inputs.h"
+#include "policy/recipe.h"
 #include "sinew/policy.h"
 
 namespace sinew {
@@ -19,6 +20,7 @@ struct Checkpoint {
   Processing processing;
   std::unique_ptr<Feeder> feeder;
   models::Model model;
+  Recipe recipe;
   std::map<DType, Index> stored_values;
   std::vector<std::string> embodiments;  ///< All that it has.
 

@@ -6,8 +6,8 @@ namespace sinew {
 namespace {
 
 /// No lower precision goes unmentioned.
-Recipe announced_recipe(const Options& options, const models::Model& model, const cpu::Kernels& kernels) {
-  Recipe recipe = recipe_of(options, model);
+const Recipe& announced_recipe(const Options& options, const Checkpoint& checkpoint, const cpu::Kernels& kernels) {
+  const Recipe& recipe = checkpoint.recipe;
   const Reporter reporter = reporter_of(options);
   if (recipe.precision == graph::Precision::int8) {
     reporter.warn(
@@ -18,7 +18,7 @@ Recipe announced_recipe(const Options& options, const models::Model& model, cons
   };
   if (!recipe.simd.empty() && recipe.simd != kernels.name)
     warn_of(fmt::format("on {}, not {}", recipe.simd, kernels.name));
-  if (!recipe.weights.empty() && recipe.weights != sample_fingerprint(model)) warn_of("with other weights");
+  if (!recipe.weights.empty() && recipe.weights != sample_fingerprint(checkpoint.model)) warn_of("with other weights");
   warn_if_no_faster(kernels, recipe.precision, reporter);
   return recipe;
 }
@@ -40,7 +40,7 @@ Engine::Engine(const std::string& name, const Options& options)
     : reporter_(reporter_of(options)),
       backend_(backend_of(options)),
       checkpoint_(read_checkpoint(name, options, Purpose::run)),
-      network_(checkpoint_.model, announced_recipe(options, checkpoint_.model, backend_.kernels()), Network::Use::run,
+      network_(checkpoint_.model, announced_recipe(options, checkpoint_, backend_.kernels()), Network::Use::run,
                options.disabled_passes, backend_, reporter_) {}
 
 Inputs Engine::prepare(const Observation& observation) {

@@ -8,24 +8,26 @@
 namespace sinew::cpu {
 namespace {
 
+/// Each task does `work`.
 template <class Task>
-double most_tasks_a_second(ThreadPool& pool, Index tasks, const Task& task) {
+Rate measure(ThreadPool& pool, Index tasks, double work, double seconds, Rate rate, const Task& task) {
   using Clock = std::chrono::steady_clock;
-  double best = 0;
-  for (const auto end = Clock::now() + std::chrono::seconds(1); Clock::now() < end;) {
+  work *= static_cast<double>(tasks);
+  for (const double end = rate.seconds + seconds; rate.seconds < end;) {
     const auto start = Clock::now();
     pool.run(tasks, [&](Index index, int /*thread*/) { task(index); });
-    best = std::max(best, static_cast<double>(tasks) / std::chrono::duration<double>(Clock::now() - start).count());
+    const double took = std::chrono::duration<double>(Clock::now() - start).count();
+    rate = {std::max(rate.best, work / took), rate.total + work, rate.seconds + took};
   }
-  return best;
+  return rate;
 }
 
 }  // namespace
 
-double measure_peak(const Product& product, ThreadPool& pool) {
+Rate measure_peak(const Product& product, ThreadPool& pool, double seconds, Rate earlier) {
   constexpr Index kRounds = 250'000;  // About half a millisecond.
-  return product.saturate(kRounds) *
-         most_tasks_a_second(pool, Index{40} * pool.threads(), [&](Index /*task*/) { product.saturate(kRounds); });
+  return measure(pool, Index{40} * pool.threads(), product.saturate(kRounds), seconds, earlier,
+                 [&](Index /*task*/) { product.saturate(kRounds); });
 }
 
 double measure_bandwidth(ThreadPool& pool) {
@@ -33,9 +35,10 @@ double measure_bandwidth(ThreadPool& pool) {
   constexpr Index kParts = 256;  // Larger than any cache.
   const Buffer memory(kParts * kPartBytes);
   pool.run(kParts, [&](Index part, int /*thread*/) { std::memset(memory.data() + part * kPartBytes, 1, kPartBytes); });
-  return kPartBytes * most_tasks_a_second(pool, kParts, [&](Index part) {
-           [[maybe_unused]] const void* volatile found = std::memchr(memory.data() + part * kPartBytes, 0, kPartBytes);
-         });
+  const auto read = [&](Index part) {
+    [[maybe_unused]] const void* volatile found = std::memchr(memory.data() + part * kPartBytes, 0, kPartBytes);
+  };
+  return measure(pool, kParts, kPartBytes, 1, {}, read).best;
 }
 
 }  // namespace sinew::cpu

@@ -1,4 +1,4 @@
-// What the hardware can do at most, on all of a pool's threads: the best of many short trials, within about a second.
+// What the hardware can do at most, on all of a pool's threads, from many short trials.
 #pragma once
 
 #include "backends/cpu/kernels/kernels.h"
@@ -6,10 +6,19 @@
 
 namespace sinew::cpu {
 
-/// Operations a second when the threads do nothing but the product's arithmetic on registers.
-double measure_peak(const Product& product, ThreadPool& pool);
+/// On a machine that others use too, the mean falls well short of the best.
+struct Rate {
+  double best = 0;
+  double total = 0;
+  double seconds = 0;
 
-/// Bytes a second when they do nothing but read memory.
+  double mean() const { return total / seconds; }
+};
+
+/// Operations a second when the threads do nothing but the product's arithmetic on registers. Adds to `earlier`.
+Rate measure_peak(const Product& product, ThreadPool& pool, double seconds = 1, Rate earlier = {});
+
+/// Bytes a second, at best, when they do nothing but read memory.
 double measure_bandwidth(ThreadPool& pool);
 
 }  // namespace sinew::cpu

@@ -144,7 +144,7 @@ void bench_kernels(const Arguments& arguments) {
   for (const Precision precision : {Precision::f32, Precision::bf16, Precision::int8}) {
     const cpu::Product& product = kernels.product(precision);
     report["peak_gflops"][name_of(precision)] = product.precision == precision
-                                                    ? measure_peak(product, backend.pool()) / 1e9
+                                                    ? measure_peak(product, backend.pool()).best / 1e9
                                                     : report["peak_gflops"]["f32"].get<double>();
     if (arguments.precisions.empty() && (precision == Precision::f32 || product.beats_f32))
       precisions.push_back(precision);
