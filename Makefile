@@ -1,20 +1,22 @@
 # Each target installs what it needs into .deps. CONTRIBUTING.md lists them.
 PRESET ?= release
 PREFIX ?= $(HOME)/.local
+PYTHON ?= python3
 JOBS ?= $(shell nproc)
 
 BUILD := build$(if $(filter-out release,$(PRESET)),/$(PRESET))
 TOOLS := $(CURDIR)/.deps/build/bin
 LINT := $(CURDIR)/.deps/lint/bin
 LEROBOT := PYTHONPATH=tools HF_HUB_OFFLINE=1 .deps/lerobot/bin/python
-CPP_FILES = $(shell find include src tests bench examples -name '*.cpp' -o -name '*.h')
+CPP_FILES = $(shell find include src python tests bench examples -name '*.cpp' -o -name '*.h')
 
 export CCACHE_DIR ?= $(CURDIR)/.deps/ccache
 export PYTHONNOUSERSITE := 1
 # Another environment's flags would mix its libraries into the build.
 unexport CFLAGS CXXFLAGS CPPFLAGS LDFLAGS CMAKE_PREFIX_PATH PYTHONPATH
 
-.PHONY: all configure demo test test-arm test-x86 sanitize install lint format bench bench-trained fixtures check-groot-oracle clean
+.PHONY: all configure demo test test-arm test-x86 test-packages test-lerobot sanitize sanitize-threads fuzz install wheel archive site \
+  lint format bench bench-serve bench-trained fixtures check-groot-oracle clean
 .NOTPARALLEL:
 
 all: configure
@@ -39,7 +41,19 @@ demo: all
 test: configure env-test
 	$(TOOLS)/cmake --build --preset $(PRESET) -j $(JOBS)
 	$(TOOLS)/ctest --preset $(PRESET) -j $(JOBS)
+	$(if $(filter release,$(PRESET)),@$(MAKE) --no-print-directory site)
 	SINEW_BUILD=$(BUILD) .deps/test/bin/python -m pytest -n $(JOBS)
+
+# The Python package, installed into build/site for the tests.
+site: env-build env-test
+	.deps/test/bin/python -m pip install --quiet --root-user-action ignore --no-deps --no-build-isolation --upgrade \
+	  --config-settings build-dir=build/site-build --target build/site .
+
+test-packages: wheel archive
+	scripts/test_packages.sh "$(PYTHON)" $(FROM_GIT)
+
+test-lerobot: site env-lerobot
+	PYTHONPATH=build/site:tools HF_HUB_OFFLINE=1 .deps/lerobot/bin/python tools/check_lerobot_adapter.py
 
 test-arm: env-build env-arm
 	scripts/test_emulated.sh arm $(JOBS)
@@ -50,6 +64,28 @@ test-x86: env-build
 
 sanitize:
 	@$(MAKE) --no-print-directory test PRESET=sanitizers
+
+sanitize-threads: env-test
+	@$(MAKE) --no-print-directory all PRESET=threads
+	SINEW_BUILD=build/threads TSAN_OPTIONS="halt_on_error=1 suppressions=$(CURDIR)/tests/support/tsan.supp" \
+	  .deps/test/bin/python -m pytest -n $(JOBS) tests/cli/test_serve_*.py
+
+fuzz: env-fuzz env-test
+	@$(MAKE) --no-print-directory configure PRESET=fuzz
+	$(TOOLS)/cmake --build --preset fuzz -j $(JOBS) --target sinew_fuzzer
+	PYTHONPATH=tools .deps/test/bin/python scripts/fuzz.py --jobs $(JOBS) $(FUZZ_ARGS)
+
+wheel:
+	$(PYTHON) -m pip wheel --no-deps --wheel-dir dist .
+
+archive:
+	@$(MAKE) --no-print-directory configure PRESET=bundle
+	$(TOOLS)/cmake --build --preset bundle -j $(JOBS)
+	rm -rf build/bundle/sinew
+	$(TOOLS)/cmake --install build/bundle --strip --prefix "$(CURDIR)/build/bundle/sinew"
+	@mkdir -p dist
+	tar -czf build/bundle/sinew.tar.gz --owner 0 --group 0 -C build/bundle sinew
+	mv build/bundle/sinew.tar.gz "dist/$$(build/bundle/bin/sinew --version | tr ' ' -)-linux-$$(uname -m).tar.gz"
 
 install: all
 	$(TOOLS)/cmake --install $(BUILD) --prefix "$(PREFIX)"
@@ -70,13 +106,17 @@ format: env-lint
 bench: all env-test
 	PYTHONPATH=tools .deps/test/bin/python bench/compare.py $(BENCH_ARGS)
 
+bench-serve: all env-test
+	PYTHONPATH=tools .deps/test/bin/python bench/serving.py $(BENCH_ARGS)
+
 bench-trained: configure env-lerobot
 	@$(TOOLS)/cmake --build --preset $(PRESET) -j $(JOBS) --target linear_module
 	.deps/lerobot/bin/python bench/trained.py $(BENCH_ARGS)
 
-fixtures: env-lerobot env-openpi
+fixtures: env-lerobot env-lerobot-new env-openpi
 	$(if $(OPENPI),,$(error give OPENPI=a checkout of openpi))
 	$(LEROBOT) tools/make_fixtures.py
+	HF_HUB_OFFLINE=1 .deps/lerobot-new/bin/python tools/make_rtc_fixtures.py
 	.deps/lerobot/bin/python tools/make_lerobot_releases.py "$(OPENPI)"
 	.deps/openpi/bin/python tools/make_openpi_fixtures.py "$(OPENPI)"
 
@@ -85,4 +125,4 @@ check-groot-oracle: env-groot
 	.deps/groot/bin/python tools/groot_peer.py $(ISAAC_GROOT)
 
 clean:
-	rm -rf build
+	rm -rf build dist

@@ -17,6 +17,9 @@ MAX_INT8_RSS_MB = 3800
 MIN_INT8_SPEEDUP = {"amx": 8.3, "avx512-bf16": 5, "avx512-vnni": 5, "avx-vnni": 5, "neon-bf16": 5}
 HEADLINE = "pi05"
 
+MAX_SERVER_MS = 1
+MAX_MEMORY_GROWTH = 1.05
+
 
 @dataclass(frozen=True)
 class Case:

@@ -15,7 +15,8 @@ MAY_USE = {
     "backends": {"base", "graph"},
     "models": {"base", "graph"},
     "policy": {"base", "formats", "graph", "backends", "models"},
-    "cli": {"base", "formats", "graph", "backends", "models", "policy"},
+    "serve": {"base", "formats", "policy"},
+    "cli": {"base", "formats", "graph", "backends", "models", "policy", "serve"},
 }
 
 

@@ -11,6 +11,8 @@ flags=(
   "--extra-arg=--gcc-install-dir=$(dirname "$("$gcc" -print-libgcc-file-name)")"
   "--extra-arg=--sysroot=$("$gcc" -print-sysroot)"
   "--extra-arg=-isystem$PWD/.deps/build/include"
+  "--extra-arg=-isystem$(.deps/lint/bin/python -m nanobind --include_dir)"
+  "--extra-arg=-isystem$(.deps/lint/bin/python -c 'import sysconfig; print(sysconfig.get_path("include"))')"
 )
 echo "clang-tidy: $# files"
 printf '%s\0' "$@" | xargs -0 -n 1 -P "$jobs" .deps/lint/bin/clang-tidy -p build --quiet "${flags[@]}"

@@ -79,6 +79,8 @@ def make_config(case: Case) -> Any:
     if case.min_max:
         ranges = dict.fromkeys(["STATE", "ACTION"], NormalizationMode.MIN_MAX)
         options["normalization_mapping"] = {"VISUAL": NormalizationMode.IDENTITY} | ranges
+    if "dtype" in options and not version("lerobot").startswith(("0.4.", "0.5.")):
+        options["dtype"] = getattr(torch, str(options["dtype"]))
     if BEFORE_PIPELINES:
         options["resize_imgs_with_padding"] = options.pop("image_resolution")
         options["proj_width"] = SIZES[case.kind].expert_width
@@ -167,7 +169,7 @@ def record(case: Case) -> None:
     model = next(module for module in peer.policy.modules() if hasattr(type(module), "embed_prefix"))
     with mock.patch.object(model, "embed_prefix", wraps=model.embed_prefix) as embed_prefix:
         np.save("actions.npy", peer.infer(lerobot_peer.read_observation(observation), noise))
-    tokens, mask = embed_prefix.call_args.args[2:]
+    tokens, mask = embed_prefix.call_args.args[2:4]
     report = {"tokens": tokens[mask].tolist(), "versions": versions(case)} | json.loads(REPORT.read_text())
     REPORT.write_text(json.dumps(report) + "\n")
 

@@ -1,4 +1,4 @@
-"""Have older LeRobot releases, and PEFT, write and run the tiny checkpoints in tests/data/lerobot-releases."""
+"""Have other LeRobot releases, and PEFT, write and run the tiny checkpoints in tests/data/lerobot-releases."""
 
 from __future__ import annotations
 
@@ -30,6 +30,7 @@ V0_3_3 = Release("lerobot-old", ("lerobot==0.3.3",))
 V0_4_4 = Release("lerobot-old", ("transformers==4.53.2",), patched_transformers=True)
 V0_5_0 = Release("lerobot", ("lerobot==0.5.0",))
 V0_5_1 = Release("lerobot")
+V0_7_1 = Release("lerobot-new")
 
 
 @dataclass(frozen=True)
@@ -80,6 +81,8 @@ CASES = {
     "0.4-pi0": Case(V0_4_4, "pi0", {"chunk_size": 7}),
     "0.4-pi05": Case(V0_4_4, "pi05", {"chunk_size": 7, "dtype": "bfloat16"}),
     "0.5.0-pi05": Case(V0_5_0, "pi05", {"chunk_size": 7}),
+    "0.7-pi0": Case(V0_7_1, "pi0", {"chunk_size": 7, "use_relative_actions": True}),
+    "0.7-pi05": Case(V0_7_1, "pi05", {"chunk_size": 7, "dtype": "bfloat16", "rtc_training_max_delay": 3}),
     "peft-pi05": Case(V0_5_1, "pi05", {"chunk_size": 7, "dtype": "bfloat16"}, lora={"r": 4, "lora_alpha": 6}),
     "peft-pi0": Case(V0_5_1, "pi0", {"chunk_size": 7}, lora=WIDE_LORA),
 }

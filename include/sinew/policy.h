@@ -58,10 +58,25 @@ struct PolicyInfo {
   int steps = 0;
 };
 
-/// Where sampling starts. With neither field set, a policy's calls use the seeds 0, 1, 2 and so on.
+/// Real-time chunking: the new chunk is to go on from what the robot is still executing.
+struct Continuation {
+  /// The last chunk's actions from the one that is due at the observation on: [rows, action_dim], in robot units.
+  /// With none, the chunk is sampled freely.
+  std::vector<float> remaining;
+  int delay = 0;  ///< How many of them the robot executes before the new chunk comes.
+
+  // Where one of these is not set, the checkpoint's holds.
+  std::optional<std::string> mode;       ///< "guided", or "trained" for a π0.5 that was trained for it.
+  std::optional<int> execution_horizon;  ///< From this row on, the new chunk is free.
+  std::optional<std::string> schedule;   ///< How guidance fades until then: "linear", "exp", "ones" or "zeros".
+  std::optional<double> max_guidance_weight;
+};
+
+/// Where sampling starts. With neither seed nor noise, a policy's calls use the seeds 0, 1, 2 and so on.
 struct Sampling {
   std::optional<std::uint64_t> seed;
   std::vector<float> noise;  ///< [noise_rows, noise_dim], row by row.
+  Continuation rtc;
 };
 
 /// An action chunk in robot units. Every value is finite.

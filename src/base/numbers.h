@@ -17,6 +17,11 @@ constexpr Index round_up(Index value, Index multiple) { return ceil_div(value, m
 
 inline bool is_finite_float(double value) { return std::abs(value) <= std::numeric_limits<float>::max(); }
 
+/// A plain cast is undefined for what is too large.
+inline float to_float(double value) {
+  return static_cast<float>(is_finite_float(value) ? value : value * std::numeric_limits<double>::infinity());
+}
+
 inline std::optional<Index> first_not_finite(std::span<const float> values) {
   const auto found = std::ranges::find_if(values, [](float value) { return !std::isfinite(value); });
   return found == values.end() ? std::nullopt : std::optional(found - values.begin());

@@ -2,6 +2,8 @@
 
 #include <cstdio>
 #include <functional>
+#include <mutex>
+#include <set>
 #include <string>
 
 namespace sinew {
@@ -22,6 +24,26 @@ struct Reporter {
   void progress(const std::string& task, double fraction) const {
     if (on_progress) on_progress(task, fraction);
   }
+};
+
+/// For loops that would repeat a warning on every call. Thread-safe.
+class WarnOnce {
+ public:
+  explicit WarnOnce(Reporter reporter) : reporter_(std::move(reporter)) {}
+
+  void operator()(const std::string& message) {
+    constexpr std::size_t kMost = 256;
+    std::unique_lock lock(mutex_);
+    if (given_.size() >= kMost || !given_.insert(message).second) return;
+    const bool is_last = given_.size() == kMost;
+    lock.unlock();
+    reporter_.warn(is_last ? message + "; further warnings of requests are not shown" : message);
+  }
+
+ private:
+  Reporter reporter_;
+  std::mutex mutex_;
+  std::set<std::string> given_;
 };
 
 }  // namespace sinew

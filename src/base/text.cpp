@@ -1,5 +1,7 @@
 #include "base/text.h"
 
+#include <fmt/format.h>
+
 #include <array>
 #include <bit>
 #include <cstdint>
@@ -14,6 +16,8 @@ constexpr auto kSpaces = std::to_array<std::string_view>(
      "\u2007", "\u2008", "\u2009", "\u200a", "\u2028", "\u2029", "\u202f", "\u205f", "\u3000"});
 
 }  // namespace
+
+std::string as_utf8(const std::string& text) { return is_utf8(text) ? text : fmt::format("{:?}", text); }
 
 int utf8_length(char lead) { return std::max(1, std::countl_one(static_cast<std::uint8_t>(lead))); }
 

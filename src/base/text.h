@@ -8,6 +8,9 @@ namespace sinew {
 
 bool is_utf8(std::string_view text);
 
+/// Itself if it is UTF-8, and else quoted with escapes. A path in a message need not be.
+std::string as_utf8(const std::string& text);
+
 /// The bytes of the character that starts with `lead`, in valid UTF-8.
 int utf8_length(char lead);
 

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "graph/ops.h"
+#include "serve/settings.h"
 #include "sinew/policy.h"
 
 namespace sinew::cli {
@@ -17,6 +18,7 @@ struct Arguments {
   std::string observation;
   std::string noise;
   std::uint64_t seed = 0;
+  std::string rtc;
   std::string output;
   std::string plot;
   std::string images = "model-view";
@@ -32,6 +34,8 @@ struct Arguments {
 
   std::vector<std::string> observations;
   std::optional<double> tolerance;
+
+  serve::Settings server;
 };
 
 void infer(const Arguments& arguments);
@@ -39,6 +43,7 @@ void bench(const Arguments& arguments);
 void bench_kernels(const Arguments& arguments);
 /// Whether it passed.
 bool verify(const Arguments& arguments);
+void run_server(const Arguments& arguments);
 void info(const Arguments& arguments);
 
 }  // namespace sinew::cli

@@ -20,14 +20,16 @@ constexpr int kBadInput = 2;
 constexpr int kFailure = 3;
 
 /// CLI11 on its own would read 010 as eight, and wrap a negative seed around.
-template <class Number>
-CLI::Option* add_number(CLI::App& command, const std::string& flag, Number& number, Number lowest, Number highest,
+template <class Number, class Target>
+CLI::Option* add_number(CLI::App& command, const std::string& flag, Target& target, Number lowest, Number highest,
                         const std::string& help) {
-  const auto parse = [=, &number](const std::string& text) {
+  const auto parse = [=, &target](const std::string& text) {
+    Number number = 0;
     const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
     if (error != std::errc() || end != text.data() + text.size() || number < lowest || number > highest) {
       fail("{} must be a whole number from {} to {}, but is {:?}", flag, lowest, highest, text);
     }
+    target = number;
   };
   return command.add_option_function<std::string>(flag, parse, help)->type_name("N");
 }
@@ -161,6 +163,30 @@ void add_verify(CLI::App& app, Arguments& arguments, int& status) {
       ->each(check_writable);
 }
 
+void add_serve(CLI::App& app, Arguments& arguments) {
+  CLI::App& command =
+      add_policy_command(app, "serve", "Serve a policy to openpi's or Isaac-GR00T's clients", arguments, run_server);
+  serve::Settings& settings = arguments.server;
+  command.add_option("--protocol", settings.protocol, "Default: groot for GR00T, and else openpi")
+      ->check(CLI::IsMember({"openpi", "groot"}));
+  add_path(command, "--host", settings.host, "ADDRESS", "0.0.0.0 opens it to the network. Default: 127.0.0.1");
+  add_number(command, "--port", settings.port, 0, 65535,
+             "0 takes any that is free. Default: 8000 for openpi, 5555 for groot");
+  add_number(command, "--metrics-port", settings.metrics_port, 0, 65535,
+             "A port for /metrics and /healthz. openpi's own has them too");
+  add_path(command, "--api-key", settings.api_key, "KEY", "Refuse clients without it. Default: $SINEW_API_KEY");
+  add_path(command, "--record", settings.record, "DIR", "Keep each request there, for `sinew infer` to replay");
+
+  const auto add_limit = [&](const char* flag, int& limit, int highest, const char* help) {
+    add_number(command, flag, limit, 1, highest, fmt::format("{}. Default: {}", help, limit))->group("LIMITS");
+  };
+  add_limit("--max-batch", settings.max_batch, 64, "Observations that are computed together");
+  add_limit("--max-connections", settings.max_connections, 4096, "Clients");
+  add_limit("--max-queue", settings.max_queue, 4096, "Requests that wait");
+  add_limit("--max-message", settings.max_message_mib, 1024, "MiB in one request");
+  add_limit("--timeout", settings.timeout_seconds, 3600, "Seconds until a client that answers no ping is dropped");
+}
+
 int run(int argc, char** argv) {
   Arguments arguments;
   Terminal terminal;
@@ -176,6 +202,9 @@ int run(int argc, char** argv) {
   add_request_flags(infer_command, arguments);
   add_path(infer_command, "--plot", arguments.plot, "CHUNK.svg", "Save a picture of the chunk")->each(check_writable);
 
+  add_path(infer_command, "--rtc", arguments.rtc, "RTC.json", "Go on from an earlier chunk: real-time chunking");
+
+  add_serve(app, arguments);
   add_bench(app, arguments);
   int status = 0;
   add_verify(app, arguments, status);

@@ -3,6 +3,8 @@
 #include <fmt/ranges.h>
 
 #include "formats/npy.h"
+#include "policy/chunking.h"
+#include "policy/query.h"
 
 namespace sinew::cli {
 
@@ -31,11 +33,17 @@ Request::Request(const Arguments& arguments)
     : arguments_(arguments),
       observation_(read_observation(arguments.observation)),
       noise_flags_(arguments),
+      rtc_(arguments.rtc.empty() ? std::nullopt : std::optional(Json::read(arguments.rtc))),
       engine_(arguments.checkpoint, options_for(arguments, observation_)),
-      noise_(noise_flags_.noise_for(engine_.checkpoint())) {}
+      noise_(noise_flags_.noise_for(engine_.checkpoint())) {
+  if (!rtc_) return;
+  continuation_ = blaming(arguments.rtc, [&] { return read_continuation(engine_.checkpoint(), Message::of(*rtc_)); });
+}
 
 Inputs Request::prepare(const Observation& observation) {
-  return blaming(arguments_.observation, [&] { return engine_.prepare(observation); });
+  Inputs inputs = blaming(arguments_.observation, [&] { return engine_.prepare(observation); });
+  if (rtc_) blaming(arguments_.rtc, [&] { add_continuation(engine_.checkpoint(), continuation_, inputs); });
+  return inputs;
 }
 
 void Request::save(const Actions& actions) const {

@@ -37,8 +37,10 @@ class Request {
   const Arguments& arguments_;
   Observation observation_;
   NoiseFlags noise_flags_;
+  std::optional<Json> rtc_;
   Engine engine_;
   std::vector<float> noise_;
+  Continuation continuation_;
 };
 
 }  // namespace sinew::cli

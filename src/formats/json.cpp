@@ -141,6 +141,7 @@ const Path& Json::file() const { return document_->file; }
 bool Json::is_null() const { return value_->is_null(); }
 bool Json::has(std::string_view key) const { return is_object() && value_->contains(key); }
 bool Json::is_boolean() const { return value_->is_boolean(); }
+bool Json::is_integer() const { return value_->is_number_integer(); }
 bool Json::is_list() const { return value_->is_array(); }
 bool Json::is_object() const { return value_->is_object(); }
 bool Json::is_string() const { return value_->is_string(); }
@@ -237,9 +238,11 @@ Index Json::integer_or(std::string_view key, Index fallback, Index lowest, Index
   return member ? member->integer(lowest, highest) : fallback;
 }
 
+std::string Json::dump() const { return value_->dump(-1, ' ', true); }
+
 std::string Json::brief() const {
   constexpr std::size_t kLongest = 60;
-  const std::string text = value_->dump(-1, ' ', true);
+  const std::string text = dump();
   return text.size() <= kLongest ? text : text.substr(0, kLongest) + "...";
 }
 

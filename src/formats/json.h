@@ -28,6 +28,8 @@ class Json {
   const Path& file() const;
   bool is_null() const;
   bool is_boolean() const;
+  /// Whether it is a number written with no point or exponent.
+  bool is_integer() const;
   bool is_string() const;
   bool is_list() const;
   bool is_object() const;
@@ -57,6 +59,7 @@ class Json {
   double number_or(std::string_view key, double fallback) const;
   Index integer_or(std::string_view key, Index fallback, Index lowest, Index highest) const;
 
+  std::string dump() const;
   /// The value as JSON, cut short for a message.
   std::string brief() const;
   /// Fails with `file: "place" complaint`.

@@ -1,11 +1,15 @@
 #pragma once
 
 #include "base/error.h"
-#include "base/tensor.h"
+#include "formats/array.h"
 
 namespace sinew {
 
-/// Reads floats of 2, 4 or 8 bytes, in either byte order and either layout, from a file of up to 256 MiB.
+/// A view of the bytes of a whole .npy file.
+Array parse_npy(std::string_view bytes);
+std::string encode_npy(const Array& array);
+
+/// Reads floats of 2, 4 or 8 bytes as float32, from a file of up to 256 MiB.
 Tensor read_npy(const Path& file);
 
 /// Writes float32.

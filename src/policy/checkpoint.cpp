@@ -70,6 +70,17 @@ void check_statistics(const Loading& loading) {
   }
 }
 
+void check_actions(const Path& folder, const Frame& frame) {
+  for (std::size_t row = 0; row < frame.actions.size(); ++row) {
+    const std::vector<double>& action = frame.actions[row];
+    const auto found = std::ranges::find_if_not(action, is_finite_float);
+    if (found == action.end()) continue;
+    fail_in(folder,
+            "the actions are not finite, first at [{}, {}]; the weights hold NaN or infinity, or the input is extreme",
+            row, found - action.begin());
+  }
+}
+
 }  // namespace
 
 PolicyInfo Checkpoint::info() const {
@@ -102,6 +113,34 @@ void Checkpoint::check_noise(std::span<const float> noise) const {
   if (const auto at = first_not_finite(noise)) {
     fail("the noise is not finite at [{}, {}]", *at / dims[1], *at % dims[1]);
   }
+}
+
+std::vector<float> Checkpoint::noise_for(const Sampling& sampling, std::uint64_t& next_seed) const {
+  if (sampling.noise.empty()) return noise_from(sampling.seed ? *sampling.seed : next_seed++);
+  if (sampling.seed) fail("give a seed or noise, not both");
+  check_noise(sampling.noise);
+  return sampling.noise;
+}
+
+std::vector<std::vector<double>> Checkpoint::crop(std::span<const float> padded) const {
+  std::vector<std::vector<double>> rows;
+  for (Index row = 0, width = model.noise_dims()[1]; row < processing.horizon; ++row) {
+    rows.emplace_back(padded.begin() + row * width, padded.begin() + row * width + processing.action_dim);
+  }
+  return rows;
+}
+
+Actions Checkpoint::actions_from(std::span<const float> padded, Frame frame) const {
+  frame.actions = crop(padded);
+  check_actions(folder, frame);  // Before too, since clipping would hide an infinity.
+  for (const Transform& transform : processing.after) transform.apply(frame);
+  check_actions(folder, frame);
+
+  Actions actions{static_cast<int>(processing.horizon), static_cast<int>(processing.action_dim)};
+  for (const std::vector<double>& action : frame.actions) {
+    actions.values.insert(actions.values.end(), action.begin(), action.end());
+  }
+  return actions;
 }
 
 Checkpoint read_checkpoint(const std::string& name, const Options& options, Purpose purpose) {

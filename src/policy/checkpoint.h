@@ -33,6 +33,12 @@ struct Checkpoint {
   PolicyInfo info() const;
   std::vector<float> noise_from(std::uint64_t seed) const;
   void check_noise(std::span<const float> noise) const;
+  /// The sampling's own, checked, or that of its seed. With neither, it takes `next_seed` and advances it.
+  std::vector<float> noise_for(const Sampling& sampling, std::uint64_t& next_seed) const;
+  /// The part of the model's padded output that the robot gets, still normalised.
+  std::vector<std::vector<double>> crop(std::span<const float> padded) const;
+  /// In robot units. Refuses actions that are not finite.
+  Actions actions_from(std::span<const float> padded, Frame frame) const;
 };
 
 /// A checkpoint can be described without its tokenizer, and without choosing among its embodiments.

@@ -36,15 +36,15 @@ void warn_if_no_faster(const cpu::Kernels& kernels, graph::Precision precision, 
                             precision == graph::Precision::bf16 ? ", and that only for weights stored in f32" : ""));
 }
 
-Engine::Engine(const std::string& name, const Options& options)
+Engine::Engine(const std::string& name, const Options& options, Index max_batch)
     : reporter_(reporter_of(options)),
       backend_(backend_of(options)),
       checkpoint_(read_checkpoint(name, options, Purpose::run)),
       network_(checkpoint_.model, announced_recipe(options, checkpoint_, backend_.kernels()), Network::Use::run,
-               options.disabled_passes, backend_, reporter_) {}
+               options.disabled_passes, backend_, reporter_, max_batch) {}
 
-Inputs Engine::prepare(const Observation& observation) {
-  Inputs inputs = prepare_inputs(checkpoint_, observation);
+Inputs Engine::prepare(const Observation& observation, const Continuation& continuation) {
+  Inputs inputs = prepare_inputs(checkpoint_, observation, continuation);
   for (const std::string& warning : inputs.warnings) {
     if (!is_one_of(warning, last_warnings_)) reporter_.warn(warning);
   }
@@ -52,36 +52,12 @@ Inputs Engine::prepare(const Observation& observation) {
   return inputs;
 }
 
-void Engine::check_actions(const Frame& frame) const {
-  for (std::size_t row = 0; row < frame.actions.size(); ++row) {
-    const std::vector<double>& action = frame.actions[row];
-    const auto found = std::ranges::find_if_not(action, is_finite_float);
-    if (found == action.end()) continue;
-    fail_in(checkpoint_.folder,
-            "the actions are not finite, first at [{}, {}]; the weights hold NaN or infinity, or the input is extreme",
-            row, found - action.begin());
-  }
-}
-
 Actions Engine::run(Inputs inputs, std::span<const float> noise, Memory* memory) {
   checkpoint_.check_noise(noise);
   scratch_.forget();
-  const std::span<const float> padded = network_.run(inputs, noise, memory != nullptr ? *memory : scratch_);
-
-  const Processing& processing = checkpoint_.processing;
-  Frame& frame = inputs.frame;
-  for (Index row = 0, width = checkpoint_.model.noise_dims()[1]; row < processing.horizon; ++row) {
-    frame.actions.emplace_back(padded.begin() + row * width, padded.begin() + row * width + processing.action_dim);
-  }
-  check_actions(frame);  // Before too, since clipping would hide an infinity.
-  for (const Transform& transform : processing.after) transform.apply(frame);
-  check_actions(frame);
-
-  Actions actions{static_cast<int>(processing.horizon), static_cast<int>(processing.action_dim)};
-  for (const std::vector<double>& action : frame.actions) {
-    actions.values.insert(actions.values.end(), action.begin(), action.end());
-  }
-  return actions;
+  const Network::Call call{&inputs, noise, memory != nullptr ? memory : &scratch_};
+  network_.run({&call, 1});
+  return checkpoint_.actions_from(network_.actions(*call.memory), std::move(inputs.frame));
 }
 
 }  // namespace sinew

@@ -17,20 +17,19 @@ void warn_if_no_faster(const cpu::Kernels& kernels, graph::Precision precision, 
 /// A checkpoint compiled for a back end. Policy is its public face; the command line uses its stages apart.
 class Engine {
  public:
-  Engine(const std::string& name, const Options& options);
+  Engine(const std::string& name, const Options& options, Index max_batch = 1);
 
   const Checkpoint& checkpoint() const { return checkpoint_; }
   const cpu::Backend& backend() const { return backend_; }
   const Network& network() const { return network_; }
+  Network& network() { return network_; }
 
   /// Warns of an absent camera or a truncated prompt, unless the call before did: control loops repeat themselves.
-  Inputs prepare(const Observation& observation);
+  Inputs prepare(const Observation& observation, const Continuation& continuation = {});
   /// With no memory, it reuses nothing.
   Actions run(Inputs inputs, std::span<const float> noise, Memory* memory = nullptr);
 
  private:
-  void check_actions(const Frame& frame) const;
-
   Reporter reporter_;
   cpu::Backend backend_;
   Checkpoint checkpoint_;

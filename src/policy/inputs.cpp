@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "formats/image/image.h"
 #include "policy/checkpoint.h"
+#include "policy/chunking.h"
 
 namespace sinew {
 namespace {
@@ -102,11 +103,12 @@ void add_views(const Checkpoint& checkpoint, const Observation& observation, Inp
 
 }  // namespace
 
-Inputs prepare_inputs(const Checkpoint& checkpoint, const Observation& observation) {
+Inputs prepare_inputs(const Checkpoint& checkpoint, const Observation& observation, const Continuation& continuation) {
   const Processing& processing = checkpoint.processing;
   check_embodiment(processing, observation.embodiment);
   Inputs inputs{.frame = {.prompt = prompt_of(processing, observation), .state = state_of(processing, observation)}};
   for (const Transform& transform : processing.before) transform.apply(inputs.frame);
+  add_continuation(checkpoint, continuation, inputs);
   add_views(checkpoint, observation, inputs);
   if (!checkpoint.tokenizer) return inputs;
 

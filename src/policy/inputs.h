@@ -27,7 +27,8 @@ struct Inputs {
   Frame frame;
   std::vector<View> views;
   Tokens tokens;
-  Feed feed;  ///< The main graph's inputs after the noise and the features.
+  Feed feed;                                ///< The prefix's inputs after the features.
+  std::map<std::string, Tensor> denoising;  ///< By name. All but the noise.
   std::vector<std::string> warnings;
 };
 
@@ -43,7 +44,8 @@ class Feeder {
 struct Checkpoint;
 
 /// Refuses an observation that does not fit the checkpoint. With no tokenizer, it stops at the frame and the views.
-Inputs prepare_inputs(const Checkpoint& checkpoint, const Observation& observation);
+Inputs prepare_inputs(const Checkpoint& checkpoint, const Observation& observation,
+                      const Continuation& continuation = {});
 
 View view_of(const Image& image);
 Tensor id_column(const std::vector<std::int32_t>& ids);

@@ -2,6 +2,8 @@
 
 #include <cstring>
 
+#include "base/stopwatch.h"
+#include "base/text.h"
 #include "graph/memory_plan.h"
 #include "graph/passes/passes.h"
 #include "graph/stages.h"
@@ -40,7 +42,8 @@ void Memory::forget() {
 }
 
 Network::Network(const models::Model& model, const Recipe& recipe, Use use,
-                 std::span<const std::string> disabled_passes, graph::Backend& backend, const Reporter& reporter) {
+                 std::span<const std::string> disabled_passes, graph::Backend& backend, const Reporter& reporter,
+                 Index max_batch) {
   graph::Layers layers = layers_of(model);
   std::erase_if(layers, [&](const std::string& layer) { return recipe.float_layers.contains(layer); });
   const auto prepared = [&](graph::Graph graph) {
@@ -50,10 +53,11 @@ Network::Network(const models::Model& model, const Recipe& recipe, Use use,
   };
 
   const graph::Graph whole = prepared(model.graph);
-  std::vector<graph::ValueId> moving = {whole.inputs[0]};
-  if (const auto state = std::ranges::find(whole.inputs, whole.find("state")); state != whole.inputs.end()) {
-    moving.push_back(*state);
-    state_ = state - whole.inputs.begin() - 2;
+  std::vector<graph::ValueId> moving;
+  for (const graph::ValueId id : whole.inputs) {
+    if (!is_one_of(whole.values[id].name, models::kDenoisingInputs)) continue;
+    moving.push_back(id);
+    denoising_inputs_.push_back(whole.values[id].name);
   }
   graph::Stages stages = split_stages(whole, moving);
   vision_ = {.graph = prepared(model.vision), .first_probe = 1};
@@ -67,7 +71,8 @@ Network::Network(const models::Model& model, const Recipe& recipe, Use use,
     const auto progress = [&](const std::string& task, double part) {
       reporter.progress(task, (done + part * bytes) / total);
     };
-    stage->plan = backend.compile(stage->graph, stage == &vision_ ? model.cameras : 1, {reporter.on_warning, progress});
+    stage->plan = backend.compile(stage->graph, max_batch * (stage == &vision_ ? model.cameras : 1),
+                                  {reporter.on_warning, progress});
     done += bytes;
   }
 }
@@ -89,43 +94,66 @@ std::span<const float> Network::Stage::output(const Memo& memo, Index index) con
           static_cast<std::size_t>(shape.rows.at(memo.counts) * shape.cols)};
 }
 
-Tensor Network::see(const std::vector<View>& views, Memory& memory) {
-  std::vector<graph::Sample> batch;
-  for (const View& view : views) {
-    Memo& memo = memory.cameras[view.camera];
-    if (!holds(memo, view.feed)) add_inputs(view.feed, batch.emplace_back(vision_.sample_into(memo, view.feed.counts)));
+void Network::see(std::span<const Call> batch) {
+  std::vector<graph::Sample> images;
+  for (const auto& [inputs, noise, memory] : batch) {
+    memory->reuse.cameras = 0;
+    for (const View& view : inputs->views) {
+      Memo& memo = memory->cameras[view.camera];
+      if (holds(memo, view.feed)) {
+        ++memory->reuse.cameras;
+      } else {
+        add_inputs(view.feed, images.emplace_back(vision_.sample_into(memo, view.feed.counts)));
+      }
+    }
   }
-  if (!batch.empty()) vision_.plan->run(batch);
-  memory.reuse.cameras = static_cast<int>(views.size() - batch.size());
-
-  std::vector<float> features;
-  for (const View& view : views) {
-    Memo& memo = memory.cameras[view.camera];
-    memo.feed = view.feed;
-    const std::span<const float> own = vision_.output(memo, 0);
-    features.insert(features.end(), own.begin(), own.end());
+  if (!images.empty()) vision_.plan->run(images);
+  for (const auto& [inputs, noise, memory] : batch) {
+    for (const View& view : inputs->views) memory->cameras[view.camera].feed = view.feed;
   }
-  return {{std::ssize(features)}, features};
 }
 
-std::span<const float> Network::run(const Inputs& inputs, std::span<const float> noise, Memory& memory) {
-  Feed steady = inputs.feed;
-  if (state_) steady.tensors.erase(steady.tensors.begin() + *state_);
-  steady.tensors.insert(steady.tensors.begin(), see(inputs.views, memory));
-  memory.reuse.prefix = holds(memory.prefix, steady);
-  if (!memory.reuse.prefix) {
-    graph::Sample sample = prefix_.sample_into(memory.prefix, steady.counts);
-    add_inputs(steady, sample);
-    prefix_.plan->run({&sample, 1});
-    memory.prefix.feed = steady;
+void Network::read(std::span<const Call> batch) {
+  std::vector<graph::Sample> samples;
+  std::vector<Feed> feeds;
+  for (const auto& [inputs, noise, memory] : batch) {
+    std::vector<float> features;
+    for (const View& view : inputs->views) {
+      const std::span<const float> own = vision_.output(memory->cameras[view.camera], 0);
+      features.insert(features.end(), own.begin(), own.end());
+    }
+    Feed& feed = feeds.emplace_back(inputs->feed);
+    feed.tensors.insert(feed.tensors.begin(), {{std::ssize(features)}, features});
+    memory->reuse.prefix = holds(memory->prefix, feed);
+    if (!memory->reuse.prefix) add_inputs(feed, samples.emplace_back(prefix_.sample_into(memory->prefix, feed.counts)));
   }
+  if (!samples.empty()) prefix_.plan->run(samples);
+  for (std::size_t i = 0; i < batch.size(); ++i) batch[i].memory->prefix.feed = std::move(feeds[i]);
+}
 
-  graph::Sample sample = denoising_.sample_into(memory.denoising, steady.counts);
-  sample.inputs = {noise.data()};
-  if (state_) sample.inputs.push_back(inputs.feed.tensors[*state_].data());
-  for (Index i = 0; i < prefix_.first_probe; ++i) sample.inputs.push_back(memory.prefix.outputs[i].data());
-  denoising_.plan->run({&sample, 1});
-  return denoising_.output(memory.denoising, 0);
+void Network::denoise(std::span<const Call> batch) {
+  std::vector<graph::Sample> samples;
+  for (const auto& [inputs, noise, memory] : batch) {
+    graph::Sample& sample = samples.emplace_back(denoising_.sample_into(memory->denoising, inputs->feed.counts));
+    for (const std::string& name : denoising_inputs_) {
+      sample.inputs.push_back(name == models::kNoiseInput ? std::as_bytes(noise).data()
+                                                          : inputs->denoising.at(name).data());
+    }
+    for (Index i = 0; i < prefix_.first_probe; ++i) sample.inputs.push_back(memory->prefix.outputs[i].data());
+  }
+  denoising_.plan->run(samples);
+}
+
+Network::Seconds Network::run(std::span<const Call> batch) {
+  Stopwatch watch;
+  Seconds seconds;
+  see(batch);
+  seconds.vision = watch.lap();
+  read(batch);
+  seconds.prefix = watch.lap();
+  denoise(batch);
+  seconds.denoising = watch.lap();
+  return seconds;
 }
 
 void Network::for_each_probe(const Memory& memory,

@@ -30,18 +30,32 @@ struct Memory {
   void forget();
 };
 
-/// A model compiled for a back end, as three plans: the vision tower, the prefix (all else that neither the noise nor
-/// the state reaches) and the denoising.
+/// A model compiled for a back end, as three plans: the vision tower, the prefix (all else that no input of
+/// the denoising reaches) and the denoising.
 class Network {
  public:
   /// With probes it computes in float32, and each layer once more as the recipe says.
   enum class Use : std::uint8_t { run, probe };
 
   Network(const models::Model& model, const Recipe& recipe, Use use, std::span<const std::string> disabled_passes,
-          graph::Backend& backend, const Reporter& reporter);
+          graph::Backend& backend, const Reporter& reporter, Index max_batch = 1);
 
-  /// The normalised, padded actions, which last until the memory's next call.
-  std::span<const float> run(const Inputs& inputs, std::span<const float> noise, Memory& memory);
+  struct Call {
+    const Inputs* inputs;
+    std::span<const float> noise;
+    Memory* memory;  ///< Its own.
+  };
+
+  struct Seconds {
+    double vision = 0;
+    double prefix = 0;
+    double denoising = 0;
+  };
+
+  /// A call's result does not depend on the others.
+  Seconds run(std::span<const Call> batch);
+  /// The normalised, padded actions of the memory's last call.
+  std::span<const float> actions(const Memory& memory) const { return denoising_.output(memory.denoising, 0); }
 
   /// Calls `visit(layer, values)` for each of the last call's probes.
   void for_each_probe(const Memory& memory,
@@ -63,12 +77,14 @@ class Network {
     std::span<const float> output(const Memo& memo, Index index) const;
   };
 
-  Tensor see(const std::vector<View>& views, Memory& memory);
+  void see(std::span<const Call> batch);
+  void read(std::span<const Call> batch);
+  void denoise(std::span<const Call> batch);
 
   Stage vision_;
   Stage prefix_;
   Stage denoising_;
-  std::optional<Index> state_;  ///< Its place in the feed.
+  std::vector<std::string> denoising_inputs_;  ///< Those before the prefix's results.
 };
 
 }  // namespace sinew

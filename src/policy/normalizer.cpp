@@ -25,6 +25,13 @@ double Normalizer::normalize(double x, Index i) const {
   return 2 * offset / (span == 0 || formulas == Formulas::lerobot_0_3 ? span + epsilon : span) - 1;
 }
 
+double Normalizer::renormalize(double x, Index i) const {
+  if (formulas == Formulas::groot) return is_range ? std::clamp(normalize(x, i), -1.0, 1.0) : normalize(x, i);
+  // Where the data never varied, the last bit of x would be divided by nearly nothing.
+  const bool is_constant = second.values[i] == (is_range ? first.values[i] : 0);
+  return normalize(is_constant ? first.values[i] : x, i);
+}
+
 double Normalizer::unnormalize(double y, Index i) const {
   const double a = first.values[i];
   const double b = second.values[i];

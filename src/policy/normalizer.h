@@ -31,6 +31,8 @@ struct Normalizer {
   Index size() const { return std::ssize(first.values); }
   double normalize(double x, Index i) const;
   double unnormalize(double y, Index i) const;
+  /// For an action that came from `unnormalize`: the value that training would have shown the model.
+  double renormalize(double x, Index i) const;
 };
 
 }  // namespace sinew

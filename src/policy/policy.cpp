@@ -11,12 +11,9 @@ struct Policy::Impl {
       : engine(checkpoint, options), info(engine.checkpoint().info()) {}
 
   Actions infer(const Observation& observation, const Sampling& sampling, std::uint64_t& next_seed, Memory* memory) {
-    if (sampling.seed && !sampling.noise.empty()) fail("give a seed or noise, not both");
     const std::scoped_lock lock(turn);
-    Inputs inputs = engine.prepare(observation);
-    if (!sampling.noise.empty()) return engine.run(std::move(inputs), sampling.noise, memory);
-    const std::uint64_t seed = sampling.seed ? *sampling.seed : next_seed++;
-    return engine.run(std::move(inputs), engine.checkpoint().noise_from(seed), memory);
+    Inputs inputs = engine.prepare(observation, sampling.rtc);
+    return engine.run(std::move(inputs), engine.checkpoint().noise_for(sampling, next_seed), memory);
   }
 
   Engine engine;

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "formats/json.h"
 #include "policy/transforms.h"
 #include "sinew/policy.h"
 
@@ -29,6 +30,15 @@ struct Camera {
   std::optional<Normalizer> normalizer;
 };
 
+/// What a Continuation leaves open. The defaults are LeRobot's.
+struct Chunking {
+  std::string mode = "guided";
+  std::string schedule = "linear";
+  Index execution_horizon = 10;
+  double max_guidance_weight = 10;
+  Index max_trained_delay = 0;
+};
+
 /// All that stands between an observation and the model, and between the model and the robot.
 struct Processing {
   std::string profile;
@@ -45,6 +55,11 @@ struct Processing {
 
   std::vector<Transform> before;
   std::vector<Transform> after;
+  Chunking chunking;
+
+  // What the framework's own server tells its clients.
+  std::optional<Json> metadata;    ///< openpi's.
+  std::optional<Json> modalities;  ///< Isaac-GR00T's.
 
   // For people to read.
   std::string image_format;
@@ -53,5 +68,11 @@ struct Processing {
   bool model_reads_state = true;
   std::vector<Normalizer> statistics;
 };
+
+/// One, called "action", if the checkpoint names none.
+inline std::vector<Group> action_groups_of(const Processing& processing) {
+  if (!processing.action_groups.empty()) return processing.action_groups;
+  return {{"action", static_cast<int>(processing.action_dim)}};
+}
 
 }  // namespace sinew

@@ -22,15 +22,39 @@ Transform normalize_state(const Normalizer& normalizer) {
 }
 
 Transform unnormalize_actions(const Normalizer& normalizer) {
-  return {fmt::format("unnormalise the actions by {}", normalizer.mode), [normalizer](Frame& frame) {
-            for (std::vector<double>& action : frame.actions) {
-              for (Index i = 0; i < normalizer.size(); ++i) action[i] = normalizer.unnormalize(action[i], i);
-            }
-          }};
+  return unnormalize_columns(fmt::format("unnormalise the actions by {}", normalizer.mode), normalizer, 0,
+                             normalizer.size());
+}
+
+Transform unnormalize_columns(std::string description, const Normalizer& normalizer, Index first, Index count) {
+  const auto on_each_value = [&](double (Normalizer::*convert)(double, Index) const) {
+    return [=](Frame& frame) {
+      Index index = 0;
+      for (std::vector<double>& action : frame.actions) {
+        for (double& value : std::span(action).subspan(first, count)) {
+          value = (normalizer.*convert)(value, index++ % normalizer.size());
+        }
+      }
+    };
+  };
+  return {std::move(description), on_each_value(&Normalizer::unnormalize), on_each_value(&Normalizer::renormalize)};
 }
 
 Transform remember_state() {
   return {"remember the state for relative actions", [](Frame& frame) { frame.anchor = frame.state; }};
+}
+
+Transform add_state(std::string description, const Anchors& anchors) {
+  const auto times = [&](double sign) {
+    return [=](Frame& frame) {
+      for (std::vector<double>& action : frame.actions) {
+        for (std::size_t i = 0; i < anchors.size(); ++i) {
+          if (const std::optional<Index>& source = anchors[i]) action[i] += sign * frame.anchor[*source];
+        }
+      }
+    };
+  };
+  return {std::move(description), times(1), times(-1)};
 }
 
 Transform add_state_to_actions(const Anchors& anchors) {
@@ -43,11 +67,7 @@ Transform add_state_to_actions(const Anchors& anchors) {
     }
   }
   const std::string which = sources == columns ? "" : fmt::format("'s values {}", sources);
-  return {fmt::format("add the remembered state{} to action columns {}", which, columns), [=](Frame& frame) {
-            for (std::vector<double>& action : frame.actions) {
-              for (std::size_t i = 0; i < columns.size(); ++i) action[columns[i]] += frame.anchor[sources[i]];
-            }
-          }};
+  return add_state(fmt::format("add the remembered state{} to action columns {}", which, columns), anchors);
 }
 
 }  // namespace sinew::transforms

@@ -22,6 +22,8 @@ struct Frame {
 struct Transform {
   std::string description;
   std::function<void(Frame&)> apply;
+  /// Only for those of the actions. It takes the first rows of a chunk.
+  std::function<void(Frame&)> undo;
 };
 
 /// For each action column, the index of the state value that it is relative to, if any.
@@ -35,7 +37,11 @@ void normalize(const Normalizer& normalizer, std::span<double> values, std::stri
 Transform normalize_state(const Normalizer& normalizer);
 Transform unnormalize_actions(const Normalizer& normalizer);
 
+/// The statistics are for one row of the columns from `first` on, or for each row of the chunk.
+Transform unnormalize_columns(std::string description, const Normalizer& normalizer, Index first, Index count);
+
 Transform remember_state();
+Transform add_state(std::string description, const Anchors& anchors);
 Transform add_state_to_actions(const Anchors& anchors);
 
 }  // namespace transforms

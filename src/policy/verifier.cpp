@@ -52,12 +52,11 @@ Network Verifier::load(const Recipe& recipe, Network::Use use, const std::string
 
 std::vector<double> Verifier::actions_of(Network& network, const Inputs& inputs, std::span<const float> noise,
                                          Memory& memory) {
-  const std::span<const float> padded = network.run(inputs, noise, memory);
-  const Index width = checkpoint_.model.noise_dims()[1];
+  const Network::Call call{&inputs, noise, &memory};
+  network.run({&call, 1});
   std::vector<double> actions;
-  for (Index row = 0; row < checkpoint_.processing.horizon; ++row) {
-    std::ranges::copy(padded.subspan(row * width, checkpoint_.processing.action_dim), std::back_inserter(actions));
-  }
+  for (const auto& row : checkpoint_.crop(network.actions(memory)))
+    actions.insert(actions.end(), row.begin(), row.end());
   return actions;
 }
 

@@ -1,15 +1,17 @@
 import os
 
 import pytest
+from openpi_client.websocket_client_policy import WebsocketClientPolicy
 
 import groot_oracle
-from support import DEMO, FIXTURES, GROOT_TOLERANCE, OPENPI, RELEASES, Case, copy_case
+from serving_clients import HOST, Server
+from support import BUILD, DEMO, FIXTURES, GROOT_TOLERANCE, OPENPI, RELEASES, Case, copy_case
 
 
 @pytest.fixture(autouse=True)
 def no_real_hub(monkeypatch, tmp_path):
     for name in list(os.environ):
-        if name.startswith(("HF_", "HUGGING")) or name.lower().endswith("_proxy"):
+        if name.startswith(("HF_", "HUGGING", "SINEW_API")) or name.lower().endswith("_proxy"):
             monkeypatch.delenv(name)
     monkeypatch.setenv("HF_HOME", str(tmp_path / "hf"))
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
@@ -51,6 +53,34 @@ def groot_case(tmp_path):
 def groot(groot_case):
     """A GR00T with two cameras and min/max groups, free to be changed."""
     return groot_case("percentiles-unclipped")
+
+
+@pytest.fixture
+def serve():
+    """Starts servers on loopback. Each must end well."""
+    servers = []
+
+    def start(case, *flags):
+        servers.append(Server(BUILD / "bin/sinew", case.checkpoint, *case.flags, *flags))
+        return servers[-1]
+
+    yield start
+    for server in servers:
+        server.stop()
+
+
+@pytest.fixture
+def connect(serve):
+    """openpi's own client. It is closed before its server is."""
+    clients = []
+
+    def client_of(server, **options):
+        clients.append(WebsocketClientPolicy(HOST, server.port, **options))
+        return clients[-1]
+
+    yield client_of
+    for client in clients:
+        client._ws.close()
 
 
 @pytest.fixture

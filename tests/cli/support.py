@@ -10,12 +10,15 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from serving_clients import read_observation
+
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = ROOT / os.environ.get("SINEW_BUILD", "build")
 DEMO = ROOT / "examples/demo"
 FIXTURES = ROOT / "tests/data/lerobot"
 RELEASES = ROOT / "tests/data/lerobot-releases"
 OPENPI = ROOT / "tests/data/openpi"
+RTC = ROOT / "tests/data/rtc"
 TOKENIZER = ROOT / "tests/data/tokenizer"
 REFERENCE = ROOT.parent / "shared/reference"
 
@@ -74,6 +77,18 @@ class Case:
     def expected(self):
         return np.load(self.folder / "actions.npy")
 
+    @property
+    def noise(self):
+        return np.load(self.folder / "noise.npy")
+
+    @property
+    def request(self):
+        """As a client of openpi's sends it, with the noise."""
+        return read_observation(self.observation) | {"noise": self.noise}
+
+    def assert_expected(self, actions):
+        np.testing.assert_allclose(np.float32(actions), self.expected, rtol=0, atol=self.tolerance, strict=True)
+
     def run(self, *flags, command="infer"):
         noise = [] if "--seed" in flags else ["--noise", self.folder / "noise.npy"]
         return sinew(command, self.checkpoint, "--observation", self.observation, *noise, *self.flags, *flags)
@@ -83,8 +98,7 @@ class Case:
 
     def assert_matches(self, *flags):
         result = self.run("--json", *flags)
-        actions = np.array(report(result)["actions"], np.float32)
-        np.testing.assert_allclose(actions, self.expected, rtol=0, atol=self.tolerance, strict=True)
+        self.assert_expected(report(result)["actions"])
         return result
 
     def assert_differs(self, *flags):
@@ -126,6 +140,16 @@ def fixture_case(folder):
     if (folder / "upstream.json").is_file() and (config := read_json(folder / "upstream.json").get("config")):
         case.flags += ["--robot", config]
     return case
+
+
+def continued_case(name, folder):
+    """A case whose actions LeRobot computed with real-time chunking, and the settings for that."""
+    about = read_json(RTC / name / "upstream.json")
+    case = copy_case(FIXTURES / about["of"], folder)
+    shutil.copy(RTC / name / "actions.npy", folder)
+    with edit_json(case.checkpoint / "config.json") as config:
+        config["rtc_training_max_delay"] = about["rtc_training_max_delay"]
+    return case, read_json(RTC / name / "rtc.json")
 
 
 def read_json(file):

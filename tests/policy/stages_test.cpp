@@ -72,7 +72,10 @@ TEST_P(ReferenceStages, NamedValuesSurviveThePasses) {
   backend.compile(vision, std::ssize(cameras), {})->run(cameras);
 
   graph::Sample sample{inputs.feed.counts, {noise.data(), features.data()}, {embeddings.data(), keys.data()}};
-  for (const Tensor& tensor : inputs.feed.tensors) sample.inputs.push_back(tensor.data());
+  sample.inputs.push_back(inputs.feed.tensors[0].data());
+  for (const graph::ValueId id : std::span(graph.inputs).subspan(3)) {
+    sample.inputs.push_back(inputs.denoising.at(graph.values[id].name).data());
+  }
   backend.compile(graph, 1, {})->run({&sample, 1});
   EXPECT_THAT(embeddings, Pointwise(FloatNear(2e-4F), trace.at("prefix_embeddings").floats()));
   EXPECT_THAT(keys, Pointwise(FloatNear(2e-4F), trace.at("last_layer_keys").floats()));

@@ -6,6 +6,7 @@
 #include <exception>
 #include <memory>
 
+#include "base/file.h"
 #include "base/text.h"
 
 namespace sinew::http {
@@ -13,6 +14,18 @@ namespace {
 
 constexpr long kConnectSeconds = 10;
 constexpr long kStallSeconds = 60;
+
+/// libcurl knows where the certificates were when it was built. In a wheel or an archive, they are not there.
+const char* stand_in_authorities(CURL* curl) {
+  char* built_in = nullptr;
+  if (curl_easy_getinfo(curl, CURLINFO_CAINFO, &built_in) != CURLE_OK || built_in == nullptr) return nullptr;
+  if (is_file(built_in)) return nullptr;
+  for (const char* file : {"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt",
+                           "/etc/ssl/ca-bundle.pem", "/etc/ssl/cert.pem"}) {
+    if (is_file(file)) return file;
+  }
+  return nullptr;
+}
 
 class Request {
  public:
@@ -30,6 +43,7 @@ class Request {
       set(CURLOPT_HTTPAUTH, CURLAUTH_BEARER);
       set(CURLOPT_XOAUTH2_BEARER, token.c_str());
     }
+    if (const char* bundle = stand_in_authorities(curl_.get())) set(CURLOPT_CAINFO, bundle);
     // Behind a company's proxy, these are how the hub's Python client is told whom to trust.
     for (const char* variable : {"REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "SSL_CERT_FILE"}) {
       if (const std::string bundle = environment(variable); !bundle.empty()) set(CURLOPT_CAINFO, bundle.c_str());

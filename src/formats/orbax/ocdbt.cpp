@@ -14,6 +14,13 @@ constexpr Index kMaxNodeBytes = 128 * kMiB;
 constexpr Index kMaxEntries = 1'000'000;
 constexpr Index kMaxKeyBytes = 4096;
 
+// A fuzzer would never get past the checksum.
+#ifdef FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION
+constexpr bool kIsFuzzed = true;
+#else
+constexpr bool kIsFuzzed = false;
+#endif
+
 std::uint32_t crc32c(std::string_view bytes) {
   std::uint32_t crc = ~0U;
   for (const char byte : bytes) {
@@ -35,7 +42,7 @@ class Fields {
     require(std::ssize(rest_) <= kMaxNodeBytes, "a node is past the limit of 128 MiB");
     rest_.remove_suffix(sizeof checksum);
     std::memcpy(&checksum, rest_.end(), sizeof checksum);
-    require(checksum == crc32c({blob.bytes.begin(), rest_.end()}), "its checksum is wrong");
+    require(kIsFuzzed || checksum == crc32c({blob.bytes.begin(), rest_.end()}), "its checksum is wrong");
     require(number() == 0, "it is of a newer version");
     const Index compression = number();
     require(compression <= 1, "its compression is unknown");

@@ -8,7 +8,7 @@ constexpr graph::op::Norm kRms{graph::NormKind::rms, 1e-6F};
 struct Context {
   const Rotary& rotary;
   graph::Length start;
-  Value condition;
+  Condition condition;
 };
 
 struct Normed {
@@ -16,13 +16,14 @@ struct Normed {
   Value gate;
 };
 
-Normed rms_norm(const Scope& w, Value x, Value condition) {
+Normed rms_norm(const Scope& w, Value x, Condition condition) {
   const Index width = x.cols();
-  if (!condition) return {norm(x, kRms, w.weight("weight", {width}) + 1).named(w.path())};
-  const Value modulation = linear(w / "dense", condition, 3 * width);
-  const Value scale = columns(modulation, 0, width) + 1;
-  const Value shift = columns(modulation, width, width);
-  return {norm(x, kRms, scale, shift).named(w.path()), columns(modulation, 2 * width, width)};
+  if (!condition.rows) return {norm(x, kRms, w.weight("weight", {width}) + 1).named(w.path())};
+  const Value modulation = linear(w / "dense", condition.rows, 3 * width);
+  const auto chosen = [&](Value rows) { return condition.choices ? gather(rows, condition.choices) : rows; };
+  const Value scale = chosen(columns(modulation, 0, width) + 1);
+  const Value shift = chosen(columns(modulation, width, width));
+  return {norm(x, kRms, scale, shift).named(w.path()), chosen(columns(modulation, 2 * width, width))};
 }
 
 Value residual(Value x, Value update, Value gate) { return x + (gate ? update * gate : update); }
@@ -46,7 +47,7 @@ Value decoder_layer(const Scope& w, Value x, KvCache::Layer& cache, const Contex
 
 }  // namespace
 
-Value gemma(const Scope& w, Value x, KvCache& cache, const Rotary& rotary, Value condition) {
+Value gemma(const Scope& w, Value x, KvCache& cache, const Rotary& rotary, Condition condition) {
   const Context context{rotary, cache.tokens, condition};
   cache.tokens = cache.tokens + x.rows();
   for (Index i = 0; i < std::ssize(cache.layers); ++i) x = decoder_layer(w / "layers" / i, x, cache.layers[i], context);

@@ -17,8 +17,14 @@ struct KvCache {
   graph::Length tokens;
 };
 
+/// What adaptive norms take: one row for all tokens, or a few rows and each token's choice among them.
+struct Condition {
+  Value rows;
+  Value choices;
+};
+
 /// A Gemma decoder with one K/V head. The tokens of `x` see each other and all in `cache`, and are added to it.
 /// With a `condition` the norms are adaptive: it gives their scale and shift, and gates each residual.
-Value gemma(const Scope& w, Value x, KvCache& cache, const Rotary& rotary, Value condition = {});
+Value gemma(const Scope& w, Value x, KvCache& cache, const Rotary& rotary, Condition condition = {});
 
 }  // namespace sinew::models

@@ -1,6 +1,7 @@
 #include "models/groot/groot.h"
 
 #include "models/blocks/dit.h"
+#include "models/blocks/guidance.h"
 #include "models/blocks/siglip.h"
 
 namespace sinew::models::groot {
@@ -83,9 +84,9 @@ std::vector<Value> declare_inputs(graph::Builder& g, Index width, const Config& 
   const graph::Length text = g.variable(config.max_text_tokens);
   const graph::Length images = of_one_image * config.cameras;
   const auto ids = [&](const char* name, graph::Length rows) { return g.input(name, rows, 1, DType::i32); };
-  return {g.input("noise", {config.horizon}, config.padded_action_dim),
+  return {g.input(kNoiseInput, {config.horizon}, config.padded_action_dim),
           g.input("images", images, width),
-          g.input("state", {1}, config.padded_state_dim),
+          g.input(kStateInput, {1}, config.padded_state_dim),
           ids("tokens", text),
           ids("sequence", text + images),
           ids("text_positions", text),
@@ -113,12 +114,14 @@ Model build(const Config& config, Weights& weights) {
   const Value state = two_layers(w / "action_head.state_encoder", in[kState], width);
 
   Value actions = in[kNoise];
+  const Guidance guided(actions, config.steps);
   const auto steps = static_cast<double>(config.steps);
   for (Index step = 0; step < config.steps; ++step) {
     const double bucket = std::floor(static_cast<double>(step) / steps * static_cast<double>(config.time_buckets));
     const Value time = g.constant({{1}, {static_cast<float>(bucket)}});
+    const Value free = velocity(w / "action_head", actions, time, state, contexts, config);
     actions =
-        actions + velocity(w / "action_head", actions, time, state, contexts, config) * static_cast<float>(1 / steps);
+        actions + guided(actions, free, step, 1 - static_cast<double>(step) / steps) * static_cast<float>(1 / steps);
   }
 
   // The policy writes no text, pools no image, and masks its state only in training.

@@ -43,7 +43,7 @@ enum VisionInput : std::uint8_t {
   kBlocks,           ///< The patches' rows, block by block.
 };
 
-/// The main graph's inputs, in order. Its variables are each camera's tokens, and the tokens of the text.
+/// The main graph's first inputs, in order. Its variables are each camera's tokens, and the tokens of the text.
 enum Input : std::uint8_t {
   kNoise,
   kImages,

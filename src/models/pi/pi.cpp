@@ -4,6 +4,7 @@
 #include <numbers>
 
 #include "models/blocks/gemma.h"
+#include "models/blocks/guidance.h"
 
 namespace sinew::models::pi {
 namespace {
@@ -33,17 +34,18 @@ Value embed_time(Value time, Index width, const Config& config) {
   return sinusoid(time, std::move(frequencies));
 }
 
-/// `time` has one row, or one for each action. The cache is a copy: no step sees the actions of another.
-Value velocity(const Scope& w, Value actions, Value time, KvCache cache, const Rotary& rotary, const Config& config) {
+/// The cache is a copy: no step sees the actions of another.
+Value velocity(const Scope& w, Value actions, Condition time, KvCache cache, const Rotary& rotary,
+               const Config& config) {
   Value x = linear(w / "action_in_proj", actions);
   const Index width = x.cols();
   if (width % 2 != 0) w.refuse("action_in_proj.weight", "must have an even number of rows");
-  time = embed_time(time, width, config);
-  Value condition;
+  const Value code = embed_time(time.rows, width, config);
+  Condition condition;
   if (config.version == Version::pi05) {
-    condition = silu(linear(w / "time_mlp_out", silu(linear(w / "time_mlp_in", time))));
+    condition = {silu(linear(w / "time_mlp_out", silu(linear(w / "time_mlp_in", code)))), time.choices};
   } else {
-    x = linear(w / "action_time_mlp_out", silu(linear(w / "action_time_mlp_in", graph::join_columns({x, time}))),
+    x = linear(w / "action_time_mlp_out", silu(linear(w / "action_time_mlp_in", graph::join_columns({x, code}))),
                width);
   }
   return linear(w / "action_out_proj", gemma(w / kExpert, x, cache, rotary, condition), actions.cols());
@@ -56,6 +58,30 @@ Rotary make_rotary(graph::Builder& g, const Scope& language, Index max_positions
   return {g, head_dim, max_positions, kRopeBase, config.round_rope_frequencies};
 }
 
+/// Euler's method, from time 1 to 0.
+Value denoise(const Scope& w, Value actions, const KvCache& cache, const Rotary& rotary, const Config& config) {
+  graph::Builder& g = *actions.builder;
+  const Guidance guided(actions, config.steps);
+  const Value pinned = config.pins_actions ? g.input(kPinned, actions.rows(), 1, DType::i32) : Value();
+  const auto pin = [&](Value x) {
+    const auto either = [&](float if_free, float if_pinned) {
+      return gather(g.constant({{2, 1}, {if_free, if_pinned}}), pinned);
+    };
+    return pinned ? x * either(1, 0) + guided.previous() * either(0, 1) : x;
+  };
+
+  const double dt = -1 / static_cast<double>(config.steps);
+  float sum = 1;
+  for (Index step = 0; step < config.steps; ++step, sum += static_cast<float>(dt)) {
+    const float time = config.sums_time ? sum : static_cast<float>(1 + static_cast<double>(step) * dt);
+    const Value times = g.constant(pinned ? Tensor({2, 1}, {time, 0}) : Tensor({1}, {time}));
+    actions = pin(actions);
+    const Value free = velocity(w, actions, {times, pinned}, cache, rotary, config);
+    actions = actions + guided(actions, free, step, -time) * static_cast<float>(dt);
+  }
+  return pin(actions);
+}
+
 }  // namespace
 
 Model build(const Config& config, Weights& weights) {
@@ -63,7 +89,7 @@ Model build(const Config& config, Weights& weights) {
   const Scope w(g, weights);
   const Value table = (w / kLanguage).weight(kEmbeddings, {kAny, kAny});
   graph::Graph vision = build_vision(weights, config.image_size, table.cols());
-  Value actions = g.input("noise", {config.horizon}, config.padded_action_dim);
+  const Value noise = g.input(kNoiseInput, {config.horizon}, config.padded_action_dim);
   const Value images = g.input("images", g.variable(config.cameras) * vision.max_rows(vision.outputs[0]), table.cols());
   const Value tokens = g.input("tokens", g.variable(config.max_tokens), 1, DType::i32);
 
@@ -76,17 +102,11 @@ Model build(const Config& config, Weights& weights) {
   const Index expert_width = w.dims("action_in_proj.weight", {kAny, config.padded_action_dim})[0];
   if (config.version == Version::pi0) {
     // The state token does not see the actions, so one run serves every step.
-    const Value state = g.input("state", {1}, config.padded_state_dim);
+    const Value state = g.input(kStateInput, {1}, config.padded_state_dim);
     gemma(w / kExpert, linear(w / "state_proj", state, expert_width), cache, rotary);
   }
 
-  const double dt = -1 / static_cast<double>(config.steps);
-  float sum = 1;
-  for (Index step = 0; step < config.steps; ++step, sum += static_cast<float>(dt)) {
-    const Value time =
-        g.constant({{1}, {config.sums_time ? sum : static_cast<float>(1 + static_cast<double>(step) * dt)}});
-    actions = actions + velocity(w, actions, time, cache, rotary, config) * static_cast<float>(dt);
-  }
+  const Value actions = denoise(w, noise, cache, rotary, config);
 
   // The policy writes no text.
   (w / kPaliGemma).ignore("lm_head.weight");

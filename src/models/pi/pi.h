@@ -35,12 +35,14 @@ struct Config {
   bool round_rope_frequencies = false;
   /// Whether each step's time is a running sum in float32. At the shortest period, its rounding shows.
   bool sums_time = false;
+  /// Whether π0.5 learnt to go on from actions that are given, at time 0.
+  bool pins_actions = false;
 };
 
 constexpr std::string_view name_of(Version version) { return version == Version::pi0 ? "pi0" : "pi05"; }
 
-/// The variables are the cameras and the prompt's tokens. After the noise and the features come the tokens and,
-/// for π0, the padded state. Refuses weights that are missing, misshapen or left over.
+/// The variables are the cameras and the prompt's tokens. After the noise and the features come the tokens.
+/// Refuses weights that are missing, misshapen or left over.
 Model build(const Config& config, Weights& weights);
 
 }  // namespace sinew::models::pi

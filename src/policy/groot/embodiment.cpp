@@ -76,6 +76,9 @@ class EmbodimentReader {
     }
     read_state(config.padded_state_dim);
     read_actions(config);
+    processing_.modalities = modalities_;
+    // Any more, and the first step would overshoot. LeRobot's default is the same for π's ten steps.
+    processing_.chunking.max_guidance_weight = static_cast<double>(config.steps);
   }
 
  private:

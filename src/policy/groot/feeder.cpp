@@ -43,7 +43,8 @@ class GrootFeeder final : public Feeder {
       }
       view.feed = {{tokens}, {patches_of(view), positions, blocks_of(across, down)}};
     }
-    inputs.feed = {{tokens}, {padded_row(inputs.frame.state, state_dim_)}};
+    inputs.feed = {{tokens}};
+    inputs.denoising[models::kStateInput] = padded_row(inputs.frame.state, state_dim_);
     add_tokens(tokenizer, inputs);
   }
 

@@ -70,4 +70,16 @@ void make_absolute(Rotation rotation, std::span<const double> anchor, std::span<
   }
 }
 
+void make_relative(Rotation rotation, std::span<const double> anchor, std::span<double> pose) {
+  std::array<double, 9> turn_back{};
+  if (rotation == Rotation::vector) {
+    put(vector_at(anchor, 3) * -1, turn_back, 3);
+  } else {
+    const Matrix frame = matrix_of(anchor);
+    for (Index row = 0; row < 2; ++row) put({frame[0][row], frame[1][row], frame[2][row]}, turn_back, 3 + 3 * row);
+  }
+  put(vector_at(pose, 0) + vector_at(anchor, 0) * -1, pose, 0);
+  make_absolute(rotation, turn_back, pose);
+}
+
 }  // namespace sinew::groot

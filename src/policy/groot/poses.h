@@ -18,5 +18,7 @@ constexpr Index pose_size(Rotation rotation) { return rotation == Rotation::vect
 /// Turns a `pose` that is given in the frame of `anchor` into one in the frame that `anchor` is given in.
 /// Two rows that span no plane are no rotation, and give NaN.
 void make_absolute(Rotation rotation, std::span<const double> anchor, std::span<double> pose);
+/// The reverse.
+void make_relative(Rotation rotation, std::span<const double> anchor, std::span<double> pose);
 
 }  // namespace sinew::groot

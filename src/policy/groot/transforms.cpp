@@ -28,38 +28,32 @@ Transform normalize(const Normalizer& normalizer, Span span, bool clips_range) {
 }
 
 Transform unnormalize(const Normalizer& normalizer, Span span) {
-  return {fmt::format("{}unnormalise {} by {}", normalizer.is_range ? "clip and " : "", normalizer.feature,
-                      normalizer.mode),
-          [=](Frame& frame) {
-            Index index = 0;
-            for (std::vector<double>& action : frame.actions) {
-              for (double& value : part(action, span)) {
-                value = normalizer.unnormalize(value, index++ % normalizer.size());
-              }
-            }
-          }};
+  return transforms::unnormalize_columns(fmt::format("{}unnormalise {} by {}", normalizer.is_range ? "clip and " : "",
+                                                     normalizer.feature, normalizer.mode),
+                                         normalizer, span.first, span.size);
 }
 
 Transform add_joints(const std::string& group, Span span, const std::string& state_group, Span anchor) {
-  return {fmt::format("add the remembered state.{} to {}", state_group, group), [=](Frame& frame) {
-            for (std::vector<double>& action : frame.actions) {
-              for (Index i = 0; i < span.size; ++i) action[span.first + i] += frame.anchor[anchor.first + i];
-            }
-          }};
+  Anchors anchors(span.first);
+  for (Index i = 0; i < span.size; ++i) anchors.emplace_back(anchor.first + i);
+  return transforms::add_state(fmt::format("add the remembered state.{} to {}", state_group, group), anchors);
 }
 
 Transform compose_poses(const std::string& group, Span span, const std::string& state_group, Span anchor,
                         Rotation rotation) {
+  const auto on_each_pose = [&](decltype(make_absolute)* move, const char* which) {
+    return [=](Frame& frame) {
+      for (std::vector<double>& action : frame.actions) {
+        move(rotation, part(frame.anchor, anchor), part(action, span));
+        if (!std::ranges::all_of(part(action, span), is_finite_float)) {
+          fail("\"state.{}\" or the {} {:?} is not a pose: the two rows of its rotation span no plane", state_group,
+               which, group);
+        }
+      }
+    };
+  };
   return {fmt::format("take the poses of {} out of the frame of the remembered state.{}", group, state_group),
-          [=](Frame& frame) {
-            for (std::vector<double>& action : frame.actions) {
-              make_absolute(rotation, part(frame.anchor, anchor), part(action, span));
-              if (!std::ranges::all_of(part(action, span), is_finite_float)) {
-                fail("\"state.{}\" or the predicted {:?} is not a pose: the two rows of its rotation span no plane",
-                     state_group, group);
-              }
-            }
-          }};
+          on_each_pose(make_absolute, "predicted"), on_each_pose(make_relative, "remaining")};
 }
 
 }  // namespace sinew::groot

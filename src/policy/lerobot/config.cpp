@@ -1,4 +1,5 @@
 #include "base/text.h"
+#include "policy/chunking.h"
 #include "policy/lerobot/lerobot.h"
 
 namespace sinew::lerobot {
@@ -14,7 +15,7 @@ constexpr std::string_view kKnownOptions =
     "action_expert_variant tokenizer_max_length normalization_mapping use_relative_actions relative_exclude_joints "
     "action_feature_names n_action_steps device use_amp use_peft push_to_hub repo_id private tags license "
     "gradient_checkpointing freeze_vision_encoder train_expert_only optimizer_* scheduler_* time_sampling_* compile_* "
-    "pretrained_* memory_*";
+    "pretrained_* memory_* text_tokenizer_name";
 constexpr std::string_view kFirstPortOptions =
     " num_steps resize_imgs_with_padding proj_width adapt_to_pi_aloha use_cache attention_implementation "
     "train_state_proj";
@@ -107,16 +108,37 @@ void read_features(const Loading& loading, const Json& config, const models::pi:
   processing.action_steps = std::min(model.horizon, config.integer_or("n_action_steps", kMaxHorizon, 1, kMaxHorizon));
 }
 
+void read_chunking(const Loading& loading, const Json& config, models::pi::Config& model) {
+  Chunking& chunking = loading.checkpoint.processing.chunking;
+  if (model.version == models::pi::Version::pi05) {
+    chunking.max_trained_delay = config.integer_or("rtc_training_max_delay", 0, 0, kMaxHorizon);
+    model.pins_actions = chunking.max_trained_delay > 0;
+  }
+  const auto given = config.find("rtc_config");
+  if (!given) return;
+  loading.check_options(*given, "enabled mode prefix_attention_schedule max_guidance_weight execution_horizon debug*");
+  chunking.mode = given->string_or("mode", chunking.mode);
+  if (!is_one_of(chunking.mode, kChunkingModes)) (*given)["mode"].refuse("must be guided or trained");
+  if (chunking.mode == "trained" && !model.pins_actions) {
+    (*given)["mode"].refuse("is trained, but that needs a π0.5 with rtc_training_max_delay above 0");
+  }
+  chunking.schedule = ascii_lower(given->string_or("prefix_attention_schedule", chunking.schedule));
+  if (!is_one_of(chunking.schedule, kChunkingSchedules)) {
+    (*given)["prefix_attention_schedule"].refuse("must be LINEAR, EXP, ONES or ZEROS");
+  }
+  chunking.execution_horizon = given->integer_or("execution_horizon", chunking.execution_horizon, 1, kMaxHorizon);
+  chunking.max_guidance_weight = given->number_or("max_guidance_weight", chunking.max_guidance_weight);
+  if (chunking.max_guidance_weight <= 0 || !is_finite_float(chunking.max_guidance_weight)) {
+    (*given)["max_guidance_weight"].refuse("must be positive");
+  }
+}
+
 void note_assumptions(const Loading& loading, const Json& config) {
   const Keys keys = keys_of(config);
   std::vector<std::string_view> read = {keys.horizon, keys.steps, keys.image_size, "max_state_dim", "max_action_dim"};
   if (!is_first_port(config)) read.insert(read.end(), {"min_period", "max_period", "dtype"});
   for (const std::string_view key : read) {
     if (!config.find(key)) loading.assume(fmt::format("config.json has no {:?}, so it is LeRobot's default", key));
-  }
-  if (config.find("rtc_config") || config.number_or("rtc_training_max_delay", 0) != 0) {
-    loading.assume(
-        "real-time chunking is configured, but each chunk is sampled on its own, as LeRobot samples a first chunk");
   }
 }
 
@@ -127,9 +149,10 @@ bool is_first_port(const Json& config) {
 }
 
 models::pi::Config read_config(const Loading& loading, const Json& config) {
-  const models::pi::Config model = read_model(config);
+  models::pi::Config model = read_model(config);
   check_options(loading, config);
   read_features(loading, config, model);
+  read_chunking(loading, config, model);
   note_assumptions(loading, config);
   return model;
 }

@@ -130,9 +130,9 @@ void read(const Loading& loading, const Json& config) {
   const bool has_buffers = is_first_port(config) && !loading.files.find(kPreprocessorFile);
   loading.checkpoint.layout = has_buffers ? "LeRobot 0.3" : (weights.is_adapter() ? "LeRobot, PEFT" : "LeRobot");
   if (robot) {
-    robot->allow_only(
-        has_buffers ? "version model state default_prompt" : "version model state delta prompt default_prompt",
-        "a LeRobot checkpoint says that itself");
+    robot->allow_only(has_buffers ? "version model state default_prompt metadata"
+                                  : "version model state delta prompt default_prompt metadata",
+                      "a LeRobot checkpoint says that itself");
     robot->read_prompt(setup, processing);
     loading.assume("the robot is as " + robot->source() + " says");
   }

@@ -45,13 +45,16 @@ Transform adapt_state(Grippers grippers) {
 }
 
 Transform adapt_actions(Grippers grippers) {
-  return {describe("turn π0's actions into ALOHA's", grippers), [grippers](Frame& frame) {
-            for (std::vector<double>& action : frame.actions) {
-              adapt(action, [&](double y) {
-                return kJoint.share_of(grippers == Grippers::old ? kOldAngle.at(y) : y + kAngle.low);
-              });
-            }
-          }};
+  const auto on_each_action = [](auto gripper) {
+    return [gripper](Frame& frame) {
+      for (std::vector<double>& action : frame.actions) adapt(action, gripper);
+    };
+  };
+  const bool is_old = grippers == Grippers::old;
+  return {
+      describe("turn π0's actions into ALOHA's", grippers),
+      on_each_action([=](double y) { return kJoint.share_of(is_old ? kOldAngle.at(y) : y + kAngle.low); }),
+      on_each_action([=](double x) { return is_old ? kOldAngle.share_of(kJoint.at(x)) : kJoint.at(x) - kAngle.low; })};
 }
 
 }  // namespace sinew::pi::aloha

@@ -50,7 +50,7 @@ class PiFeeder final : public Feeder {
     for (View& view : inputs.views) view.feed.tensors = {patches_of(view)};
     inputs.feed = {{std::ssize(inputs.views), std::ssize(inputs.tokens)}, {id_column(inputs.tokens)}};
     if (setup_.is_pi05()) return;
-    inputs.feed.tensors.push_back(padded_row(inputs.frame.state, setup_.config.padded_state_dim));
+    inputs.denoising[models::kStateInput] = padded_row(inputs.frame.state, setup_.config.padded_state_dim);
   }
 
  private:

@@ -45,16 +45,18 @@ std::string_view presets_json() {
     "horizon": 50,
     "delta": [true, true, true, true, true, true, false, true, true, true, true, true, true, false],
     "aloha": "current",
+    "metadata": {"reset_pose": [0, -1.5, 1.5, 0, 0, 0]},
     "asset_id": "trossen"
   },
   "pi05_aloha": {"preset": "pi0_aloha", "model": "pi05"},
   "pi0_aloha_towel": {"preset": "pi0_aloha", "default_prompt": "fold the towel"},
   "pi0_aloha_tupperware": {"preset": "pi0_aloha", "default_prompt": "open the tupperware and put the food on the plate"},
-  "pi0_aloha_pen_uncap": {"preset": "pi0_aloha", "default_prompt": "uncap the pen"},
-  "pi05_aloha_pen_uncap": {"preset": "pi05_aloha", "default_prompt": "uncap the pen"},
+  "pi0_aloha_pen_uncap": {"preset": "pi0_aloha", "metadata": null, "default_prompt": "uncap the pen"},
+  "pi05_aloha_pen_uncap": {"preset": "pi05_aloha", "metadata": null, "default_prompt": "uncap the pen"},
   "pi0_aloha_sim": {
     "preset": "pi0_aloha",
     "delta": null,
+    "metadata": null,
     "default_prompt": "Transfer cube",
     "asset_id": "lerobot/aloha_sim_transfer_cube_human"
   }

@@ -10,7 +10,7 @@ namespace {
 constexpr Index kVersion = 1;
 constexpr std::string_view kKeys =
     "version preset model cameras optional_cameras ignored_cameras state action_dim horizon delta prompt "
-    "default_prompt max_tokens normalization asset_id aloha lora_scale";
+    "default_prompt max_tokens normalization asset_id aloha lora_scale metadata";
 
 const Json& all_presets() {
   static const Json kParsed = Json::parse(presets_json(), "Sinew's presets");
@@ -111,6 +111,8 @@ void Robot::read_prompt(Setup& setup, Processing& processing) const {
     }
   }
   if (const auto prompt = find("default_prompt")) processing.default_prompt = prompt->string();
+  processing.metadata = find("metadata");
+  if (processing.metadata && !processing.metadata->is_object()) processing.metadata->refuse("must be an object");
 }
 
 std::vector<Group> Robot::state_groups() const {

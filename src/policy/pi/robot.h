@@ -26,7 +26,7 @@ class Robot {
   /// For a checkpoint that says the rest itself.
   void allow_only(std::string_view keys, std::string_view reason) const;
 
-  /// Checks "model", and reads "prompt" and "default_prompt".
+  /// Checks "model", and reads "prompt", "default_prompt" and "metadata".
   void read_prompt(Setup& setup, Processing& processing) const;
   std::vector<Group> state_groups() const;
   /// From "delta". Empty if no action is relative.

@@ -1,0 +1,218 @@
+"""What `sinew serve` adds to a call, and whether it bears a crowd of which some misbehave."""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+import itertools
+import random
+import socket
+import sys
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor, wait
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import zmq
+from openpi_client import msgpack_numpy
+from openpi_client.websocket_client_policy import WebsocketClientPolicy
+
+from cases import MAX_MEMORY_GROWTH, MAX_SERVER_MS
+from serving_clients import (
+    HOST,
+    GrootClient,
+    Server,
+    as_groot_batch,
+    frame,
+    get_action,
+    raw_websocket,
+    read_frame,
+    read_observation,
+)
+
+ROOT = Path(__file__).resolve().parent.parent
+SINEW = ROOT / "build/bin/sinew"
+DEMO = ROOT / "examples/demo"
+TINY = ROOT / "tests/data/lerobot/pi0-relative-min-max"
+KINDS_EACH = 4
+
+Observation = dict[str, Any]
+
+
+class Robot:
+    """Packs its requests beforehand, so that the time is the server's and the connection's."""
+
+    def __init__(self, server: Server, observations: list[Observation], first_seed: int = 0) -> None:
+        seeded = list(enumerate(observations, first_seed))
+        self.is_groot = server.announced["protocol"] == "groot"
+        if self.is_groot:
+            self.client = GrootClient(server.port)
+            self.requests = [self.client.pack(get_action(as_groot_batch([one]), seed=seed)) for seed, one in seeded]
+        else:
+            self.connection = raw_websocket(server.port)
+            self.requests = [frame(msgpack_numpy.packb(one | {"seed": seed})) for seed, one in seeded]
+
+    def ask(self, number: int) -> tuple[bytes, float]:
+        """The actions, and the milliseconds that the policy itself took."""
+        request = self.requests[number % len(self.requests)]
+        if self.is_groot:
+            actions, info = self.client.call(request)
+            return actions["action"].tobytes(), info["infer_ms"]
+        self.connection.sendall(request)
+        reply = msgpack_numpy.unpackb(read_frame(self.connection))
+        return reply["actions"].tobytes(), reply["policy_timing"]["infer_ms"]
+
+
+def median_added_ms(policy_ms: Callable[[int], float]) -> float:
+    added = []
+    for number in range(1000):
+        start = time.perf_counter()
+        own = policy_ms(number)
+        added.append(1e3 * (time.perf_counter() - start) - own)
+    return float(np.median(added))
+
+
+def measure_overhead(protocol: str) -> list[str]:
+    pixels = np.random.default_rng(0).integers(0, 256, (8, 2, 224, 224, 3), np.uint8)
+    cameras = ["observation.images.front", "observation.images.wrist"]
+    observations = [
+        read_observation(DEMO / "observation.json") | dict(zip(cameras, two, strict=True)) for two in pixels
+    ]
+    server = Server(SINEW, DEMO / "checkpoint", "--protocol", protocol)
+    try:
+        robot = Robot(server, observations)
+        added = median_added_ms(lambda number: robot.ask(number)[1])
+        print(f"{protocol}: the server and the connection add {added:.2f} ms to the policy's time")
+        if protocol == "openpi":
+            client = WebsocketClientPolicy(HOST, server.port)
+            whole = median_added_ms(lambda number: client.infer(observations[number % 8])["policy_timing"]["infer_ms"])
+            print(f"{protocol}: with openpi-client's own work, {whole:.2f} ms")
+        del robot
+    finally:
+        server.stop()
+    return [f"{protocol} adds {added:.2f} ms, and the goal is under {MAX_SERVER_MS}"] if added >= MAX_SERVER_MS else []
+
+
+def damaged(request: bytes, chance: random.Random) -> bytes:
+    changed = bytearray(request[: chance.choice([len(request), chance.randrange(len(request))])])
+    for _ in range(3):
+        at = chance.randrange(min(200, len(changed) + 1))
+        changed[at : at + 1] = chance.randbytes(1)
+    return bytes(changed)
+
+
+def misbehave(server: Server, observation: Observation, way: str, chance: random.Random, stalled: list[Any]) -> None:
+    is_groot, huge = server.announced["protocol"] == "groot", bytes(chance.choice([2, 5]) << 20)
+    if way == "garbage":
+        with socket.create_connection((HOST, server.port)) as connection:
+            connection.sendall(chance.randbytes(300))
+    elif is_groot and way in ("cut off", "stalled"):
+        connection = socket.create_connection((HOST, server.port))
+        greeting = (
+            b"\xff" + bytes(8) + b"\x7f\x03\x00NULL" + bytes(48) + b"\x04\x19\x05READY\x0bSocket-Type\0\0\0\x03REQ"
+        )
+        connection.sendall(greeting + b"\x01\x00\x02" + (1 << 19).to_bytes(8, "big") + bytes(1000))
+        stalled.append(connection) if way == "stalled" else connection.close()
+    elif is_groot:
+        client = GrootClient(server.port)
+        request = client.pack(get_action(as_groot_batch([observation])))
+        client.send({"gone": request, "malformed": damaged(request, chance), "oversized": huge}[way])
+        client.socket.poll(5 if way == "gone" else 200)
+        client.socket.close()
+    else:
+        connection, request = raw_websocket(server.port), msgpack_numpy.packb(observation)
+        whole = frame({"malformed": damaged(request, chance), "oversized": huge}.get(way, request))
+        connection.sendall(whole[: len(whole) // 2] if way in ("cut off", "stalled") else whole)
+        if way in ("malformed", "oversized"):
+            read_frame(connection)
+        stalled.append(connection) if way == "stalled" else connection.close()
+
+
+def harass(server: Server, observation: Observation, is_over: threading.Event) -> Counter[str]:
+    ways = itertools.cycle(["gone", "cut off", "stalled", "malformed", "oversized", "garbage"])
+    chance, done = random.Random(0), Counter[str]()
+    stalled: list[Any] = []
+    while not is_over.wait(0.01):
+        with contextlib.suppress(ConnectionError, zmq.ZMQError):
+            misbehave(server, observation, way := next(ways), chance, stalled)
+        done[way] += 1
+        if len(stalled) > 8:
+            stalled.pop(0).close()
+    for connection in stalled:
+        connection.close()
+    return done
+
+
+def resident_mb(server: Server) -> float:
+    return int(Path(f"/proc/{server.process.pid}/statm").read_text().split()[1]) * 4096 / 1e6
+
+
+def soak(protocol: str, clients: int, requests: int) -> list[str]:
+    """A robot's requests have seeds that no other's have, so a swapped reply differs from the one it got alone."""
+    flags = ["--tokenizer", ROOT / "tests/data/tokenizer", "--protocol", protocol, "--max-message", 1]
+    server = Server(SINEW, TINY / "checkpoint", *flags)
+    observation = read_observation(TINY / "observation.json")
+    right = [0] * clients
+
+    def work(index: int) -> None:
+        for number in range(index, requests, clients):
+            kind = number // clients % KINDS_EACH
+            right[index] += robots[index].ask(kind)[0] == alone[index][kind]
+
+    try:
+        robots = []
+        for index in range(clients):
+            own = observation | {
+                "prompt": "go " * index,
+                "observation.state": observation["observation.state"] * index / 32,
+            }
+            robots.append(Robot(server, [own] * KINDS_EACH, index * KINDS_EACH))
+        alone = [[robot.ask(kind)[0] for kind in range(KINDS_EACH)] for robot in robots]
+        assert len({actions for own in alone for actions in own}) == clients * KINDS_EACH
+        is_over, memory = threading.Event(), []
+        with ThreadPoolExecutor(clients + 1) as pool:
+            others = pool.submit(harass, server, observation, is_over)
+            workers = [pool.submit(work, index) for index in range(clients)]
+            while wait(workers, 0.5).not_done:
+                memory.append(resident_mb(server))
+                if len(memory) % 20 == 0:
+                    print(f"{protocol}: {sum(right)} of {requests}, {memory[-1]:.0f} MB", file=sys.stderr)
+            is_over.set()
+        for worker in workers:
+            worker.result()
+        metrics = server.metrics()
+        robots.clear()
+    finally:
+        server.stop()
+
+    _, early, _, late = (
+        float(np.median(quarter)) for quarter in np.array_split(memory * (1 if len(memory) > 3 else 4), 4)
+    )
+    batch = metrics["sinew_batch_size_sum"] / metrics["sinew_batch_size_count"]
+    print(f"{protocol}: {sum(right)} of {requests} replies to {clients} clients were right, in batches of {batch:.1f}")
+    print(
+        f"{protocol}: {early:.0f} MB in the second quarter and {late:.0f} MB in the last; beside them {dict(others.result())}"
+    )
+    missed = [f"{protocol} lost or swapped {requests - sum(right)} replies"] if sum(right) != requests else []
+    return missed + ([f"{protocol}'s memory grew"] if late > early * MAX_MEMORY_GROWTH else [])
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--protocol", action="append", choices=["openpi", "groot"], help="default: both")
+    parser.add_argument("--clients", type=int, default=32)
+    parser.add_argument("--requests", type=int, default=100_000, help="of all clients together")
+    args = parser.parse_args()
+    missed = []
+    for protocol in args.protocol or ["openpi", "groot"]:
+        missed += measure_overhead(protocol) + soak(protocol, args.clients, args.requests)
+    print("\n".join(f"Missed: {goal}" for goal in missed) or "All goals are met.")
+    return 1 if missed else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

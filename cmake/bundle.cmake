@@ -1,0 +1,73 @@
+# Runs at install time. Copies the libraries that are not the system's to lib/, so that the result can be moved.
+#
+# They and their symbols are renamed, since Python may have loaded another libstdc++ or OpenSSL. Two libstdc++ that
+# share symbols number their locale's facets differently, and crash. libgcc_s stays the system's: unwinders do not mix.
+cmake_policy(VERSION 3.25)
+set(root $ENV{DESTDIR}${CMAKE_INSTALL_PREFIX})
+file(GLOB modules ${root}/_native*.so)
+file(GET_RUNTIME_DEPENDENCIES EXECUTABLES ${root}/bin/sinew MODULES ${modules} RESOLVED_DEPENDENCIES_VAR libraries
+  PRE_EXCLUDE_REGEXES "^libgcc_s" POST_EXCLUDE_REGEXES "^/(usr/)?lib" CONFLICTING_DEPENDENCIES_PREFIX conflicts)
+foreach(name IN LISTS conflicts_FILENAMES)
+  list(GET conflicts_${name} 0 library)
+  list(APPEND libraries ${library})
+endforeach()
+
+function(patch file)
+  execute_process(COMMAND ${PATCHELF} ${ARGN} ${file} COMMAND_ERROR_IS_FATAL ANY)
+endfunction()
+
+# conda keeps a record of each package's files, and its licence where it unpacked it.
+function(copy_licence library)
+  cmake_path(GET library FILENAME name)
+  cmake_path(GET library PARENT_PATH folder)
+  file(GLOB records ${folder}/../conda-meta/*.json)
+  foreach(record IN LISTS records)
+    file(READ ${record} text)
+    string(FIND "${text}" "\"lib/${name}\"" at)
+    if(at EQUAL -1)
+      continue()
+    endif()
+    foreach(key name version license extracted_package_dir)
+      string(JSON package_${key} ERROR_VARIABLE absent GET "${text}" ${key})
+    endforeach()
+    file(WRITE ${root}/licenses/${package_name}/README
+      "${package_name} ${package_version}, as conda-forge builds it. Licence: ${package_license}\n")
+    if(EXISTS ${package_extracted_package_dir}/info/licenses)
+      file(COPY ${package_extracted_package_dir}/info/licenses/ DESTINATION ${root}/licenses/${package_name})
+    endif()
+  endforeach()
+endfunction()
+
+file(MAKE_DIRECTORY ${root}/lib)
+foreach(library IN LISTS libraries)
+  cmake_path(GET library FILENAME name)
+  string(REGEX REPLACE "^lib" "libsinew-" own_name ${name})
+  file(COPY_FILE ${library} ${root}/lib/${own_name})
+  execute_process(COMMAND ${CMAKE_STRIP} --strip-unneeded ${root}/lib/${own_name} COMMAND_ERROR_IS_FATAL ANY)
+  patch(${root}/lib/${own_name} --set-soname ${own_name})
+  copy_licence(${library})
+  list(APPEND copies ${root}/lib/${own_name})
+  list(APPEND renames --replace-needed ${name} ${own_name})
+endforeach()
+
+if(NOT copies)
+  return()
+endif()
+
+execute_process(COMMAND ${CMAKE_NM} --dynamic --defined-only --without-symbol-versions ${copies}
+  OUTPUT_VARIABLE table COMMAND_ERROR_IS_FATAL ANY)
+string(REGEX MATCHALL " [BDRTVWiu] [^\n]+" symbols "${table}")
+list(TRANSFORM symbols REPLACE "^ . (.+)$" "\\1 sinew_\\1")
+list(REMOVE_DUPLICATES symbols)
+list(JOIN symbols "\n" symbols)
+file(WRITE ${root}/symbols.txt "${symbols}\n")
+
+foreach(file IN LISTS copies modules ITEMS ${root}/bin/sinew)
+  cmake_path(GET file PARENT_PATH folder)
+  file(RELATIVE_PATH to_libraries ${folder} ${root}/lib)
+  # An RPATH, unlike a RUNPATH, comes before LD_LIBRARY_PATH.
+  patch(${file} --force-rpath --set-rpath "$ORIGIN/${to_libraries}")
+  patch(${file} ${renames})
+  patch(${file} --rename-dynamic-symbols ${root}/symbols.txt)
+endforeach()
+file(REMOVE ${root}/symbols.txt)

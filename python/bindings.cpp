@@ -1,0 +1,196 @@
+// The native half of the Python package. sinew/policy.py is its public face.
+#include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include "base/text.h"
+#include "cli/terminal.h"
+#include "policy/engine.h"
+#include "policy/query.h"
+
+namespace sinew::python {
+namespace {
+
+namespace nb = nanobind;
+
+/// Turns Python's values into messages. It keeps alive what they point into.
+class Converter {
+ public:
+  Message operator()(nb::handle value, const std::string& name, Index depth = 0) {
+    if (depth > Message::kMaxDepth) fail("{:?} is nested past the limit of {}", name, Message::kMaxDepth);
+    if (++values_ > Message::kMaxValues)
+      fail("{:?} is past the limit of {} values; give large data as NumPy arrays", name, Message::kMaxValues);
+    if (value.is_none()) return {};
+    if (nb::isinstance<nb::bool_>(value)) return {nb::cast<bool>(value)};
+    if (std::uint64_t number = 0; nb::isinstance<nb::int_>(value) && nb::try_cast(value, number)) return {number};
+    if (nb::isinstance<nb::float_>(value)) return {nb::cast<double>(value)};
+    if (nb::isinstance<nb::str>(value)) return {text_of(value, name)};
+    if (PyBytes_Check(value.ptr()) || PyByteArray_Check(value.ptr())) {
+      const nb::bytes bytes(value);
+      kept_.push_back(bytes);
+      return {Message::Bytes{{bytes.c_str(), bytes.size()}}};
+    }
+    if (nb::isinstance<nb::list>(value) || nb::isinstance<nb::tuple>(value)) {
+      Message::List list;
+      for (const nb::handle item : nb::tuple(value)) list.push_back((*this)(item, name, depth + 1));
+      return {std::move(list)};
+    }
+    if (!nb::hasattr(value, "items")) return {array_of(value, name)};
+    Message::Map map;
+    for (const nb::handle item : nb::list(value.attr("items")())) {
+      const nb::object key = item[0];
+      if (!nb::isinstance<nb::str>(key)) fail("{:?} has a key that is not text", name);
+      const std::string member = text_of(key, name);
+      map.emplace_back(member, (*this)(item[1], depth == 0 ? member : fmt::format("{}.{}", name, member), depth + 1));
+    }
+    return {std::move(map)};
+  }
+
+ private:
+  static std::string text_of(nb::handle value, const std::string& name) {
+    std::string text;
+    if (!nb::try_cast(value, text)) fail("{:?} is not valid Unicode", name);
+    return text;
+  }
+
+  Array array_of(nb::handle value, const std::string& name) {
+    const nb::object view = kept_.emplace_back(as_array_(value)).attr("__array_interface__");
+    Array array =
+        blaming(name, [&] { return Array::of(nb::cast<std::string>(view["typestr"]), nb::cast<Dims>(view["shape"])); });
+    if (const nb::object strides = view["strides"]; !strides.is_none()) array.strides = nb::cast<Dims>(strides);
+    array.data = static_cast<const char*>(PyLong_AsVoidPtr(nb::object(view["data"][0]).ptr()));
+    return array;
+  }
+
+  nb::object as_array_ = nb::module_::import_("numpy").attr("asarray");
+  std::vector<nb::object> kept_;
+  Index values_ = 0;
+};
+
+void log_warning(const std::string& message) {
+  const nb::gil_scoped_acquire lock;
+  nb::module_::import_("logging").attr("getLogger")("sinew").attr("warning")("%s", as_utf8(message));
+}
+
+Options options_of(const nb::dict& given) {
+  Options options{.threads = nb::cast<int>(given["threads"]), .steps = nb::cast<int>(given["steps"])};
+  for (const auto& [key, field] : {std::pair("tokenizer", &Options::tokenizer),
+                                   {"backbone", &Options::backbone},
+                                   {"embodiment", &Options::embodiment},
+                                   {"robot", &Options::robot},
+                                   {"statistics", &Options::statistics},
+                                   {"base", &Options::base},
+                                   {"preprocessing", &Options::preprocessing},
+                                   {"device", &Options::device},
+                                   {"backend", &Options::backend},
+                                   {"precision", &Options::precision},
+                                   {"recipe", &Options::recipe},
+                                   {"cache", &Options::cache},
+                                   {"simd", &Options::simd}}) {
+    options.*field = nb::cast<nb::bytes>(given[key]).c_str();
+  }
+  options.on_warning = log_warning;
+  options.on_progress = [terminal = std::make_shared<cli::Terminal>()](const std::string& task, double fraction) {
+    terminal->progress(task, fraction);
+  };
+  return options;
+}
+
+nb::dict sizes_of(const std::vector<Group>& groups) {
+  nb::dict sizes;
+  for (const Group& group : groups) sizes[nb::cast(group.name)] = group.size;
+  return sizes;
+}
+
+class NativePolicy {
+ public:
+  using Chunk = nb::ndarray<nb::numpy, float, nb::ndim<2>>;
+
+  NativePolicy(const nb::bytes& checkpoint, const nb::dict& given) : reuses_(nb::cast<bool>(given["reuse"])) {
+    const Options options = options_of(given);
+    const std::string name = checkpoint.c_str();
+    const nb::gil_scoped_release unlock;
+    engine_ = std::make_unique<Engine>(name, options);
+  }
+
+  nb::dict info() const {
+    const PolicyInfo own = engine_->checkpoint().info();
+    nb::dict info;
+    info["model"] = own.model;
+    info["cameras"] = nb::tuple(nb::cast(own.cameras));
+    info["state_groups"] = sizes_of(own.state_groups);
+    info["action_groups"] = sizes_of(own.action_groups);
+    for (const auto& [key, size] : {std::pair("state_dim", own.state_dim),
+                                    {"action_dim", own.action_dim},
+                                    {"horizon", own.horizon},
+                                    {"action_steps", own.action_steps},
+                                    {"noise_rows", own.noise_rows},
+                                    {"noise_dim", own.noise_dim},
+                                    {"steps", own.steps}}) {
+      info[key] = size;
+    }
+    return info;
+  }
+
+  std::string metadata_json() const {
+    const std::optional<Json>& metadata = engine_->checkpoint().processing.metadata;
+    return metadata ? metadata->dump() : "{}";
+  }
+
+  Chunk infer(nb::handle observation, nb::handle options) {
+    Converter convert;
+    const Message seen = convert(observation, "observation");
+    const Message asked = convert(options, "options");
+    auto actions = std::make_unique<Actions>(run(seen, asked));
+    const nb::capsule owner(actions.get(), [](void* held) noexcept { delete static_cast<Actions*>(held); });
+    Actions& kept = *actions.release();
+    return {kept.values.data(), {static_cast<std::size_t>(kept.horizon), static_cast<std::size_t>(kept.dim)}, owner};
+  }
+
+ private:
+  Actions run(const Message& observation, const Message& options) {
+    const nb::gil_scoped_release unlock;
+    const Checkpoint& checkpoint = engine_->checkpoint();
+    const Query query = read_query(checkpoint, observation, options);
+    for (const std::string& warning : query.warnings) warn_(warning);
+    const std::scoped_lock lock(turn_);
+    Inputs inputs = engine_->prepare(query.observation, query.sampling.rtc);
+    return engine_->run(std::move(inputs), checkpoint.noise_for(query.sampling, next_seed_),
+                        reuses_ ? &memory_ : nullptr);
+  }
+
+  bool reuses_;
+  std::unique_ptr<Engine> engine_;
+  WarnOnce warn_{{log_warning}};
+  std::mutex turn_;
+  Memory memory_;
+  std::uint64_t next_seed_ = 0;
+};
+
+}  // namespace
+}  // namespace sinew::python
+
+NB_MODULE(_native, module) {
+  namespace nb = nanobind;
+  using sinew::python::NativePolicy;
+  nb::set_leak_warnings(false);  // A policy that a daemon thread holds is no fault.
+  module.attr("version") = SINEW_VERSION;
+  PyObject* error = PyErr_NewExceptionWithDoc("sinew.Error", "Bad input: a file, an option or an observation.",
+                                              PyExc_ValueError, nullptr);
+  module.attr("Error") = nb::handle(error);
+  nb::register_exception_translator(
+      [](const std::exception_ptr& thrown, void* kind) {
+        try {
+          std::rethrow_exception(thrown);
+        } catch (const sinew::Error& refusal) {
+          PyErr_SetString(static_cast<PyObject*>(kind), sinew::as_utf8(refusal.what()).c_str());
+        }
+      },
+      error);
+  nb::class_<NativePolicy>(module, "Policy")
+      .def(nb::init<const nb::bytes&, const nb::dict&>())
+      .def("info", &NativePolicy::info)
+      .def("metadata_json", &NativePolicy::metadata_json)
+      .def("infer", &NativePolicy::infer, nb::arg("observation").none(), nb::arg("options"));
+}

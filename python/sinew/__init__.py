@@ -1,0 +1,9 @@
+"""Sinew runs robot vision-language-action policies: π0, π0.5 and GR00T."""
+
+from . import _native
+from ._action_queue import ActionQueue
+from ._native import Error
+from ._policy import Continuation, Policy, PolicyInfo
+
+__all__ = ["ActionQueue", "Continuation", "Error", "Policy", "PolicyInfo"]
+__version__ = _native.version

@@ -1,0 +1,107 @@
+"""Sinew behind LeRobot's policy interface, for its robot and evaluation loops. This module needs LeRobot."""
+
+from __future__ import annotations
+
+from collections import deque
+from dataclasses import dataclass
+from typing import Any, NoReturn
+
+import numpy as np
+import torch
+from lerobot.configs.policies import PreTrainedConfig
+from lerobot.policies.pretrained import PreTrainedPolicy
+from lerobot.processor import PolicyProcessorPipeline
+
+from ._native import Error
+from ._policy import Continuation, Policy
+
+__all__ = ["adapt"]
+
+
+def _only_for_inference(*_: object) -> NoReturn:
+    raise NotImplementedError("this policy runs in Sinew, and cannot be trained through LeRobot")
+
+
+@dataclass
+class _Config(PreTrainedConfig):  # type: ignore[misc]
+    chunk_size: int = 1
+    n_action_steps: int = 1
+
+    type = "sinew"
+    observation_delta_indices = action_delta_indices = reward_delta_indices = None
+    get_optimizer_preset = get_scheduler_preset = _only_for_inference
+
+    def validate_features(self) -> None:
+        """Sinew checks each observation."""
+
+
+class _Adapter(PreTrainedPolicy):  # type: ignore[misc]
+    config_class = _Config
+    name = "sinew"
+    forward = get_optim_params = _only_for_inference
+
+    def __init__(self, policy: Policy) -> None:
+        super().__init__(_Config(device="cpu", chunk_size=policy.info.horizon, n_action_steps=policy.info.action_steps))
+        self._policy = policy
+        self._actions: deque[torch.Tensor] = deque()
+
+    def reset(self) -> None:
+        self._actions.clear()
+
+    def select_action(self, batch: dict[str, Any], **options: Any) -> torch.Tensor:
+        if not self._actions:
+            chunks = self.predict_action_chunk(batch, **options)
+            self._actions.extend(chunks[:, : self.config.n_action_steps].transpose(0, 1))
+        return self._actions.popleft()
+
+    def predict_action_chunk(
+        self,
+        batch: dict[str, Any],
+        *,
+        noise: torch.Tensor | None = None,
+        prev_chunk_left_over: torch.Tensor | None = None,
+        inference_delay: int | None = None,
+        execution_horizon: int | None = None,
+    ) -> torch.Tensor:
+        sensed = {
+            key: value.numpy(force=True)
+            for key, value in batch.items()
+            if key.startswith("observation") and isinstance(value, torch.Tensor)
+        }
+        if "observation.state" not in sensed:
+            raise Error('"observation.state" is missing')
+        if sensed["observation.state"].ndim == 1:  # LeRobot's own preprocessor adds this axis.
+            sensed = {key: value[None] for key, value in sensed.items()}
+        size, tasks = len(sensed["observation.state"]), batch.get("task")
+
+        def of_each(values: torch.Tensor) -> Any:
+            return values.expand(size, -1, -1).numpy(force=True)
+
+        chunks = []
+        for index in range(size):
+            observation = {key: value[index] for key, value in sensed.items()}
+            observation["task"] = tasks[index] if isinstance(tasks, list | tuple) else tasks
+            rtc: Continuation | None = None
+            if prev_chunk_left_over is not None:
+                rtc = {"remaining": of_each(prev_chunk_left_over)[index], "delay": inference_delay or 0}
+                if execution_horizon is not None:
+                    rtc["execution_horizon"] = execution_horizon
+            own_noise = None if noise is None else of_each(noise)[index]
+            chunks.append(self._policy.infer(observation, noise=own_noise, rtc=rtc)["actions"])
+        return torch.from_numpy(np.stack(chunks))
+
+
+def _unchanged(value: object) -> object:
+    return value
+
+
+def adapt(policy: Policy) -> tuple[PreTrainedPolicy, PolicyProcessorPipeline, PolicyProcessorPipeline]:
+    """The policy, preprocessor and postprocessor that LeRobot's loops take.
+
+    Sinew does all the processing, so the two pipelines change nothing, and every action is in robot units.
+    """
+    before, after = (
+        PolicyProcessorPipeline(steps=[], name=name, to_transition=_unchanged, to_output=_unchanged)
+        for name in ("policy_preprocessor", "policy_postprocessor")
+    )
+    return _Adapter(policy), before, after

@@ -1,0 +1,52 @@
+#!/usr/bin/env bash
+# Runs the demo with each of dist/'s packages, away from the checkout: test_packages.sh PYTHON [FROM_GIT]
+# With FROM_GIT, also with what pip builds from the last commit, which takes minutes.
+set -euo pipefail
+python=$1
+root=$(cd "$(dirname "$0")/.." && pwd)
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+cp -r "$root/examples/demo" "$work"
+cd "$work"
+
+check_command() {
+  env -i LD_DEBUG=files LD_DEBUG_OUTPUT=loaded "$1" infer demo/checkpoint --observation demo/observation.json \
+    --noise demo/noise.npy --output actions.npy
+  if grep -hE "init: .*/\.deps/" loaded.*; then
+    echo "error: $1 loaded those from a checkout" >&2
+    exit 1
+  fi
+  venv/bin/python -c "
+import numpy as np
+np.testing.assert_allclose(np.load('actions.npy'), np.load('demo/actions.npy'), rtol=0, atol=2e-4)"
+  rm actions.npy loaded.*
+}
+
+check_python() {
+  rm -rf venv
+  "$python" -m venv venv
+  venv/bin/pip install --quiet --disable-pip-version-check "$@"
+  check_command venv/bin/sinew
+  venv/bin/python -I -c "
+import ctypes, ctypes.util, json, pathlib, numpy as np
+ctypes.CDLL(ctypes.util.find_library('stdc++'), ctypes.RTLD_GLOBAL)  # The system's, as PyTorch or ROS would load it.
+import sinew
+demo = pathlib.Path('demo')
+given = json.loads((demo / 'observation.json').read_text())
+images = {name: (demo / file).read_bytes() for name, file in given.pop('images').items()}
+actions = sinew.Policy(demo / 'checkpoint').infer(given | images, noise=np.load(demo / 'noise.npy'))['actions']
+np.testing.assert_allclose(actions, np.load(demo / 'actions.npy'), rtol=0, atol=2e-4)"
+}
+
+newest() { find "$root/dist" -name "$1" -printf '%T@ %p\n' | sort -n | tail -1 | cut -d' ' -f2-; }
+
+check_python "$(newest '*.whl')"
+echo "The wheel works."
+mkdir "moved here"
+tar -xf "$(newest '*.tar.gz')" -C "moved here"
+check_command "moved here/sinew/bin/sinew"
+echo "The archive works."
+if [[ -n ${2:-} ]]; then
+  check_python "git+file://$root"
+  echo "Installing from git works."
+fi

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/tensor.h"
+
+namespace sinew {
+
+/// A view of an array of NumPy's, in any layout and byte order. It holds numbers or text, and never objects.
+struct Array {
+  static constexpr Index kMaxAxes = 8;
+
+  char kind = 'f';  ///< NumPy's letter: b, i, u, f, S or U.
+  Index item_size = 4;
+  bool is_big_endian = false;
+  Dims dims;
+  Dims strides;  ///< In bytes.
+  const char* data = nullptr;
+
+  /// In row-major order, or else column-major, and with no data yet. `type` is such as "<f4".
+  static Array of(std::string_view type, Dims dims, bool is_fortran = false);
+  /// Refuses bytes that are too few or too many.
+  static Array over(std::string_view bytes, std::string_view type, Dims dims, bool is_fortran = false);
+
+  template <class Number>
+  static Array over(const std::vector<Number>& values, Dims dims) {
+    static_assert(std::is_floating_point_v<Number>);
+    return over({reinterpret_cast<const char*>(values.data()), values.size() * sizeof(Number)},
+                sizeof(Number) == 4 ? "<f4" : "<f8", std::move(dims));
+  }
+
+  Index count() const { return count_of(dims); }
+  bool is_text() const { return kind == 'S' || kind == 'U'; }
+  std::string type() const;
+  Array operator[](Index first_axis) const;
+
+  double number_at(const char* item) const;
+  /// Row-major. What is too large for float32 becomes infinite.
+  std::vector<float> floats() const;
+  /// Row-major, with each item's bytes as they are.
+  std::string bytes() const;
+  /// Its first item, in UTF-8.
+  std::string text() const;
+};
+
+}  // namespace sinew

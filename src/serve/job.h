@@ -1,0 +1,34 @@
+#pragma once
+
+#include <atomic>
+#include <functional>
+#include <memory>
+
+#include "base/stopwatch.h"
+#include "formats/message.h"
+#include "sinew/policy.h"
+
+namespace sinew::serve {
+
+/// One request for actions. From its submission to `on_done`, only the scheduler touches it, but for `is_abandoned`.
+struct Job {
+  std::string client;                 ///< Its address.
+  std::shared_ptr<const void> bytes;  ///< What the messages point into.
+  Message observation;
+  Message options;
+  std::optional<Index> batch;  ///< Its size, if the values have that axis.
+  Stopwatch age;
+
+  /// Called on the scheduler's thread.
+  std::function<void(std::shared_ptr<Job>)> on_done;
+  std::atomic<bool> is_abandoned = false;
+
+  std::vector<Actions> actions;  ///< One for each observation, unless there is an error.
+  std::optional<std::string> error;
+  double queue_seconds = 0;
+  double compute_seconds = 0;
+
+  Index size() const { return batch.value_or(1); }
+};
+
+}  // namespace sinew::serve

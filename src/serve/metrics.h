@@ -1,0 +1,33 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "base/numbers.h"
+
+namespace sinew::serve {
+
+enum class Stage : std::uint8_t { receive, decode, queue, prepare, vision, prefix, denoising, finish, total };
+enum class Outcome : std::uint8_t { ok, invalid, refused, unauthorized, abandoned };
+
+/// What /metrics shows. Thread-safe.
+class Metrics {
+ public:
+  Metrics();
+  ~Metrics();
+
+  void time(Stage stage, double seconds);
+  void count(Outcome outcome);
+  void count_batch(Index observations);
+  void set_connections(Index count);
+  void set_waiting(Index requests);
+
+  /// In Prometheus's text format.
+  std::string text();
+
+ private:
+  struct Impl;
+  std::unique_ptr<Impl> impl_;
+};
+
+}  // namespace sinew::serve

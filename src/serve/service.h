@@ -1,0 +1,41 @@
+#pragma once
+
+#include "serve/scheduler.h"
+
+namespace sinew::serve {
+
+/// What the transports share. Its functions are thread-safe.
+class Service {
+ public:
+  /// `replay_flags` are those that load the same policy. The reporter must be thread-safe.
+  Service(Engine& engine, const Settings& settings, const Reporter& reporter, std::vector<std::string> replay_flags);
+
+  const Checkpoint& checkpoint;
+  const Settings& settings;
+  Metrics metrics;
+
+  Scheduler& scheduler() { return scheduler_; }
+
+  /// True for any key if none is set.
+  bool accepts(std::string_view api_key) const;
+
+  /// Counts and logs a request that never reached the queue, and gives what to tell its client.
+  std::string turn_away(Outcome outcome, const std::string& client, const std::string& reason);
+  /// The same for one that failed there, and has been counted.
+  std::string complain(const std::string& client, const std::string& reason);
+
+  std::string too_large() const;
+  std::string too_many_connections() const;
+
+ private:
+  Reporter reporter_;
+  WarnOnce warn_;
+  std::unique_ptr<Recorder> recorder_;
+  Scheduler scheduler_;
+
+  std::mutex log_mutex_;
+  Stopwatch log_window_;
+  int logged_ = 0;
+};
+
+}  // namespace sinew::serve

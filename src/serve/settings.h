@@ -1,0 +1,27 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "base/file.h"
+
+namespace sinew::serve {
+
+struct Settings {
+  std::string protocol;  ///< "openpi" or "groot".
+  std::string host = "127.0.0.1";
+  std::optional<int> port;  ///< Unset: the protocol's own. 0: any that is free.
+  std::optional<int> metrics_port;
+  std::string api_key;
+  std::string record;
+
+  int max_batch = 4;
+  int max_connections = 64;
+  int max_queue = 64;
+  int max_message_mib = 32;
+  int timeout_seconds = 60;
+
+  Index max_message_bytes() const { return max_message_mib * kMiB; }
+};
+
+}  // namespace sinew::serve

@@ -1,0 +1,26 @@
+#pragma once
+
+#include "serve/port.h"
+#include "serve/service.h"
+
+namespace sinew::serve {
+
+/// The main thread's loop: /healthz and /metrics, openpi's WebSocket, and the signals that end the server.
+class Web {
+ public:
+  explicit Web(Service& service);
+  ~Web();
+
+  void listen(Port& port, bool takes_robots);
+
+  /// Until SIGTERM, SIGINT or `stop`, and then until all that was asked is answered.
+  void run();
+  /// From any thread.
+  void stop();
+
+ private:
+  class Impl;
+  std::unique_ptr<Impl> impl_;
+};
+
+}  // namespace sinew::serve

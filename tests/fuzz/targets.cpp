@@ -1,0 +1,123 @@
+// libFuzzer's targets. Whatever the bytes, each gives a result or an Error. scripts/fuzz.py sets the variables.
+#include <fstream>
+
+#include "base/text.h"
+#include "formats/image/image.h"
+#include "formats/npy.h"
+#include "formats/orbax/zarr.h"
+#include "formats/safetensors.h"
+#include "policy/query.h"
+#include "serve/groot_protocol.h"
+#include "serve/openpi_protocol.h"
+
+namespace sinew::fuzz {
+namespace {
+
+using Target = std::function<void(std::string_view)>;
+
+/// A checkpoint, with an observation and whatever else the target needs beside it. It is the fuzzer's own copy.
+Path folder() { return environment("SINEW_FUZZ_CASE"); }
+
+Checkpoint read_case() {
+  const Path backbone = folder() / "backbone";
+  Options options{.on_warning = [](const std::string& /*message*/) {}};
+  if (is_folder(backbone)) {
+    options.backbone = backbone;
+    options.embodiment = Json::read(folder() / "observation.json")["embodiment"].string();
+  }
+  return read_checkpoint(folder() / "checkpoint", options, Purpose::run);
+}
+
+const Checkpoint& checkpoint() {
+  static const Checkpoint kRead = read_case();
+  return kRead;
+}
+
+/// Puts the bytes in the place of one of the case's files.
+Path planted(std::string_view bytes) {
+  Path file = folder() / environment("SINEW_FUZZ_FILE");
+  std::filesystem::remove(file);
+  std::ofstream(file, std::ios::binary) << bytes;
+  return file;
+}
+
+/// All that the server does with a request, but for the model.
+void prepare(const serve::Job& job) {
+  for (Index i = 0; i < std::min<Index>(job.size(), 2); ++i) {
+    const auto slot = job.batch ? std::optional(Slot{i, *job.batch}) : std::nullopt;
+    const Query query = read_query(checkpoint(), job.observation, job.options, slot);
+    prepare_inputs(checkpoint(), query.observation, query.sampling.rtc);
+  }
+}
+
+void openpi_request(std::string_view bytes) {
+  serve::Job job;
+  serve::openpi::read_request(bytes, job);
+  prepare(job);
+}
+
+void groot_request(std::string_view bytes) {
+  const serve::groot::Request request(bytes);
+  request.api_token();
+  if (request.endpoint() != "get_action") {
+    request.answer(checkpoint());
+    return;
+  }
+  serve::Job job;
+  request.fill(job);
+  prepare(job);
+}
+
+void safetensors(std::string_view bytes) {
+  for (const auto& [name, tensor] : read_safetensors(planted(bytes))) tensor.floats();
+}
+
+void ocdbt(std::string_view bytes) {
+  planted(bytes);
+  orbax::read_ocdbt([](const std::string& name) { return folder() / "d/.." / Path(name).relative_path(); });
+}
+
+/// The description, a null byte, and what every chunk holds.
+void zarr(std::string_view bytes) {
+  const std::size_t end = std::min(bytes.find('\0'), bytes.size());
+  const orbax::ZarrArray array("array", [&](const std::string& name) {
+    return orbax::Blob{name, name == ".zarray" ? bytes.substr(0, end) : bytes.substr(std::min(end + 1, bytes.size()))};
+  });
+  if (count_of(array.dims()) < kMiB) array.part().loaded().floats();
+}
+
+/// For the settings and the tokenizers, which mean something only together.
+void whole_checkpoint(std::string_view bytes) {
+  planted(bytes);
+  static const Observation kObservation = read_observation(folder() / "observation.json");
+  prepare_inputs(read_case(), kObservation);
+}
+
+Target target_named(const std::string& name) {
+  const std::map<std::string, Target> targets = {
+      {"openpi-request", openpi_request},
+      {"groot-request", groot_request},
+      {"json", [](std::string_view bytes) { Message::of(Json::read_with_nans(planted(bytes), kMiB)); }},
+      {"npy", [](std::string_view bytes) { read_npy(planted(bytes)); }},
+      {"image", decode_image},
+      {"observation", [](std::string_view bytes) { read_observation(planted(bytes)); }},
+      {"recipe", [](std::string_view bytes) { read_recipe(planted(bytes)); }},
+      {"safetensors", safetensors},
+      {"ocdbt", ocdbt},
+      {"zarr", zarr},
+      {"checkpoint", whole_checkpoint}};
+  return targets.at(name);
+}
+
+}  // namespace
+}  // namespace sinew::fuzz
+
+// NOLINTNEXTLINE(readability-identifier-naming)
+extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
+  static const sinew::fuzz::Target kTarget = sinew::fuzz::target_named(sinew::environment("SINEW_FUZZ_TARGET"));
+  try {
+    kTarget({reinterpret_cast<const char*>(data), size});
+  } catch (const sinew::Error&) {  // NOLINT(bugprone-empty-catch): a refusal is a right answer.
+  }
+  return 0;
+}
