@@ -91,7 +91,6 @@ def measure_overhead(protocol: str) -> list[str]:
             client = WebsocketClientPolicy(HOST, server.port)
             whole = median_added_ms(lambda number: client.infer(observations[number % 8])["policy_timing"]["infer_ms"])
             print(f"{protocol}: with openpi-client's own work, {whole:.2f} ms")
-        del robot
     finally:
         server.stop()
     return [f"{protocol} adds {added:.2f} ms, and the goal is under {MAX_SERVER_MS}"] if added >= MAX_SERVER_MS else []
@@ -194,9 +193,8 @@ def soak(protocol: str, clients: int, requests: int) -> list[str]:
     )
     batch = metrics["sinew_batch_size_sum"] / metrics["sinew_batch_size_count"]
     print(f"{protocol}: {sum(right)} of {requests} replies to {clients} clients were right, in batches of {batch:.1f}")
-    print(
-        f"{protocol}: {early:.0f} MB in the second quarter and {late:.0f} MB in the last; beside them {dict(others.result())}"
-    )
+    print(f"{protocol}: {early:.0f} MB in the second quarter and {late:.0f} MB in the last")
+    print(f"{protocol}: beside them {dict(others.result())}")
     missed = [f"{protocol} lost or swapped {requests - sum(right)} replies"] if sum(right) != requests else []
     return missed + ([f"{protocol}'s memory grew"] if late > early * MAX_MEMORY_GROWTH else [])
 

@@ -1,8 +1,9 @@
-// The native half of the Python package. sinew/policy.py is its public face.
+// The native half of the Python package. sinew/_policy.py is its public face.
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
+#include <unistd.h>
 
 #include "base/text.h"
 #include "cli/terminal.h"
@@ -19,8 +20,9 @@ class Converter {
  public:
   Message operator()(nb::handle value, const std::string& name, Index depth = 0) {
     if (depth > Message::kMaxDepth) fail("{:?} is nested past the limit of {}", name, Message::kMaxDepth);
-    if (++values_ > Message::kMaxValues)
+    if (++values_ > Message::kMaxValues) {
       fail("{:?} is past the limit of {} values; give large data as NumPy arrays", name, Message::kMaxValues);
+    }
     if (value.is_none()) return {};
     if (nb::isinstance<nb::bool_>(value)) return {nb::cast<bool>(value)};
     if (std::uint64_t number = 0; nb::isinstance<nb::int_>(value) && nb::try_cast(value, number)) return {number};
@@ -68,9 +70,31 @@ class Converter {
   Index values_ = 0;
 };
 
-void log_warning(const std::string& message) {
-  const nb::gil_scoped_acquire lock;
-  nb::module_::import_("logging").attr("getLogger")("sinew").attr("warning")("%s", as_utf8(message));
+/// Of this thread's call, until it has the GIL again.
+thread_local std::vector<std::string> unlogged;
+
+void keep_warning(const std::string& message) { unlogged.push_back(message); }
+
+/// Runs `work` without the GIL, then logs its warnings.
+template <class Work>
+void unlocked(const Work& work) {
+  std::exception_ptr thrown;
+  PyThreadState* const state = PyEval_SaveThread();
+  try {
+    work();
+  } catch (...) {
+    thrown = std::current_exception();
+  }
+  try {
+    PyEval_RestoreThread(state);
+  } catch (...) {
+    // At exit, Python before 3.14 ends a daemon thread by unwinding it, which would abort the process.
+    for (;;) pause();
+  }
+  for (const std::string& message : std::exchange(unlogged, {})) {
+    nb::module_::import_("logging").attr("getLogger")("sinew").attr("warning")("%s", as_utf8(message));
+  }
+  if (thrown) std::rethrow_exception(thrown);
 }
 
 Options options_of(const nb::dict& given) {
@@ -90,7 +114,7 @@ Options options_of(const nb::dict& given) {
                                    {"simd", &Options::simd}}) {
     options.*field = nb::cast<nb::bytes>(given[key]).c_str();
   }
-  options.on_warning = log_warning;
+  options.on_warning = keep_warning;
   options.on_progress = [terminal = std::make_shared<cli::Terminal>()](const std::string& task, double fraction) {
     terminal->progress(task, fraction);
   };
@@ -110,8 +134,7 @@ class NativePolicy {
   NativePolicy(const nb::bytes& checkpoint, const nb::dict& given) : reuses_(nb::cast<bool>(given["reuse"])) {
     const Options options = options_of(given);
     const std::string name = checkpoint.c_str();
-    const nb::gil_scoped_release unlock;
-    engine_ = std::make_unique<Engine>(name, options);
+    unlocked([&] { engine_ = std::make_unique<Engine>(name, options); });
   }
 
   nb::dict info() const {
@@ -142,7 +165,8 @@ class NativePolicy {
     Converter convert;
     const Message seen = convert(observation, "observation");
     const Message asked = convert(options, "options");
-    auto actions = std::make_unique<Actions>(run(seen, asked));
+    auto actions = std::make_unique<Actions>();
+    unlocked([&] { *actions = run(seen, asked); });
     const nb::capsule owner(actions.get(), [](void* held) noexcept { delete static_cast<Actions*>(held); });
     Actions& kept = *actions.release();
     return {kept.values.data(), {static_cast<std::size_t>(kept.horizon), static_cast<std::size_t>(kept.dim)}, owner};
@@ -150,7 +174,6 @@ class NativePolicy {
 
  private:
   Actions run(const Message& observation, const Message& options) {
-    const nb::gil_scoped_release unlock;
     const Checkpoint& checkpoint = engine_->checkpoint();
     const Query query = read_query(checkpoint, observation, options);
     for (const std::string& warning : query.warnings) warn_(warning);
@@ -162,7 +185,7 @@ class NativePolicy {
 
   bool reuses_;
   std::unique_ptr<Engine> engine_;
-  WarnOnce warn_{{log_warning}};
+  WarnOnce warn_{{keep_warning}};
   std::mutex turn_;
   Memory memory_;
   std::uint64_t next_seed_ = 0;
@@ -171,6 +194,7 @@ class NativePolicy {
 }  // namespace
 }  // namespace sinew::python
 
+// NOLINTNEXTLINE(performance-unnecessary-value-param)
 NB_MODULE(_native, module) {
   namespace nb = nanobind;
   using sinew::python::NativePolicy;

@@ -58,7 +58,7 @@ def requests_for(case: Path, width: int) -> tuple[list[bytes], list[bytes]]:
     given = {k: v[:2, :2] if np.ndim(v) == 3 else v for k, v in read_observation(case / "observation.json").items()}
     camera = next(key for key, value in given.items() if np.ndim(value) == 3)
     rtc = {"remaining": np.ones((2, width), "f2"), "delay": np.int8(1), "mode": "guided", "schedule": "exp"}
-    changes = [
+    changes: list[dict[str, object]] = [
         {"rtc": rtc, "seed": 1},
         {camera: picture("PNG")},
         {camera: given[camera].T / 255, "prompt": np.array("é")},

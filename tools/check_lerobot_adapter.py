@@ -81,11 +81,14 @@ def main() -> None:
     continued = DATA.parent / "rtc/relative-but-gripper"
     rtc = json.loads((continued / "rtc.json").read_text())
     frame = lerobot_peer.scale_images(lerobot_peer.read_observation(CASE / "observation.json"))
-    overlap = {"prev_chunk_left_over": torch.tensor(rtc["remaining"]), "inference_delay": rtc["delay"]}
+    overlap = {"prev_chunk_left_over": torch.tensor(rtc["remaining"] + [[0] * 4] * 3), "inference_delay": rtc["delay"]}
     expected["real-time chunking"] = torch.from_numpy(np.load(continued / "actions.npy"))[None]
     actual["real-time chunking"] = adapted[0].predict_action_chunk(
         frame, noise=noise, execution_horizon=rtc["execution_horizon"], **overlap
     )
+    adapted[0].config.n_action_steps = 4
+    expected["select_action"] = torch.from_numpy(np.load(CASE / "actions.npy"))[[0, 1, 2, 3, 0]]
+    actual["select_action"] = torch.cat([adapted[0].select_action(frame, noise=noise) for _ in range(5)])
     for name, actions in expected.items():
         torch.testing.assert_close(actual[name], actions, rtol=0, atol=2e-4)
         print(f"{name}: {list(actions.shape)}, within {(actual[name] - actions).abs().max():.1e} of LeRobot's")

@@ -52,7 +52,9 @@ class ActionQueue:
             if self._pending and self._pending.done():
                 done, self._pending = self._pending, None
                 self._receive(done.result())
-            if not self._pending and len(self._actions) <= max(self._horizon // 2, self.delay + self._blend):
+            # The first measures the delay, at once, so that there is time for one that allows for it.
+            is_due = not self._delays or len(self._actions) <= max(self._horizon // 2, self.delay + self._blend)
+            if not self._pending and is_due:
                 self._ask(observation)
         if len(self._actions) == 0:
             return None

@@ -11,6 +11,7 @@ import torch
 from lerobot.configs.policies import PreTrainedConfig
 from lerobot.policies.pretrained import PreTrainedPolicy
 from lerobot.processor import PolicyProcessorPipeline
+from numpy.typing import NDArray
 
 from ._native import Error
 from ._policy import Continuation, Policy
@@ -20,6 +21,11 @@ __all__ = ["adapt"]
 
 def _only_for_inference(*_: object) -> NoReturn:
     raise NotImplementedError("this policy runs in Sinew, and cannot be trained through LeRobot")
+
+
+def _unpadded(actions: NDArray[Any]) -> NDArray[Any]:
+    """Some of LeRobot's loops pad with rows of zeros, which in robot units would pull the arm to its origin."""
+    return actions[: max(np.nonzero(actions)[0], default=-1) + 1]
 
 
 @dataclass
@@ -43,16 +49,17 @@ class _Adapter(PreTrainedPolicy):  # type: ignore[misc]
     def __init__(self, policy: Policy) -> None:
         super().__init__(_Config(device="cpu", chunk_size=policy.info.horizon, n_action_steps=policy.info.action_steps))
         self._policy = policy
-        self._actions: deque[torch.Tensor] = deque()
+        # LeRobot knows this name, and empties it when the task changes.
+        self._action_queue: deque[torch.Tensor] = deque()
 
     def reset(self) -> None:
-        self._actions.clear()
+        self._action_queue.clear()
 
     def select_action(self, batch: dict[str, Any], **options: Any) -> torch.Tensor:
-        if not self._actions:
+        if not self._action_queue:
             chunks = self.predict_action_chunk(batch, **options)
-            self._actions.extend(chunks[:, : self.config.n_action_steps].transpose(0, 1))
-        return self._actions.popleft()
+            self._action_queue.extend(chunks[:, : self.config.n_action_steps].transpose(0, 1))
+        return self._action_queue.popleft()
 
     def predict_action_chunk(
         self,
@@ -83,7 +90,7 @@ class _Adapter(PreTrainedPolicy):  # type: ignore[misc]
             observation["task"] = tasks[index] if isinstance(tasks, list | tuple) else tasks
             rtc: Continuation | None = None
             if prev_chunk_left_over is not None:
-                rtc = {"remaining": of_each(prev_chunk_left_over)[index], "delay": inference_delay or 0}
+                rtc = {"remaining": _unpadded(of_each(prev_chunk_left_over)[index]), "delay": inference_delay or 0}
                 if execution_horizon is not None:
                     rtc["execution_horizon"] = execution_horizon
             own_noise = None if noise is None else of_each(noise)[index]

@@ -175,6 +175,7 @@ void add_serve(CLI::App& app, Arguments& arguments) {
   add_number(command, "--metrics-port", settings.metrics_port, 0, 65535,
              "A port for /metrics and /healthz. openpi's own has them too");
   add_path(command, "--api-key", settings.api_key, "KEY", "Refuse clients without it. Default: $SINEW_API_KEY");
+  command.add_option("--default-prompt", settings.default_prompt, "For requests that have none");
   add_path(command, "--record", settings.record, "DIR", "Keep each request there, for `sinew infer` to replay");
 
   const auto add_limit = [&](const char* flag, int& limit, int highest, const char* help) {

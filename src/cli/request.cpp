@@ -3,7 +3,6 @@
 #include <fmt/ranges.h>
 
 #include "formats/npy.h"
-#include "policy/chunking.h"
 #include "policy/query.h"
 
 namespace sinew::cli {
@@ -42,7 +41,8 @@ Request::Request(const Arguments& arguments)
 
 Inputs Request::prepare(const Observation& observation) {
   Inputs inputs = blaming(arguments_.observation, [&] { return engine_.prepare(observation); });
-  if (rtc_) blaming(arguments_.rtc, [&] { add_continuation(engine_.checkpoint(), continuation_, inputs); });
+  // Only now, so that an error names the right file.
+  if (rtc_) inputs = blaming(arguments_.rtc, [&] { return engine_.prepare(observation, continuation_); });
   return inputs;
 }
 

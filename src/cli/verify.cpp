@@ -14,8 +14,9 @@ constexpr std::size_t kDraws = 4;
 /// A name that no file has, so that an earlier recipe is not lost.
 std::string free_recipe_name(std::string_view precision) {
   std::string name = fmt::format("{}-recipe.json", precision);
-  for (int number = 2; std::filesystem::exists(name); ++number)
+  for (int number = 2; std::filesystem::exists(name); ++number) {
     name = fmt::format("{}-recipe-{}.json", precision, number);
+  }
   return name;
 }
 
@@ -82,8 +83,9 @@ void print(const Verdict& v) {
   print_field("Largest", "one value is off by {:.4f}", v.outcome.largest_difference);
   print_field("Arithmetic", "{:.0f}% in {}; layers kept in f32: {}", 100 * v.outcome.lowered_share, precision,
               kept.size());
-  if (!v.recipe_file.empty())
+  if (!v.recipe_file.empty()) {
     print_field("Recipe", "saved; use it with --precision {} --recipe {}", precision, v.recipe_file);
+  }
   if (v.passed()) return print_field("PASS", "{:.3g} is within {}", v.outcome.worst(), v.tolerance);
   print_field("FAIL", "{:.3g} is above {}; with --tolerance {}, the worst layers are kept in f32 until it passes",
               v.outcome.worst(), v.tolerance, v.tolerance);
@@ -95,15 +97,17 @@ bool verify(const Arguments& arguments) {
   const graph::Precision precision = graph::precision_named(arguments.options.precision);
   if (precision == graph::Precision::f32) fail("give --precision bf16 or int8: f32 is what they are compared with");
   std::string recipe_file = arguments.output;
-  if (arguments.tolerance && recipe_file.empty())
+  if (arguments.tolerance && recipe_file.empty()) {
     check_writable(recipe_file = free_recipe_name(arguments.options.precision));
+  }
 
   std::vector<Observation> observations;
   for (const std::string& file : arguments.observations) {
     observations.push_back(read_observation(file));
     std::error_code error;
-    if (std::filesystem::equivalent(file, recipe_file, error))
+    if (std::filesystem::equivalent(file, recipe_file, error)) {
       fail_in(file, "is an observation, so it cannot be --output too");
+    }
   }
   const NoiseFlags noise_flags(arguments);
   const Options options = options_for(arguments, observations[0]);

@@ -26,8 +26,8 @@ Message Message::of(const Json& json) {
 const Message* Message::find(std::string_view key) const {
   const Map* map = as<Map>();
   if (map == nullptr) return nullptr;
-  const auto found = std::ranges::find(*map, key, &Map::value_type::first);
-  return found == map->end() || found->second.is_nil() ? nullptr : &found->second;
+  const auto found = std::ranges::find(*map, key, &Member::key);
+  return found == map->end() || found->value.is_nil() ? nullptr : &found->value;
 }
 
 std::optional<std::string_view> Message::chars() const {
@@ -37,8 +37,9 @@ std::optional<std::string_view> Message::chars() const {
 }
 
 std::string Message::describe() const {
-  if (const auto* array = as<Array>())
+  if (const auto* array = as<Array>()) {
     return fmt::format("an array of {} with the shape {}", array->type(), array->dims);
+  }
   if (const auto* list = as<List>()) return fmt::format("a list of {}", list->size());
   if (const auto* number = as<std::uint64_t>()) return fmt::to_string(*number);
   if (const auto* number = as<std::int64_t>()) return fmt::to_string(*number);

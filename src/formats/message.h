@@ -21,7 +21,8 @@ struct Message {
     std::string_view view;
   };
   using List = std::vector<Message>;
-  using Map = std::vector<std::pair<std::string, Message>>;
+  struct Member;
+  using Map = std::vector<Member>;
 
   /// Readers give a signed integer only for a negative one.
   std::variant<std::monostate, bool, std::uint64_t, std::int64_t, double, std::string, Bytes, Array, List, Map> value;
@@ -33,13 +34,18 @@ struct Message {
     return std::get_if<Kind>(&value);
   }
 
-  bool is_nil() const { return as<std::monostate>() != nullptr; }
+  bool is_nil() const { return value.index() == 0; }
   /// A map's member. Null if it is absent or nil, or if this is no map.
   const Message* find(std::string_view key) const;
   /// Of text or of bytes.
   std::optional<std::string_view> chars() const;
   /// For errors: "a list of 3", "an array of <f4 with the shape [2, 8]".
   std::string describe() const;
+};
+
+struct Message::Member {
+  std::string key;
+  Message value;
 };
 
 }  // namespace sinew

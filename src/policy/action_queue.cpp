@@ -71,7 +71,9 @@ std::optional<std::vector<float>> ActionQueue::next(const Observation& observati
     q.adopt(q.infer(observation, {}), 0);
   } else {
     if (q.pending.valid() && q.pending.wait_for(std::chrono::seconds(0)) == std::future_status::ready) q.receive();
-    if (!q.pending.valid() && q.rows() <= std::max(q.horizon / 2, q.delay() + q.blend)) q.ask(observation);
+    // The first measures the delay, at once, so that there is time for one that allows for it.
+    const bool is_due = q.delays.empty() || q.rows() <= std::max(q.horizon / 2, q.delay() + q.blend);
+    if (!q.pending.valid() && is_due) q.ask(observation);
   }
   if (q.actions.empty()) return std::nullopt;
   std::vector<float> action = std::move(q.actions.front());

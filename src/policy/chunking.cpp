@@ -15,8 +15,9 @@ Chunking settings_of(const Chunking& own, const Continuation& given) {
                           given.execution_horizon.value_or(own.execution_horizon),
                           given.max_guidance_weight.value_or(own.max_guidance_weight), own.max_trained_delay};
   const auto check = [](const char* key, std::string_view word, const auto& words) {
-    if (!is_one_of(word, words))
+    if (!is_one_of(word, words)) {
       fail("\"rtc.{}\" is {:.60?}, but must be one of {}", key, word, fmt::join(words, ", "));
+    }
   };
   check("mode", settings.mode, kChunkingModes);
   check("schedule", settings.schedule, kChunkingSchedules);
@@ -38,8 +39,9 @@ std::vector<std::vector<double>> in_model_units(const Processing& processing, st
   if (std::ssize(values) % dim != 0 || std::ssize(values) / dim > processing.horizon) {
     fail("\"rtc.remaining\" has {} values, but must be up to {} actions of {}", values.size(), processing.horizon, dim);
   }
-  if (const auto at = first_not_finite(values))
+  if (const auto at = first_not_finite(values)) {
     fail("\"rtc.remaining\" is not finite at [{}, {}]", *at / dim, *at % dim);
+  }
   Frame frame{.anchor = now.anchor};
   for (auto row = values.begin(); row != values.end(); row += dim) frame.actions.emplace_back(row, row + dim);
   for (const Transform& transform : std::views::reverse(processing.after)) transform.undo(frame);
@@ -74,11 +76,23 @@ void check_trained_delay(Index delay, Index rows, const Processing& processing) 
 
 void add_continuation(const Checkpoint& checkpoint, const Continuation& continuation, Inputs& inputs) {
   const Processing& processing = checkpoint.processing;
-  const Chunking settings = settings_of(processing.chunking, continuation);
+  Chunking settings = settings_of(processing.chunking, continuation);
   const auto remaining = in_model_units(processing, continuation.remaining, inputs.frame);
   const Index rows = std::ssize(remaining);
   const Dims dims = checkpoint.model.noise_dims();
   const Index steps = checkpoint.model.steps;
+
+  // One slow reply must not stop a robot that never chose the mode.
+  if (!continuation.mode && settings.mode == "trained" && continuation.delay > settings.max_trained_delay && rows > 0) {
+    settings.mode = "guided";
+    inputs.warnings.push_back(
+        fmt::format("a delay is past the {} of training, so that chunk is guided", settings.max_trained_delay));
+  }
+  if (rows > 0 && settings.mode == "guided" && settings.max_guidance_weight > static_cast<double>(steps)) {
+    inputs.warnings.push_back(
+        fmt::format("max_guidance_weight is {:g}, and above the {} steps it makes the actions overshoot",
+                    settings.max_guidance_weight, steps));
+  }
 
   std::vector<float> previous(count_of(dims));
   for (Index row = 0; row < rows; ++row) std::ranges::copy(remaining[row], previous.begin() + row * dims[1]);

@@ -16,8 +16,9 @@ const Recipe& announced_recipe(const Options& options, const Checkpoint& checkpo
   const auto warn_of = [&](const std::string& difference) {
     reporter.warn(fmt::format("{}: was verified {}; verify it again", options.recipe, difference));
   };
-  if (!recipe.simd.empty() && recipe.simd != kernels.name)
+  if (!recipe.simd.empty() && recipe.simd != kernels.name) {
     warn_of(fmt::format("on {}, not {}", recipe.simd, kernels.name));
+  }
   if (!recipe.weights.empty() && recipe.weights != sample_fingerprint(checkpoint.model)) warn_of("with other weights");
   warn_if_no_faster(kernels, recipe.precision, reporter);
   return recipe;

@@ -64,8 +64,9 @@ std::optional<Dims> append_numbers(const Message& value, std::vector<float>& val
 
 std::uint8_t level_of(double value, const Array& array, bool rounds_down) {
   constexpr double kOvershoot = 1e-3;  // Of a resize.
-  if (!(value >= -kOvershoot && value <= 1 + kOvershoot))
+  if (std::isnan(value) || value < -kOvershoot || value > 1 + kOvershoot) {
     fail("a float image must be from 0 to 1, but has {:g}", value);
+  }
   // NumPy multiplies in the array's own type.
   const double level = array.item_size == 8 ? 255 * value : static_cast<double>(255 * static_cast<float>(value));
   return static_cast<std::uint8_t>(std::clamp(rounds_down && array.item_size > 2 ? level : level + 0.5, 0.0, 255.0));
@@ -132,7 +133,7 @@ std::uint64_t Field::whole_number(std::uint64_t highest) const {
   const Message value = squeezed(0);
   if (const auto* exact = value.as<std::uint64_t>(); exact != nullptr && *exact <= highest) return *exact;
   const double number = value.as<bool>() != nullptr ? -1 : number_of(value).value_or(-1);
-  if (!(number >= 0 && number < 0x1p53) || number != std::floor(number) || number > static_cast<double>(highest)) {
+  if (number < 0 || number >= 0x1p53 || number != std::floor(number) || number > static_cast<double>(highest)) {
     refuse(fmt::format("a whole number from 0 to {}", highest));
   }
   return static_cast<std::uint64_t>(number);

@@ -20,7 +20,7 @@ void check_embodiment(const Processing& processing, const std::string& embodimen
 
 std::string prompt_of(const Processing& processing, const Observation& observation) {
   const std::optional<std::string>& prompt = observation.prompt ? observation.prompt : processing.default_prompt;
-  if (!prompt) fail("\"prompt\" is missing");
+  if (!prompt) fail("\"prompt\" is missing; a default comes from `sinew serve --default-prompt`, or from a robot file");
   if (std::ssize(*prompt) > kMaxPromptBytes) fail("\"prompt\" is past the limit of {} bytes", kMaxPromptBytes);
   if (!is_utf8(*prompt)) fail("\"prompt\" is not valid UTF-8");
   return *prompt;
@@ -56,7 +56,8 @@ std::vector<double> state_of(const Processing& processing, const Observation& ob
   for (const Group& group : processing.state_groups) {
     const auto found = observation.state_groups.find(group.name);
     if (found == observation.state_groups.end()) fail("\"state\" lacks the group {:?}", group.name);
-    append_values("state." + group.name, found->second, group.size, processing, state);
+    append_values(group.name == "state" ? group.name : "state." + group.name, found->second, group.size, processing,
+                  state);
   }
   return state;
 }

@@ -42,14 +42,20 @@ class Members {
   }
 
   const std::map<std::string, const Message*>& left() const { return left_; }
+  bool is_nil(const std::string& key) const { return nils_.contains(key); }
 
  private:
   void add(const std::string& key, const Message& value) {
-    if (!value.is_nil() && !left_.emplace(key, &value).second) fail("{:?} stands twice", prefix_ + key);
+    if (value.is_nil()) {
+      nils_.insert(key);
+    } else if (!left_.emplace(key, &value).second) {
+      fail("{:?} stands twice", prefix_ + key);
+    }
   }
 
   std::string prefix_;
   std::map<std::string, const Message*> left_;
+  std::set<std::string> nils_;
 };
 
 std::vector<std::string> prompt_keys(const Processing& processing) {
@@ -74,14 +80,19 @@ void read_state(const Processing& processing, Members& members, std::optional<Sl
   }
   if (!observation.state_groups.empty()) return;
   const auto whole = members.take({"observation.state", "observation/state", "state", "state.state"}, slot);
-  if (!whole)
+  if (!whole) {
     fail("the state is missing: give {}", missing.empty() ? R"("observation.state")" : fmt::to_string(missing));
+  }
   observation.state = whole->numbers(1).values;
 }
 
 bool looks_like_image(const Message& value) {
-  const auto* array = value.as<Array>();
-  if (array != nullptr) return array->dims.size() >= 3 && std::ranges::count(array->dims, 3) > 0;
+  if (const auto* array = value.as<Array>()) {
+    const auto sides = std::ranges::count_if(array->dims, [](Index dim) { return dim >= 16; });
+    return array->dims.size() >= 3 && (sides >= 2 || std::ranges::count(array->dims, 3) > 0);
+  }
+  if (const auto* map = value.as<Message::Map>())
+    return std::ranges::any_of(*map, looks_like_image, &Message::Member::value);
   const auto* list = value.as<Message::List>();
   return list != nullptr ? !list->empty() && looks_like_image(list->front()) : value.as<Message::Bytes>() != nullptr;
 }
@@ -91,13 +102,17 @@ void read_images(const Processing& processing, Members& members, std::optional<S
   std::vector<std::string> absent;
   for (const Camera& camera : processing.cameras) {
     const std::size_t before = observation.images.size();
+    const bool is_expected = camera.use == Camera::Use::optional || camera.use == Camera::Use::required;
     for (const std::string& key : camera.keys) {
       const std::string name(short_name(key));
-      const auto field = members.take({"video." + name, "images." + name, "video." + key, "images." + key, key}, slot);
-      if (field && camera.use != Camera::Use::ignored)
+      const std::vector<std::string> keys = {"video." + name, "images." + name, "video." + key, "images." + key, key};
+      if (const auto field = members.take(keys, slot); field && camera.use != Camera::Use::ignored) {
         observation.images[key] = field->image(processing.profile == "openpi");
+      } else if (is_expected &&
+                 std::ranges::any_of(keys, [&](const std::string& one) { return members.is_nil(one); })) {
+        fail("{:?} is nil, as if its camera had failed; to run without it, leave the key out", key);
+      }
     }
-    const bool is_expected = camera.use == Camera::Use::optional || camera.use == Camera::Use::required;
     if (is_expected && !camera.keys.empty() && observation.images.size() == before) absent.push_back(camera.keys[0]);
   }
   // Upstream passes over what it does not know. But this would be a misspelt camera, and the policy blind on that eye.
@@ -173,8 +188,9 @@ Continuation read_continuation(const Checkpoint& checkpoint, const Message& rtc,
   given.delay = static_cast<int>(delay->whole_number(INT_MAX));
   if (const auto mode = members.take({"mode"}, {})) given.mode = mode->text();
   if (const auto schedule = members.take({"schedule"}, {})) given.schedule = ascii_lower(schedule->text());
-  if (const auto end = members.take({"execution_horizon"}, {}))
+  if (const auto end = members.take({"execution_horizon"}, {})) {
     given.execution_horizon = static_cast<int>(end->whole_number(INT_MAX));
+  }
   if (const auto most = members.take({"max_guidance_weight"}, {})) given.max_guidance_weight = most->number();
   if (!members.left().empty()) {
     fail("{:?} is unknown; it takes remaining, delay, mode, execution_horizon, schedule and max_guidance_weight",

@@ -42,8 +42,9 @@ Recipe read_recipe(const Path& file) {
     json["version"].refuse(fmt::format("is {}, but this Sinew reads recipes of version {}", version, kVersion));
   }
   for (const auto& [key, value] : json.members()) {
-    if (!is_one_of(key, {"version", "precision", "float_layers", "tolerance", "simd", "weights"}))
+    if (!is_one_of(key, {"version", "precision", "float_layers", "tolerance", "simd", "weights"})) {
       value.refuse("is no key of a recipe");
+    }
   }
   const Json precision = json["precision"];
   if (!is_one_of(precision.string(), {"bf16", "int8"})) precision.refuse(R"(must be "bf16" or "int8")");

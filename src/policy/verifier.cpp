@@ -55,8 +55,9 @@ std::vector<double> Verifier::actions_of(Network& network, const Inputs& inputs,
   const Network::Call call{&inputs, noise, &memory};
   network.run({&call, 1});
   std::vector<double> actions;
-  for (const auto& row : checkpoint_.crop(network.actions(memory)))
+  for (const auto& row : checkpoint_.crop(network.actions(memory))) {
     actions.insert(actions.end(), row.begin(), row.end());
+  }
   return actions;
 }
 
@@ -73,8 +74,9 @@ std::map<std::string, double> Verifier::run_reference() {
     }
     network.for_each_probe(memory, [&](const std::string& layer, std::span<const float> squares) {
       auto& [sum, rows] = sums_and_rows[layer];
-      for (std::size_t i = 0; i < squares.size(); i += 2, ++rows)
+      for (std::size_t i = 0; i < squares.size(); i += 2, ++rows) {
         sum += squares[i] == 0 ? 0 : squares[i] / squares[i + 1];
+      }
     });
     double variance = 0;
     for (Index i = 1; i < std::ssize(one.noises); ++i) {
@@ -87,8 +89,9 @@ std::map<std::string, double> Verifier::run_reference() {
         task, 0.5 + 0.5 * static_cast<double>(spreads_.size()) / static_cast<double>(cases_.size()));
   }
   std::map<std::string, double> errors;
-  for (const auto& [layer, sums] : sums_and_rows)
+  for (const auto& [layer, sums] : sums_and_rows) {
     errors[layer] = finite_or_infinity(std::sqrt(sums.first / sums.second));
+  }
   return errors;
 }
 

@@ -38,6 +38,7 @@ Dims shape_in(const Message& map) {
 }
 
 /// Builds the message as msgpack's parser goes through it.
+// NOLINTBEGIN(bugprone-derived-method-shadowing-base-method): that is how msgpack takes a visitor.
 class Builder : public msgpack::null_visitor {
  public:
   Decoded decoded;
@@ -69,8 +70,8 @@ class Builder : public msgpack::null_visitor {
       const auto key = items[i].chars();
       if (!key) fail("a map's key is {}, but must be text", items[i].describe());
       if (std::ssize(*key) > Message::kMaxKeyBytes) fail("a key is past the limit of {} bytes", Message::kMaxKeyBytes);
-      if (std::ranges::count(map, *key, &Map::value_type::first) > 0) fail("the key {:?} stands twice", *key);
-      map.emplace_back(*key, std::move(items[i + 1]));
+      if (std::ranges::count(map, *key, &Message::Member::key) > 0) fail("the key {:?} stands twice", *key);
+      map.push_back({std::string(*key), std::move(items[i + 1])});
     }
     return add(unwrapped({std::move(map)}));
   }
@@ -110,14 +111,16 @@ class Builder : public msgpack::null_visitor {
   /// The array or the scalar that a map stands for, or else the map.
   Message unwrapped(Message map) {
     if (map.find("__ndarray__") != nullptr) {
+      if (chars_in(map, "dtype").find_first_of("Mm") == 1) return map;  // Times are of no use here, and do no harm.
       return found(ArrayForm::openpi, Array::over(bytes_in(map, "data"), chars_in(map, "dtype"), shape_in(map)));
     }
-    if (const Message* scalar = map.find("data"); scalar != nullptr && map.find("__npgeneric__") != nullptr)
+    if (const Message* scalar = map.find("data"); scalar != nullptr && map.find("__npgeneric__") != nullptr) {
       return *scalar;
+    }
     if (map.find("__ndarray_class__") != nullptr) {
       return found(ArrayForm::npy, blaming("as_npy", [&] { return parse_npy(bytes_in(map, "as_npy")); }));
     }
-    if (map.find("nd") == nullptr) return map;
+    if (map.find("nd") == nullptr || map.find("data") == nullptr) return map;
     const std::string_view kind = map.find("kind") != nullptr ? chars_in(map, "kind") : "";
     const std::string type = kind.empty() ? std::string(chars_in(map, "type")) : fmt::format("|{}", kind.substr(0, 1));
     const Dims dims = map.find("shape") != nullptr ? shape_in(map) : Dims();
@@ -127,6 +130,7 @@ class Builder : public msgpack::null_visitor {
   std::vector<List> open_;
   Index values_ = 0;
 };
+// NOLINTEND(bugprone-derived-method-shadowing-base-method)
 
 class Writer {
  public:

@@ -89,14 +89,15 @@ Form Request::fill(Job& job) const {
   if (*job.batch < 1 || *job.batch > kMaxBatch) {
     fail("the batch has {} observations, but must have from 1 to {}", *job.batch, kMaxBatch);
   }
-  const auto is_flat = [](const Map::value_type& member) { return member.first.starts_with("video."); };
+  const auto is_flat = [](const Message::Member& member) { return member.key.starts_with("video."); };
   return {decoded_.form.value_or(ArrayForm::npy), std::ranges::any_of(*observation->as<Map>(), is_flat)};
 }
 
 std::string Request::answer(const Checkpoint& checkpoint) const {
   Message message;
-  if (endpoint() == "ping")
+  if (endpoint() == "ping") {
     message = {Map{{"status", {std::string("ok")}}, {"message", {std::string("Server is running")}}}};
+  }
   if (endpoint() == "reset") message = {Map()};
   if (endpoint() == "get_modality_config") message = modality_config(checkpoint);
   return encode(message, ArrayForm::npy);

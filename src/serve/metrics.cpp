@@ -40,6 +40,11 @@ struct Metrics::Impl {
                            .Help("Observations computed together")
                            .Register(registry)
                            .Add({}, Histogram::BucketBoundaries{1, 2, 4, 8, 16, 32});
+  prometheus::Counter& warned = prometheus::BuildCounter()
+                                    .Name("sinew_warned_observations_total")
+                                    .Help("Observations with an absent camera, a truncated prompt or the like")
+                                    .Register(registry)
+                                    .Add({});
   prometheus::Gauge& connections = gauge("sinew_connections", "Robots that are connected");
   prometheus::Gauge& waiting = gauge("sinew_waiting_requests", "Requests in the queue");
   prometheus::Gauge& memory = gauge("sinew_peak_resident_bytes", "The most memory that the process has held");
@@ -50,6 +55,7 @@ Metrics::~Metrics() = default;
 
 void Metrics::time(Stage stage, double seconds) { impl_->stages[static_cast<int>(stage)]->Observe(seconds); }
 void Metrics::count(Outcome outcome) { impl_->outcomes[static_cast<int>(outcome)]->Increment(); }
+void Metrics::count_warned() { impl_->warned.Increment(); }
 void Metrics::count_batch(Index observations) { impl_->batches.Observe(static_cast<double>(observations)); }
 void Metrics::set_connections(Index count) { impl_->connections.Set(static_cast<double>(count)); }
 void Metrics::set_waiting(Index requests) { impl_->waiting.Set(static_cast<double>(requests)); }

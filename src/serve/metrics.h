@@ -18,6 +18,7 @@ class Metrics {
 
   void time(Stage stage, double seconds);
   void count(Outcome outcome);
+  void count_warned();
   void count_batch(Index observations);
   void set_connections(Index count);
   void set_waiting(Index requests);

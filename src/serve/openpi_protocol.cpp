@@ -26,8 +26,9 @@ std::string metadata(const Checkpoint& checkpoint) {
 
 void read_request(std::string_view bytes, Job& job) {
   job.observation = decode(bytes).message;
-  if (job.observation.as<Map>() == nullptr)
+  if (job.observation.as<Map>() == nullptr) {
     fail("the observation is {}, but must be a map", job.observation.describe());
+  }
 }
 
 std::string reply(const Job& job, std::optional<double> previous_seconds) {
@@ -35,7 +36,7 @@ std::string reply(const Job& job, std::optional<double> previous_seconds) {
   // As openpi's are. Unlike float32, they pass for Python's own floats in a client's JSON and ROS messages.
   const std::vector<double> values(actions.values.begin(), actions.values.end());
   Map timing = {{"infer_ms", {1e3 * job.age.seconds()}}, {"queue_ms", {1e3 * job.queue_seconds}}};
-  if (previous_seconds) timing.emplace_back("prev_total_ms", 1e3 * *previous_seconds);
+  if (previous_seconds) timing.push_back({"prev_total_ms", {1e3 * *previous_seconds}});
   const Map own_timing = {{"infer_ms", {1e3 * job.compute_seconds}}};
   const Map reply = {{"actions", {Array::over(values, {actions.horizon, actions.dim})}},
                      {"policy_timing", {own_timing}},

@@ -54,13 +54,14 @@ Document to_json(const Continuation& rtc, Index action_dim) {
 void Recorder::prepare_folder(const Path& folder) {
   std::error_code error;
   std::filesystem::create_directories(folder, error);
-  if (error || !is_folder(folder))
+  if (error || !is_folder(folder)) {
     fail_in(folder, "cannot record there: {}", error ? error.message() : "it is no folder");
+  }
   if (access(folder.c_str(), W_OK) != 0) fail_in(folder, "cannot record there: it is not writable");
 }
 
-Recorder::Recorder(Path folder, const Checkpoint& checkpoint, std::vector<std::string> flags, WarnOnce& warn)
-    : folder_(std::filesystem::absolute(std::move(folder))),
+Recorder::Recorder(const Path& folder, const Checkpoint& checkpoint, std::vector<std::string> flags, WarnOnce& warn)
+    : folder_(std::filesystem::absolute(folder)),
       checkpoint_(checkpoint),
       flags_(std::move(flags)),
       warn_(warn),
@@ -122,10 +123,12 @@ void Recorder::write(const std::string& name, const Record& record) const {
     given_as("--observation", "observation.json");
     write_observation(folder, record.query->observation);
     const Sampling& sampling = record.query->sampling;
-    if (!sampling.noise.empty())
+    if (!sampling.noise.empty()) {
       write_npy(given_as("--noise", "noise.npy"), {checkpoint_.model.noise_dims(), sampling.noise});
-    if (!sampling.rtc.remaining.empty())
+    }
+    if (!sampling.rtc.remaining.empty()) {
       write_json(given_as("--rtc", "rtc.json"), to_json(sampling.rtc, checkpoint_.processing.action_dim));
+    }
     summary["replay"] = replay;
   }
   write_json(folder / "record.json", summary);

@@ -24,7 +24,7 @@ class Recorder {
   static void prepare_folder(const Path& folder);
 
   /// `flags` are those that load the same policy.
-  Recorder(Path folder, const Checkpoint& checkpoint, std::vector<std::string> flags, WarnOnce& warn);
+  Recorder(const Path& folder, const Checkpoint& checkpoint, std::vector<std::string> flags, WarnOnce& warn);
   /// Writes what is left.
   ~Recorder();
 

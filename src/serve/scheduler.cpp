@@ -105,7 +105,9 @@ void Scheduler::prepare(Item& item) {
   auto& [observation, sampling, warnings] =
       item.record.query.emplace(read_query(checkpoint, job.observation, job.options, slot));
   for (const std::string& warning : warnings) warn_(warning);
+  if (!observation.prompt) observation.prompt = settings_.default_prompt;
   Inputs inputs = prepare_inputs(checkpoint, observation, sampling.rtc);
+  if (!inputs.warnings.empty()) metrics_.count_warned();
   for (const std::string& warning : inputs.warnings) warn_(warning);
   sampling.noise = checkpoint.noise_for(sampling, next_seed_);
   item.inputs = std::move(inputs);

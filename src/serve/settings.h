@@ -13,6 +13,7 @@ struct Settings {
   std::optional<int> port;  ///< Unset: the protocol's own. 0: any that is free.
   std::optional<int> metrics_port;
   std::string api_key;
+  std::optional<std::string> default_prompt;
   std::string record;
 
   int max_batch = 4;

@@ -1,204 +1,15 @@
 #include "serve/web.h"
 
-#include <boost/asio/io_context.hpp>
 #include <boost/asio/signal_set.hpp>
-#include <boost/beast/core.hpp>
-#include <boost/beast/http.hpp>
-#include <boost/beast/websocket.hpp>
 #include <csignal>
-#include <list>
 
-#include "serve/openpi_protocol.h"
+#include "serve/websocket.h"
 
 namespace sinew::serve {
-namespace {
 
-namespace asio = boost::asio;
-namespace beast = boost::beast;
-namespace http = beast::http;
-namespace websocket = beast::websocket;
-using asio::ip::tcp;
-using beast::error_code;
 using namespace std::chrono_literals;
 
-/// For a client to send its headers, or to take its last reply.
-constexpr auto kGrace = 5s;
 constexpr std::size_t kMaxVisitors = 256;
-
-class Robot;
-class Visitor;
-
-/// What the connections share. Only the loop's thread touches it.
-struct Site {
-  Service& service;
-  asio::io_context& loop;
-  std::string metadata;
-  std::list<std::weak_ptr<Robot>> robots;
-  std::list<std::weak_ptr<Visitor>> visitors;
-  bool is_stopping = false;
-};
-
-/// One WebSocket. It reads on while a request is computed, since that is what answers pings and finds it gone.
-class Robot : public std::enable_shared_from_this<Robot> {
- public:
-  Robot(Site& site, tcp::socket socket, std::string client)
-      : site_(site), stream_(std::move(socket)), client_(std::move(client)) {}
-
-  void start(const http::request<http::empty_body>& request) {
-    site_.robots.push_back(weak_from_this());
-    site_.service.metrics.set_connections(std::ssize(site_.robots));
-    stream_.set_option(
-        websocket::stream_base::timeout{kGrace, std::chrono::seconds(site_.service.settings.timeout_seconds), true});
-    stream_.read_message_max(0);  // Beast's own limit would close with no word of why.
-    stream_.auto_fragment(false);
-    stream_.binary(true);
-    is_writing_ = true;
-    stream_.async_accept(request, then([this] {
-                           write(site_.metadata);
-                           read();
-                         }));
-  }
-
-  /// Closes now, or after the reply that it owes.
-  void leave_when_idle() {
-    if (site_.is_stopping && !job_ && !is_writing_) close(websocket::close_code::going_away);
-  }
-
- private:
-  /// A handler that keeps this alive, and goes on only if there was no error.
-  std::function<void(error_code)> then(std::function<void()> next) {
-    return [self = shared_from_this(), next = std::move(next)](error_code error) { error ? self->drop() : next(); };
-  }
-
-  std::function<void(error_code, std::size_t)> then_with_size(std::function<void(std::size_t)> next) {
-    return [self = shared_from_this(), next = std::move(next)](error_code error, std::size_t size) {
-      error ? self->drop() : next(size);
-    };
-  }
-
-  void read() {
-    constexpr std::size_t kSmallestRead = 65536;
-    if (!incoming_) incoming_ = std::make_shared<beast::flat_buffer>();
-    // A robot's requests are alike, so the last one's size spares the buffer its growing.
-    const std::size_t room = std::max({kSmallestRead, incoming_->size(), last_size_ + 1});
-    const std::size_t spare = incoming_->capacity() - incoming_->size();
-    stream_.async_read_some(incoming_->prepare(spare > 0 ? spare : room),
-                            then_with_size([this](std::size_t size) { on_bytes(size); }));
-  }
-
-  void on_bytes(std::size_t size) {
-    if (is_closing_) return;
-    if (incoming_->size() == 0) receiving_.lap();
-    incoming_->commit(size);
-    if (static_cast<Index>(incoming_->size()) > site_.service.settings.max_message_bytes()) {
-      incoming_.reset();
-      early_refusal_ = site_.service.turn_away(Outcome::refused, client_, site_.service.too_large());
-    } else if (!stream_.is_message_done()) {
-      return read();
-    } else if (stream_.got_text()) {
-      early_refusal_ =
-          site_.service.turn_away(Outcome::invalid, client_, "a request must be a binary frame of msgpack, not text");
-    }
-    site_.service.metrics.time(Stage::receive, receiving_.seconds());
-    has_message_ = true;
-    go_on();
-  }
-
-  /// A message that came early waits for the reply before it, so replies keep their order.
-  void go_on() {
-    leave_when_idle();
-    if (!has_message_ || job_ || is_writing_ || is_closing_) return;
-    has_message_ = false;
-    if (early_refusal_)
-      return refuse(*early_refusal_, incoming_ ? websocket::close_code::unknown_data : websocket::close_code::too_big);
-
-    Service& service = site_.service;
-    const auto job = std::make_shared<Job>();
-    job->client = client_;
-    last_size_ = incoming_->size();
-    const std::string_view bytes(static_cast<const char*>(incoming_->data().data()), last_size_);
-    job->bytes = std::exchange(incoming_, nullptr);
-    try {
-      openpi::read_request(bytes, *job);
-    } catch (const Error& error) {
-      return refuse(service.turn_away(Outcome::invalid, client_, error.what()), websocket::close_code::internal_error);
-    }
-    service.metrics.time(Stage::decode, job->age.seconds());
-    // Weak, so that a connection never ends on the scheduler's thread.
-    job->on_done = [&loop = site_.loop, robot = weak_from_this()](const std::shared_ptr<Job>& /*job*/) {
-      asio::post(loop, [robot] {
-        if (const auto alive = robot.lock()) alive->on_result();
-      });
-    };
-    if (const auto refusal = service.scheduler().submit(job)) {
-      return refuse(service.turn_away(Outcome::refused, client_, *refusal), websocket::close_code::try_again_later);
-    }
-    job_ = job;
-    self_while_computing_ = shared_from_this();
-    read();
-  }
-
-  void on_result() {
-    const auto self = std::exchange(self_while_computing_, nullptr);
-    const std::shared_ptr<Job> job = std::exchange(job_, nullptr);
-    if (!job) return;
-    if (job->error) return refuse(site_.service.complain(client_, *job->error), websocket::close_code::internal_error);
-    answered_ = job->age;
-    write(openpi::reply(*job, previous_seconds_));
-  }
-
-  void write(std::string bytes) {
-    is_writing_ = true;
-    outgoing_ = std::move(bytes);
-    stream_.async_write(asio::buffer(outgoing_), then_with_size([this](std::size_t /*size*/) {
-                          is_writing_ = false;
-                          if (answered_) previous_seconds_ = answered_->seconds();
-                          go_on();
-                        }));
-  }
-
-  /// As openpi does: the error as text, and then the end.
-  void refuse(std::string text, websocket::close_code code) {
-    is_writing_ = true;
-    outgoing_ = std::move(text);
-    stream_.text(true);
-    stream_.async_write(asio::buffer(outgoing_), then_with_size([this, code](std::size_t /*size*/) { close(code); }));
-  }
-
-  void close(websocket::close_code code) {
-    if (!std::exchange(is_closing_, true)) stream_.async_close(code, then([this] { drop(); }));
-  }
-
-  void drop() {
-    is_closing_ = true;
-    if (job_) std::exchange(job_, nullptr)->is_abandoned = true;
-    self_while_computing_.reset();
-    error_code ignored;
-    std::ignore = stream_.next_layer().close(ignored);
-    std::erase_if(site_.robots, [this](const auto& robot) { return robot.lock().get() == this; });
-    site_.service.metrics.set_connections(std::ssize(site_.robots));
-    if (site_.is_stopping && site_.robots.empty()) site_.loop.stop();
-  }
-
-  Site& site_;
-  websocket::stream<tcp::socket, /*deflateSupported=*/false> stream_;
-  std::string client_;
-
-  std::shared_ptr<beast::flat_buffer> incoming_;
-  std::size_t last_size_ = 0;
-  Stopwatch receiving_;
-  bool has_message_ = false;
-  std::optional<std::string> early_refusal_;
-
-  std::shared_ptr<Job> job_;
-  std::shared_ptr<Robot> self_while_computing_;  ///< No read is pending if the next message has come already.
-
-  std::string outgoing_;
-  bool is_writing_ = false;
-  bool is_closing_ = false;
-  std::optional<Stopwatch> answered_;
-  std::optional<double> previous_seconds_;
-};
 
 /// One HTTP request, which may ask to become a Robot.
 class Visitor : public std::enable_shared_from_this<Visitor> {
@@ -277,8 +88,6 @@ class Visitor : public std::enable_shared_from_this<Visitor> {
   http::request<http::empty_body> request_;
   http::response<http::string_body> response_;
 };
-
-}  // namespace
 
 class Web::Impl {
  public:

@@ -40,8 +40,9 @@ class ZeroMq::Impl {
     router_.set(zmq::sockopt::tcp_keepalive_idle, settings.timeout_seconds);
     router_.set(zmq::sockopt::tcp_keepalive_intvl, 5);
     router_.set(zmq::sockopt::tcp_keepalive_cnt, 3);
-    if (zmq_socket_monitor(router_.handle(), "inproc://events", ZMQ_EVENT_ACCEPTED | ZMQ_EVENT_DISCONNECTED) != 0)
+    if (zmq_socket_monitor(router_.handle(), "inproc://events", ZMQ_EVENT_ACCEPTED | ZMQ_EVENT_DISCONNECTED) != 0) {
       throw zmq::error_t();
+    }
     events_.set(zmq::sockopt::rcvhwm, 0);
     events_.connect("inproc://events");
     router_.set(zmq::sockopt::use_fd, port.listen());
@@ -163,8 +164,9 @@ class ZeroMq::Impl {
       return refuse(envelope, Outcome::refused, client, service_.too_large());
     }
     const groot::Request request(body->to_string_view());
-    if (!service_.accepts(request.api_token()))
+    if (!service_.accepts(request.api_token())) {
       return refuse(envelope, Outcome::unauthorized, client, "Unauthorized: Invalid API token");
+    }
     if (!admitted_.contains(connection) && std::ssize(admitted_) >= service_.settings.max_connections) {
       return refuse(envelope, Outcome::refused, client, service_.too_many_connections());
     }
@@ -177,8 +179,9 @@ class ZeroMq::Impl {
     }
 
     // Nothing in a reply says which request it answers.
-    if (asked_.contains(envelope))
+    if (asked_.contains(envelope)) {
       return refuse(envelope, Outcome::refused, client, "the last request has not been answered yet");
+    }
     const groot::Form form = request.fill(*job);
     job->client = client;
     job->bytes = body;
@@ -188,8 +191,9 @@ class ZeroMq::Impl {
       wake();
     };
     service_.metrics.time(Stage::decode, job->age.seconds());
-    if (const auto refusal = service_.scheduler().submit(job))
+    if (const auto refusal = service_.scheduler().submit(job)) {
       return refuse(envelope, Outcome::refused, client, *refusal);
+    }
     asked_[envelope] = {connection, form, job};
   }
 

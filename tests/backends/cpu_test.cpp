@@ -132,8 +132,9 @@ TEST(CpuKernelSets, AllThatAnEmulatorHasAreOffered) {
   const std::string expected = environment("SINEW_EXPECTED_SIMD");
   if (expected.empty()) GTEST_SKIP() << "not under emulation";
   std::string offered;
-  for (const cpu::Kernels& kernels : cpu::supported_kernels())
+  for (const cpu::Kernels& kernels : cpu::supported_kernels()) {
     offered.append(offered.empty() ? "" : ",").append(kernels.name);
+  }
   EXPECT_EQ(offered, expected);
 }
 

@@ -117,8 +117,9 @@ TEST_P(Int8Steps, TheRotationIsHadamards) {
     for (int trial = 0; trial < 64; ++trial) {
       const Index i = random.between(0, count - 1);
       double sum = 0;
-      for (Index j = 0; j < count; ++j)
+      for (Index j = 0; j < count; ++j) {
         sum += (std::popcount<std::size_t>(i & j) % 2 == 0 ? 1.0 : -1.0) * signs[j] * x[j];
+      }
       ASSERT_NEAR(turned[i], sum / std::sqrt(count), 1e-5) << kernels.name;
     }
   }

@@ -104,8 +104,9 @@ TEST_P(LowPrecision, Bf16IsTheExactProductOfRoundedOperands) {
   const auto expected = exact(rounded(w), rounded(x));
   for (const cpu::Kernels& kernels : cpu::supported_kernels()) {
     const std::vector<Floats> actual = run(Precision::bf16, kernels.name);
-    for (int i = 0; i < 3; ++i)
+    for (int i = 0; i < 3; ++i) {
       EXPECT_LT(relative_error(actual[i], expected[i], std::identity()), 1e-5) << kernels.name;
+    }
   }
 }
 

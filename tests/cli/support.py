@@ -152,6 +152,11 @@ def continued_case(name, folder):
     return case, read_json(RTC / name / "rtc.json")
 
 
+def changed(request, change):
+    """None takes a key out."""
+    return {key: value for key, value in (request | change).items() if value is not None}
+
+
 def read_json(file):
     return json.loads(file.read_bytes())
 

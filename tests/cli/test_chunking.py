@@ -127,5 +127,20 @@ def test_bad_settings(tmp_path, change, cause):
     assert_refused(case.run(*rtc_flags(case, rtc | change)), "rtc.json", cause)
 
 
+def test_a_delay_past_training_is_guided_unless_the_mode_was_chosen(tmp_path):
+    case, rtc = continued_case("guided-though-trained", tmp_path / "case")
+    with edit_json(case.checkpoint / "config.json") as config:
+        config.update(rtc_training_max_delay=rtc["delay"] - 1, rtc_config={"mode": "trained"})
+    assert "that chunk is guided" in case.assert_matches(*rtc_flags(case, rtc)).stderr
+
+
+def test_fewer_steps_do_not_overshoot(pi0):
+    rtc = {"remaining": pi0.expected[5:15], "delay": 10}
+    np.testing.assert_allclose(
+        pi0.actions("--steps", 1, *rtc_flags(pi0, rtc))[:10], rtc["remaining"], rtol=0, atol=1e-5
+    )
+    assert "overshoot" in pi0.run("--steps", 1, *rtc_flags(pi0, rtc | {"max_guidance_weight": 10})).stderr
+
+
 def test_the_trained_mode_needs_such_a_checkpoint(pi0):
     assert_refused(pi0.run(*rtc_flags(pi0, {"remaining": [], "delay": 0, "mode": "trained"})), "rtc_training_max_delay")

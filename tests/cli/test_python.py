@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 from openpi_client.action_chunk_broker import ActionChunkBroker
 
-from support import BUILD, TOKENIZER, continued_case, read_json
+from support import BUILD, TOKENIZER, changed, continued_case, read_json
 
 pytestmark = pytest.mark.skipif(BUILD.name != "build", reason="the package is built only without sanitizers")
 A, STATE = "observation.images.a", "observation.state"
@@ -86,7 +86,7 @@ def test_errors_and_warnings(sinew, policy, pi0, caplog):
             policy.infer(pi0.request | change)
     with caplog.at_level(logging.WARNING, "sinew"):
         for _ in range(2):
-            policy.infer(pi0.request | {A: None, "depth": 1})
+            policy.infer(changed(pi0.request, {A: None, "depth": 1}))
     assert len(caplog.messages) == 2
 
 
@@ -102,6 +102,18 @@ def test_other_threads_run_meanwhile(sinew, pi05):
     finally:
         sys.setswitchinterval(interval)
     assert ticks > 3
+
+
+def test_python_may_end_while_a_daemon_thread_computes(pi0):
+    program = """if True:
+        import sys, threading, time, numpy, sinew
+        policy = sinew.Policy(sys.argv[1], tokenizer=sys.argv[2])
+        seen = {"task": "", "state": [0] * 5} | dict.fromkeys(policy.info.cameras, numpy.zeros((9, 9, 3)))
+        policy.infer(seen)
+        threading.Thread(target=lambda: any(not policy.infer(seen) for _ in iter(int, 1)), daemon=True).start()
+        time.sleep(0.1)"""
+    for _ in range(3):
+        subprocess.run([sys.executable, "-c", program, pi0.checkpoint, TOKENIZER], cwd=BUILD / "site", check=True)
 
 
 def test_the_command(pi05):
@@ -148,6 +160,14 @@ def test_the_queue_gives_each_step_once_and_promises_what_it_measured(sinew):
     assert [request["rtc"]["delay"] for request in policy.requests[1:4]] == [0, 3, 3]
     assert sorted(set(chunks))[:3] == [1, 3, 4], "the second came later than promised"
     assert all(request["rtc"]["remaining"][0, 0] == request["position"] for request in policy.requests[1:])
+
+
+@pytest.mark.parametrize("latency", range(1, 10))
+def test_up_to_half_a_chunk_of_latency_every_splice_was_promised(sinew, latency):
+    queue = sinew.ActionQueue(policy := Counting())
+    steps, chunks = np.transpose(drive(queue, policy, 80, latency))
+    assert list(steps) == list(range(80))
+    assert {policy.requests[chunk - 1]["rtc"]["delay"] for chunk in set(chunks) - {1}} == {latency}
 
 
 def test_a_queue_that_runs_dry_skips_no_step(sinew):

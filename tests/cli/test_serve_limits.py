@@ -152,11 +152,12 @@ def test_requests_sent_ahead_are_answered_in_order(serve, connect, pi0):
 def test_robots_are_batched_and_each_gets_its_own(serve, connect, pi0, precision):
     server, given = serve(pi0, "--precision", precision), pi0.request
     requests = [
-        given | {"prompt": "go on " * n, "observation.state": given["observation.state"] * n / 8}
-        | ({"observation.images.a": None} if n % 3 == 0 else {})
-        | ({"rtc": {"remaining": pi0.expected[n:], "delay": n}} if n % 2 else {})
-        for n in range(8)
-    ]  # fmt: skip
+        given | {"prompt": "go on " * n, "observation.state": given["observation.state"] * n / 8} for n in range(8)
+    ]
+    for request in requests[::3]:
+        del request["observation.images.a"]
+    for n in range(1, 8, 2):
+        requests[n]["rtc"] = {"remaining": pi0.expected[n:], "delay": n}
     clients = [connect(server) for _ in requests]
     alone = [client.infer(request)["actions"] for client, request in zip(clients, requests, strict=True)]
 

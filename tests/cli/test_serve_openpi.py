@@ -12,7 +12,17 @@ from prometheus_client.parser import text_string_to_metric_families
 from websockets.exceptions import ConnectionClosedError
 
 from serving_clients import read_observation
-from support import BUILD, REFERENCE, REFERENCE_NAMES, Case, continued_case, groot_reference, needs_reference, read_json
+from support import (
+    BUILD,
+    REFERENCE,
+    REFERENCE_NAMES,
+    Case,
+    changed,
+    continued_case,
+    groot_reference,
+    needs_reference,
+    read_json,
+)
 
 A, B, STATE = "observation.images.a", "observation.images.b", "observation.state"
 
@@ -85,9 +95,10 @@ def test_each_way_to_say_the_same(serve, connect, pi0):
         {A: None, B: None, "images": {"a": given[A], B: given[B]}},
         {STATE: None, "observation/state": np.float64(given[STATE])},
         {STATE: list(given[STATE]), "noise": given["noise"][None].tolist()},
+        {"when": np.zeros(2, "M8[ns]"), "info": {"nd": 3}, "nothing": {"seed": None}},
         {"timestamp": np.int64(3), "unused": {"depth": np.zeros((4, 4), "u2")}, "third_camera": given[A]},
     ]:
-        pi0.assert_expected(client.infer(given | change)["actions"])
+        pi0.assert_expected(client.infer(changed(given, change))["actions"])
 
 
 def test_floats_are_cut_off_for_openpis_checkpoints_as_openpi_does(serve, connect, saved):
@@ -135,6 +146,8 @@ def test_a_bad_request_gets_its_cause_as_text_and_then_the_end(serve, connect, p
             {A: None, "observation.image.a": given[A]},
             f'"observation.image.a" is no camera of this checkpoint, which lacks {A}',
         ),
+        ({A: None, "wrist": {"rgba": np.zeros((20, 20, 4), "u1")}}, '"wrist" is no camera'),
+        ({A: None, "images": {"a": None}}, "as if its camera had failed"),
         ({"seed": 1}, "a seed or noise, not both"),
         ({"seed": -1, "noise": None}, "whole number"),
         ({"noise": given["noise"].T}, "must be [50, 11]"),
@@ -144,7 +157,7 @@ def test_a_bad_request_gets_its_cause_as_text_and_then_the_end(serve, connect, p
     ]:
         client = connect(server)
         with pytest.raises(RuntimeError) as refusal:
-            client.infer(given | change)
+            client.infer(changed(given, change))
         assert cause in str(refusal.value)
         with pytest.raises(ConnectionClosedError, match="1011"):
             client._ws.recv()
@@ -155,8 +168,15 @@ def test_what_is_passed_over_is_said_once(serve, connect, pi0):
     server = serve(pi0)
     client = connect(server)
     for change in [{"depth": 1}, {B: None}] * 2:
-        client.infer(pi0.request | change)
+        client.infer(changed(pi0.request, change))
     assert server.log().count('"depth" is not used') == server.log().count(f'"{B}" is absent') == 1
+    assert server.metrics()["sinew_warned_observations_total"] == 2
+
+
+def test_the_default_prompt(serve, connect, pi0):
+    client = connect(serve(pi0, "--default-prompt", pi0.request["prompt"]))
+    pi0.assert_expected(client.infer(pi0.request | {"prompt": None})["actions"])
+    assert np.abs(client.infer(pi0.request | {"prompt": "stop"})["actions"] - pi0.expected).max() > 0.01
 
 
 def test_metrics(serve, connect, pi0):
@@ -179,7 +199,7 @@ def test_records_replay(serve, connect, tmp_path):
     replies = [client.infer(given | extra)["actions"] for extra in ({}, {"rtc": rtc, "seed": 9})]
     for change in [{STATE: [1, 2]}, {A: "text"}]:
         with pytest.raises(RuntimeError):
-            connect(server).infer(given | change)
+            connect(server).infer(changed(given, change))
     server.stop()
 
     def replay(folder):

@@ -57,8 +57,9 @@ TEST_F(Continued, ChunksMatchLeRobots) {
   const Json given = Json::read(in_repository("tests/data/rtc/defaults/rtc.json"));
   Sampling sampling{.noise = read_npy(folder / "noise.npy").floats(),
                     .rtc = {.delay = static_cast<int>(given["delay"].number())}};
-  for (const Json& row : given["remaining"].items())
+  for (const Json& row : given["remaining"].items()) {
     std::ranges::copy(row.numbers(), std::back_inserter(sampling.rtc.remaining));
+  }
   EXPECT_THAT(policy.infer(observation, sampling).values,
               ::testing::Pointwise(::testing::FloatNear(2e-4F),
                                    read_npy(in_repository("tests/data/rtc/defaults/actions.npy")).floats()));

@@ -101,8 +101,9 @@ std::vector<KernelShape> chosen_shapes(const Arguments& arguments) {
   std::vector<KernelShape> shapes = model_shapes();
   std::erase_if(shapes,
                 [&](const KernelShape& shape) { return shape.name.find(arguments.layer) == std::string::npos; });
-  if (shapes.empty())
+  if (shapes.empty()) {
     fail(R"(no shape has {:?} in its name; some are "pi expert", "groot dit up" and "attention")", arguments.layer);
+  }
   return shapes;
 }
 
@@ -146,8 +147,9 @@ void bench_kernels(const Arguments& arguments) {
     report["peak_gflops"][name_of(precision)] = product.precision == precision
                                                     ? measure_peak(product, backend.pool()).best / 1e9
                                                     : report["peak_gflops"]["f32"].get<double>();
-    if (arguments.precisions.empty() && (precision == Precision::f32 || product.beats_f32))
+    if (arguments.precisions.empty() && (precision == Precision::f32 || product.beats_f32)) {
       precisions.push_back(precision);
+    }
   }
   const double bandwidth = cpu::measure_bandwidth(backend.pool());
   report["bandwidth_gb_s"] = bandwidth / 1e9;
@@ -161,9 +163,10 @@ void bench_kernels(const Arguments& arguments) {
       report["shapes"].push_back(measure(shapes[i], precision, backend, peak, bandwidth));
       if (!arguments.json) print_row(report["shapes"].back());
     }
-    if (arguments.json)
+    if (arguments.json) {
       reporter_of(arguments.options)
           .progress("Timing", static_cast<double>(i + 1) / static_cast<double>(shapes.size()));
+    }
   }
   if (arguments.json) print_json(report);
 }

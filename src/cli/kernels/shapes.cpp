@@ -72,8 +72,9 @@ KernelShape parse_shape(const std::string& text) {
     }
   }
   const auto [m, k, n] = sizes;
-  if (m * k + k * n + m * n > Index{1} << 30)
+  if (m * k + k * n + m * n > Index{1} << 30) {
     fail("--shape {} is past the limit of 4 GiB for its three matrices", text);
+  }
   return {"shape", m, k, n};
 }
 

@@ -94,8 +94,9 @@ Path find_tokenizer(const Loading& loading, const std::optional<Path>& folder) {
   if (!chosen.empty()) return locate_tokenizer(chosen, kTokenizerFiles, loading.reporter);
   if (const auto bundled = loading.options.backbone.empty()
                                ? bundled_tokenizer(loading.files, "backbone", kTokenizerFiles)
-                               : std::nullopt)
+                               : std::nullopt) {
     return *bundled;
+  }
   if (folder && (!loading.options.backbone.empty() || has_tokenizer(*folder))) {
     return locate_tokenizer(*folder, kTokenizerFiles, loading.reporter);
   }

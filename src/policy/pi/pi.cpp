@@ -76,7 +76,11 @@ void add_prompt_transform(const Setup& setup, Processing& processing) {
 void finish(const Loading& loading, Setup setup, models::Weights& weights) {
   Processing& processing = loading.checkpoint.processing;
   models::pi::Config& config = setup.config;
-  if (loading.options.steps != 0) config.steps = loading.options.steps;
+  if (loading.options.steps != 0) {
+    config.steps = loading.options.steps;
+    double& most = processing.chunking.max_guidance_weight;
+    most = std::min(most, static_cast<double>(config.steps));  // Or the first step would overshoot.
+  }
   config.cameras =
       std::ranges::count_if(processing.cameras, [](const Camera& c) { return c.use != Camera::Use::ignored; });
   loading.adopt(models::pi::build(config, weights), weights);

@@ -67,7 +67,8 @@ void offer([[maybe_unused]] const Features& features, std::vector<Kernels>& foun
 namespace sinew::cpu {
 
 const std::vector<Kernels>& supported_kernels() {
-  static const std::vector<Kernels> kSupported = [] {
+  // Never destroyed, since a thread may still compute while the process ends.
+  static const std::vector<Kernels>& supported = *new auto([] {
     const Features features = detect_features();
     std::vector<Kernels> found;
     const auto consider = [&](std::int64_t target, void (*offer)(const Features&, std::vector<Kernels>&)) {
@@ -78,8 +79,8 @@ const std::vector<Kernels>& supported_kernels() {
     consider(HWY_SSE2, HWY_CHOOSE_SSE2(offer));
     consider(HWY_NEON_WITHOUT_AES, HWY_CHOOSE_NEON_WITHOUT_AES(offer));
     return found;
-  }();
-  return kSupported;
+  }());
+  return supported;
 }
 
 const Kernels& select_kernels(std::string_view name) {

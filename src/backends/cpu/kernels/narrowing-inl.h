@@ -142,8 +142,9 @@ HWY_INLINE void store_remainders(const float* run, Vector inverse, std::uint32_t
   });
   std::uint32_t words[kInt8Run / 4];
   std::memcpy(words, quarters, sizeof words);
-  for (Index j = 0; j < kRemainderWords; ++j)
+  for (Index j = 0; j < kRemainderWords; ++j) {
     out[j] = words[j] | words[4 + j] << 2 | words[8 + j] << 4 | words[12 + j] << 6;
+  }
 }
 
 inline Quantized quantize(const Int8Range& range, float* x, Index count, std::uint32_t* remainders) {
