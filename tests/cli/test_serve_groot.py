@@ -7,6 +7,8 @@ import zmq
 from serving_clients import GROOT_ENCODINGS, GrootClient, as_groot_batch, get_action, read_observation
 from support import BUILD, GROOT_REFERENCE_CASES, continued_case, groot_reference, needs_reference, read_json
 
+LONG_BATCH = 256 if BUILD.name == "build" else 32
+
 each_encoding = pytest.mark.parametrize("encoding", GROOT_ENCODINGS)
 
 
@@ -166,7 +168,7 @@ def busy(serve, pi0):
     """A server in the middle of a long batch, its client, and a request for one."""
     server = serve(pi0, "--protocol", "groot", "--steps", 100, "--threads", 1, "--max-batch", 2)
     client, given = GrootClient(server.port, kind=zmq.DEALER), read_observation(pi0.observation)
-    client.send(get_action(as_groot_batch([given] * (64 if BUILD.name == "build" else 16))))
+    client.send(get_action(as_groot_batch([given] * LONG_BATCH)))
     server.wait_for("sinew_batch_size_count", lambda count: count > 0)
     return server, client, get_action(as_groot_batch([given]))
 
@@ -181,7 +183,7 @@ def test_a_long_batch_holds_up_no_ping_and_no_robot_and_outlasts_sigterm(busy):
     while "error" not in (reply := other.call(request)):
         pass
     assert "shutting down" in reply["error"]
-    assert len(joined(slow.receive())) >= 16
+    assert len(joined(slow.receive())) == LONG_BATCH
     server.join()
 
 
@@ -189,4 +191,4 @@ def test_the_work_of_a_client_that_left_is_dropped(busy):
     server, slow, _ = busy
     slow.socket.close()
     server.wait_for('sinew_requests_total{outcome="abandoned"}', lambda count: count == 1)
-    assert server.metrics()["sinew_batch_size_sum"] < 64
+    assert server.metrics()["sinew_batch_size_sum"] < LONG_BATCH
