@@ -2,7 +2,7 @@
 #
 # They and their symbols are renamed, since Python may have loaded another libstdc++ or OpenSSL. Two libstdc++ that
 # share symbols number their locale's facets differently, and crash. libgcc_s stays the system's: unwinders do not mix.
-cmake_policy(VERSION 3.25)
+cmake_policy(VERSION 3.25...4.4)
 set(root $ENV{DESTDIR}${CMAKE_INSTALL_PREFIX})
 file(GLOB modules ${root}/_native*.so)
 file(GET_RUNTIME_DEPENDENCIES EXECUTABLES ${root}/bin/sinew MODULES ${modules} RESOLVED_DEPENDENCIES_VAR libraries
