@@ -91,8 +91,9 @@ bool looks_like_image(const Message& value) {
     const auto sides = std::ranges::count_if(array->dims, [](Index dim) { return dim >= 16; });
     return array->dims.size() >= 3 && (sides >= 2 || std::ranges::count(array->dims, 3) > 0);
   }
-  if (const auto* map = value.as<Message::Map>())
+  if (const auto* map = value.as<Message::Map>()) {
     return std::ranges::any_of(*map, looks_like_image, &Message::Member::value);
+  }
   const auto* list = value.as<Message::List>();
   return list != nullptr ? !list->empty() && looks_like_image(list->front()) : value.as<Message::Bytes>() != nullptr;
 }

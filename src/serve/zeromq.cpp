@@ -108,9 +108,10 @@ class ZeroMq::Impl {
       }
       open_.erase(connection);
       admitted_.erase(connection);
-      std::erase_if(asked_, [&](const auto& entry) {
-        return entry.second.connection == connection && (entry.second.job->is_abandoned = true);
-      });
+      for (auto& [envelope, asked] : asked_) {
+        if (asked.connection == connection) asked.job->is_abandoned = true;
+      }
+      std::erase_if(asked_, [&](const auto& entry) { return entry.second.connection == connection; });
     }
     service_.metrics.set_connections(std::ssize(admitted_));
   }

@@ -167,7 +167,6 @@ void multiply(const PanelProduct& product) {
     const Index step = fetched < product.upcoming_bytes ? kPrefetchBytes<Dot> : 0;
     multiply_tile<Dot, kTileRows>(product, a, b, c, product.upcoming + (step != 0 ? fetched : 0), step);
     fetched += product.chunks * step;
-    --tiles;
     a += tile_floats;
     c += kTileRows * product.c_stride;
   };
@@ -184,12 +183,13 @@ void multiply(const PanelProduct& product) {
       short_tile(bf16);  // Its few sums wait for each other, which leaves time to widen.
     } else if (product.dtype == DType::bf16 && kHasSpareRegisters) {
       next_tile(bf16);
+      --tiles;
     } else if (product.dtype == DType::bf16) {
       widen(bf16, product.chunks * Dot::kChunk, product.widened);
     }
   }
   const float* b = product.dtype == DType::f32 ? reinterpret_cast<const float*>(product.b) : product.widened;
-  while (tiles > 0) next_tile(b);
+  for (; tiles > 0; --tiles) next_tile(b);
   short_tile(b);
 }
 
