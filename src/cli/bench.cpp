@@ -45,12 +45,12 @@ Runs time_runs(Request& request, const Arguments& arguments, Change change, Memo
   reporter.progress(task, 0);
   for (int run = 0; run < warmup + arguments.runs; ++run) {
     const Observation observation = changed(request.observation(), change, camera, run);
-    const Clock::time_point start = Clock::now();
+    const Stopwatch watch;
     Inputs inputs = request.prepare(observation);
     const std::size_t tokens = inputs.tokens.size();
     runs.actions = request.run(std::move(inputs), memory);
     if (run >= warmup) {
-      runs.ms.push_back(ms_since(start));
+      runs.ms.push_back(1e3 * watch.seconds());
       runs.tokens.push_back(tokens);
       if (after_each) after_each(runs.ms.back());
     }
@@ -98,9 +98,9 @@ void print(const Report& r) {
 }  // namespace
 
 void bench(const Arguments& arguments) {
-  const Clock::time_point started = Clock::now();
+  const Stopwatch loading;
   Request request(arguments);
-  const double load_ms = ms_since(started);
+  const double load_ms = 1e3 * loading.seconds();
   const Engine& engine = request.engine();
   const cpu::Backend& backend = engine.backend();
   const cpu::Product& product = backend.kernels().product(graph::precision_named(arguments.options.precision));

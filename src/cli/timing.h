@@ -2,21 +2,15 @@
 #pragma once
 
 #include <algorithm>
-#include <chrono>
 #include <cmath>
 #include <fstream>
 #include <string>
 #include <vector>
 
+#include "base/stopwatch.h"
 #include "base/text.h"
 
 namespace sinew::cli {
-
-using Clock = std::chrono::steady_clock;
-
-inline double ms_since(Clock::time_point start) {
-  return std::chrono::duration<double, std::milli>(Clock::now() - start).count();
-}
 
 /// Interpolated between the nearest two, as NumPy does.
 inline double quantile(std::vector<double> values, double share) {

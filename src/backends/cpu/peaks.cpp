@@ -1,9 +1,9 @@
 #include "backends/cpu/peaks.h"
 
-#include <chrono>
 #include <cstring>
 
 #include "base/memory.h"
+#include "base/stopwatch.h"
 
 namespace sinew::cpu {
 namespace {
@@ -11,12 +11,11 @@ namespace {
 /// Each task does `work`.
 template <class Task>
 Rate measure(ThreadPool& pool, Index tasks, double work, double seconds, Rate rate, const Task& task) {
-  using Clock = std::chrono::steady_clock;
   work *= static_cast<double>(tasks);
   for (const double end = rate.seconds + seconds; rate.seconds < end;) {
-    const auto start = Clock::now();
+    const Stopwatch watch;
     pool.run(tasks, [&](Index index, int /*thread*/) { task(index); });
-    const double took = std::chrono::duration<double>(Clock::now() - start).count();
+    const double took = watch.seconds();
     rate = {std::max(rate.best, work / took), rate.total + work, rate.seconds + took};
   }
   return rate;

@@ -56,11 +56,11 @@ graph::Graph graph_of(const KernelShape& shape, Precision precision, Index copie
 /// The medians. The trials take turns, so that both meet the same noise.
 std::vector<double> time_in_turn(const std::vector<std::function<void()>>& trials) {
   std::vector<std::vector<double>> runs(trials.size());
-  for (const auto start = Clock::now(); ms_since(start) < 600 || (runs[0].size() < 3 && ms_since(start) < 4000);) {
+  for (const Stopwatch all; all.seconds() < 0.6 || (runs[0].size() < 3 && all.seconds() < 4);) {
     for (std::size_t i = 0; i < trials.size(); ++i) {
-      const auto began = Clock::now();
+      const Stopwatch watch;
       trials[i]();
-      runs[i].push_back(ms_since(began));
+      runs[i].push_back(1e3 * watch.seconds());
     }
   }
   std::vector<double> medians;
