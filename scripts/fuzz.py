@@ -92,6 +92,7 @@ def all_runs(scratch: Path) -> dict[str, Run]:
         "safetensors": Run("safetensors", pi, of_checkpoint(pi, "*/policy_post*.safetensors").file),
         "ocdbt": Run("ocdbt", store, "manifest.ocdbt", [min((f.read_bytes() for f in store.glob("d/*")), key=len)]),
         "zarr": Run("zarr", pi, seeds=[json.dumps(zarray).encode() + bytes(17)]),
+        "weight-cache": Run("weight-cache", pi, seeds=[bytes(128)]),
         "lerobot-config": of_checkpoint(pi, "*/config.json"),
         "lerobot-pipeline": of_checkpoint(pi, "*/policy_preprocessor.json"),
         "peft-config": of_checkpoint(peft, "*/adapter_config.json"),
@@ -100,6 +101,7 @@ def all_runs(scratch: Path) -> dict[str, Run]:
         "openpi-statistics": of_checkpoint(aloha, "**/norm_stats.json"),
         "groot-config": of_checkpoint(groot, "checkpoint/config.json"),
         "groot-processor": of_checkpoint(groot, "*/processor_config.json"),
+        "groot-vocabulary": of_checkpoint(groot, "*/vocab.json"),
         "groot-merges": of_checkpoint(groot, "*/merges.txt"),
     }
 

@@ -34,11 +34,12 @@ def actions_of(client):
     return msgpack_numpy.unpackb(client._ws.recv())["actions"]
 
 
-def test_it_listens_on_loopback_alone(serve, pi0):
-    port = serve(pi0).port
+@pytest.mark.parametrize(("flags", "bound"), [((), "0100007F"), (("--host", "127.0.0.2"), "0200007F")])
+def test_it_listens_on_loopback_alone_or_where_it_is_told(serve, pi0, flags, bound):
+    port = serve(pi0, *flags).port
     with open("/proc/net/tcp") as table:  # noqa: PTH123
         listening = [fields[1] for line in table if (fields := line.split())[3] == "0A"]
-    assert [address for address in listening if address.endswith(f":{port:04X}")] == [f"0100007F:{port:04X}"]
+    assert [address for address in listening if address.endswith(f":{port:04X}")] == [f"{bound}:{port:04X}"]
 
 
 def test_it_refuses_connections_until_it_is_warm(pi0, tmp_path):

@@ -1,6 +1,7 @@
 // libFuzzer's targets. Whatever the bytes, each gives a result or an Error. scripts/fuzz.py sets the variables.
 #include <fstream>
 
+#include "backends/cpu/weight_cache.h"
 #include "base/text.h"
 #include "formats/image/image.h"
 #include "formats/npy.h"
@@ -86,6 +87,23 @@ void zarr(std::string_view bytes) {
   if (count_of(array.dims()) < kMiB) array.part().loaded().floats();
 }
 
+/// The bytes are flipped in a whole entry, which then has their length if that is odd.
+void weight_cache(std::string_view bytes) {
+  constexpr Index kBytes = 64;
+  static cpu::WeightCache cache(folder() / "cache", {[](const std::string& /*message*/) {}});
+  static const Path kFile = [] {
+    cache.store("key", Buffer(kBytes), kBytes);
+    return std::filesystem::directory_iterator(folder() / "cache")->path();
+  }();
+  static const std::string kWhole = read_file(kFile, kMiB);
+  std::string entry = kWhole;
+  if (bytes.size() % 2 == 1) entry.resize(bytes.size());
+  for (std::size_t i = 0; i < std::min(entry.size(), bytes.size()); ++i) entry[i] ^= bytes[i];
+  std::filesystem::remove(kFile);
+  std::ofstream(kFile, std::ios::binary) << entry;
+  ensure(cache.load("key", Buffer(kBytes), kBytes) == (entry == kWhole), "only a whole entry may load");
+}
+
 /// For the settings and the tokenizers, which mean something only together.
 void whole_checkpoint(std::string_view bytes) {
   planted(bytes);
@@ -105,6 +123,7 @@ Target target_named(const std::string& name) {
       {"safetensors", safetensors},
       {"ocdbt", ocdbt},
       {"zarr", zarr},
+      {"weight-cache", weight_cache},
       {"checkpoint", whole_checkpoint}};
   return targets.at(name);
 }
