@@ -53,6 +53,11 @@ file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS src/*.cpp)
 file(GLOB_RECURSE cli_sources CONFIGURE_DEPENDS src/cli/*.cpp)
 file(GLOB_RECURSE serve_sources CONFIGURE_DEPENDS src/serve/*.cpp)
 list(REMOVE_ITEM core_sources ${cli_sources} ${serve_sources})
+list(FILTER cli_sources EXCLUDE REGEX /src/cli/main.cpp$)
+# That is a project of its own.
+list(FILTER core_sources EXCLUDE REGEX /src/backends/torch/module/)
+include(src/backends/torch/module/sources.cmake)
+set_property(SOURCE src/backends/torch/executable.cpp PROPERTY COMPILE_DEFINITIONS SINEW_TORCH_DIGEST="${sinew_torch_digest}")
 
 # The command and the tests use the internals; the library exports only include/sinew.
 add_library(sinew_core OBJECT ${core_sources})
@@ -60,7 +65,7 @@ target_include_directories(sinew_core PUBLIC include src)
 target_compile_definitions(sinew_core PUBLIC SINEW_VERSION="${PROJECT_VERSION}")
 target_link_libraries(sinew_core PUBLIC
   CURL::libcurl fmt::fmt hwy::hwy ICU::i18n ICU::uc JPEG::JPEG nlohmann_json::nlohmann_json OpenSSL::Crypto
-  PkgConfig::sentencepiece PkgConfig::xxhash PkgConfig::zstd PNG::PNG Threads::Threads)
+  PkgConfig::sentencepiece PkgConfig::xxhash PkgConfig::zstd PNG::PNG Threads::Threads ${CMAKE_DL_LIBS})
 
 add_library(sinew SHARED)
 add_library(sinew::sinew ALIAS sinew)
@@ -73,23 +78,29 @@ set_target_properties(sinew PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PR
 add_library(sinew_serve OBJECT ${serve_sources})
 target_link_libraries(sinew_serve PUBLIC sinew_core Boost::headers cppzmq msgpack-cxx prometheus-cpp::core)
 
-add_executable(sinew_cli ${cli_sources})
-target_link_libraries(sinew_cli PRIVATE sinew_core sinew_serve CLI11::CLI11)
+add_library(sinew_command SHARED ${cli_sources})
+target_link_libraries(sinew_command PRIVATE sinew_core sinew_serve CLI11::CLI11)
+add_executable(sinew_cli src/cli/main.cpp)
+target_include_directories(sinew_cli PRIVATE include src)
+target_link_libraries(sinew_cli PRIVATE sinew_command)
 set_target_properties(sinew_cli PROPERTIES OUTPUT_NAME sinew)
 
 # Only `sinew bench --kernels` uses it, as a yardstick, and only a build that can run on Sinew's threads.
 find_package(dnnl 3.10 QUIET)
 if(dnnl_FOUND AND NOT SINEW_BUNDLE AND DNNL_CPU_THREADING_RUNTIME STREQUAL "THREADPOOL")
-  target_link_libraries(sinew_cli PRIVATE DNNL::dnnl)
+  target_link_libraries(sinew_command PRIVATE DNNL::dnnl)
   set_property(SOURCE src/cli/kernels/onednn.cpp PROPERTY COMPILE_DEFINITIONS SINEW_ONEDNN)
 endif()
 
 add_subdirectory(python)
+include(cmake/share.cmake)
 
 if(SINEW_BUNDLE)
   find_program(PATCHELF patchelf REQUIRED)
   set_target_properties(sinew PROPERTIES EXCLUDE_FROM_ALL ON)
   install(TARGETS sinew_cli DESTINATION bin)
+  install(TARGETS sinew_command DESTINATION lib)
+  set_target_properties(sinew_cli PROPERTIES INSTALL_RPATH $ORIGIN/../lib)
   install(FILES LICENSE DESTINATION licenses/sinew)
   foreach(tool PATCHELF CMAKE_NM CMAKE_OBJDUMP CMAKE_STRIP)
     install(CODE "set(${tool} \"${${tool}}\")")

@@ -8,14 +8,14 @@ BUILD := build$(if $(filter-out release,$(PRESET)),/$(PRESET))
 TOOLS := $(CURDIR)/.deps/build/bin
 LINT := $(CURDIR)/.deps/lint/bin
 LEROBOT := PYTHONPATH=tools HF_HUB_OFFLINE=1 .deps/lerobot/bin/python
-CPP_FILES = $(shell find include src python tests bench examples -name '*.cpp' -o -name '*.h')
+CPP_FILES = $(shell find include src python tests bench examples -name '*.cpp' -o -name '*.h' -o -name '*.cu')
 
 export CCACHE_DIR ?= $(CURDIR)/.deps/ccache
 export PYTHONNOUSERSITE := 1
 # Another environment's flags would mix its libraries into the build.
 unexport CFLAGS CXXFLAGS CPPFLAGS LDFLAGS CMAKE_PREFIX_PATH PYTHONPATH
 
-.PHONY: all configure demo test test-arm test-x86 test-packages test-lerobot sanitize sanitize-threads fuzz install wheel archive site \
+.PHONY: all configure torch torch-for-tests cuda-build ascend-build demo test test-arm test-x86 test-packages test-lerobot sanitize sanitize-threads fuzz install wheel archive site \
   lint format bench bench-serve bench-trained fixtures check-groot-oracle clean
 .NOTPARALLEL:
 
@@ -42,7 +42,22 @@ test: configure env-test
 	$(TOOLS)/cmake --build --preset $(PRESET) -j $(JOBS)
 	$(TOOLS)/ctest --preset $(PRESET) -j $(JOBS)
 	$(if $(filter release,$(PRESET)),@$(MAKE) --no-print-directory site)
+	@$(MAKE) --no-print-directory torch-for-tests
 	SINEW_BUILD=$(BUILD) .deps/test/bin/python -m pytest -n $(JOBS)
+
+# The torch back end, for the PyTorch of $(PYTHON). The compiler is the system's, as PyTorch's own is.
+torch: all
+	PATH="$$PATH:$(TOOLS)" $(BUILD)/bin/sinew build-torch --python "$(PYTHON)" $(TORCH_ARGS)
+
+torch-for-tests: all env-test env-ascend
+	scripts/build_torch_for_tests.sh $(BUILD) $(JOBS)
+
+# With the compiler that `make torch` would take.
+cuda-build: all env-cuda
+	PATH="$$PATH:$(TOOLS)" SINEW_TORCH=build/torch/cuda $(BUILD)/bin/sinew build-torch --python .deps/cuda/bin/python
+	SINEW_TORCH=build/torch/cuda $(BUILD)/bin/sinew doctor
+
+ascend-build: torch-for-tests
 
 # The Python package, installed into build/site for the tests.
 site: env-build env-test
@@ -113,12 +128,13 @@ bench-trained: configure env-lerobot
 	@$(TOOLS)/cmake --build --preset $(PRESET) -j $(JOBS) --target linear_module
 	.deps/lerobot/bin/python bench/trained.py $(BENCH_ARGS)
 
-fixtures: env-lerobot env-lerobot-new env-openpi
+fixtures: env-test env-lerobot env-lerobot-new env-openpi
 	$(if $(OPENPI),,$(error give OPENPI=a checkout of openpi))
 	$(LEROBOT) tools/make_fixtures.py
 	HF_HUB_OFFLINE=1 .deps/lerobot-new/bin/python tools/make_rtc_fixtures.py
 	.deps/lerobot/bin/python tools/make_lerobot_releases.py "$(OPENPI)"
 	.deps/openpi/bin/python tools/make_openpi_fixtures.py "$(OPENPI)"
+	PYTHONPATH=tools .deps/test/bin/python tools/make_groot_case.py
 
 check-groot-oracle: env-groot
 	$(if $(ISAAC_GROOT),,$(error give ISAAC_GROOT=a checkout of Isaac-GR00T N1.6, and if you like one without letterboxing))

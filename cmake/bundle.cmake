@@ -4,9 +4,9 @@
 # share symbols number their locale's facets differently, and crash. libgcc_s stays the system's: unwinders do not mix.
 cmake_policy(VERSION 3.25...4.4)
 set(root $ENV{DESTDIR}${CMAKE_INSTALL_PREFIX})
-file(GLOB modules ${root}/_native*.so)
+file(GLOB modules ${root}/_native*.so ${root}/lib/libsinew_command.so)
 file(GET_RUNTIME_DEPENDENCIES EXECUTABLES ${root}/bin/sinew MODULES ${modules} RESOLVED_DEPENDENCIES_VAR libraries
-  PRE_EXCLUDE_REGEXES "^libgcc_s" POST_EXCLUDE_REGEXES "^/(usr/)?lib" CONFLICTING_DEPENDENCIES_PREFIX conflicts)
+  PRE_EXCLUDE_REGEXES "^libgcc_s" "^libsinew_command" POST_EXCLUDE_REGEXES "^/(usr/)?lib" CONFLICTING_DEPENDENCIES_PREFIX conflicts)
 foreach(name IN LISTS conflicts_FILENAMES)
   list(GET conflicts_${name} 0 library)
   list(APPEND libraries ${library})

@@ -5,10 +5,12 @@
 #include <nanobind/stl/vector.h>
 #include <unistd.h>
 
+#include "backends/torch/executable.h"
 #include "base/text.h"
 #include "cli/terminal.h"
 #include "policy/engine.h"
 #include "policy/query.h"
+#include "policy/target.h"
 
 namespace sinew::python {
 namespace {
@@ -212,6 +214,10 @@ NB_MODULE(_native, module) {
         }
       },
       error);
+  module.def("torch_folder_for", [](const nb::dict& given) {
+    const bool is_torch = sinew::target_of(sinew::python::options_of(given)).is_torch;
+    return nb::bytes(is_torch ? sinew::aten::module_folder().c_str() : "");
+  });
   nb::class_<NativePolicy>(module, "Policy")
       .def(nb::init<const nb::bytes&, const nb::dict&>())
       .def("info", &NativePolicy::info)

@@ -14,21 +14,21 @@ namespace sinew {
 
 /// How to load a policy. The fields mirror the command line's flags.
 struct Options {
-  std::string tokenizer;      ///< A file, a folder or a hub id. Empty: look for the checkpoint's own.
-  std::string backbone;       ///< GR00T: the folder with the backbone's config and tokenizer. Empty: look for it.
-  std::string embodiment;     ///< GR00T: its tag. Empty: the checkpoint's only one.
-  std::string robot;          ///< π: a robot file, or the name of an openpi config.
-  std::string statistics;     ///< openpi: a norm_stats.json. Empty: the checkpoint's own.
-  std::string base;           ///< PEFT: the checkpoint that the adapter was trained on. Empty: the one that it names.
-  std::string preprocessing;  ///< A profile, such as "lerobot-0.4". Empty: what the checkpoint suggests.
-  std::string device = "cpu";
-  std::string backend = "cpu";
-  std::string precision = "f32";             ///< Or "bf16" or "int8".
-  std::string recipe;                        ///< A file that `sinew verify` saved, of the layers that stay in float32.
-  std::string cache;                         ///< A folder for packed weights. Empty: none are kept.
-  int threads = 0;                           ///< 0: one for each physical core that the process may use.
-  int steps = 0;                             ///< Denoising steps. 0: the checkpoint's.
-  std::string simd;                          ///< An instruction set, such as "avx2". Empty: the best.
+  std::string tokenizer;       ///< A file, a folder or a hub id. Empty: look for the checkpoint's own.
+  std::string backbone;        ///< GR00T: the folder with the backbone's config and tokenizer. Empty: look for it.
+  std::string embodiment;      ///< GR00T: its tag. Empty: the checkpoint's only one.
+  std::string robot;           ///< π: a robot file, or the name of an openpi config.
+  std::string statistics;      ///< openpi: a norm_stats.json. Empty: the checkpoint's own.
+  std::string base;            ///< PEFT: the checkpoint that the adapter was trained on. Empty: the one that it names.
+  std::string preprocessing;   ///< A profile, such as "lerobot-0.4". Empty: what the checkpoint suggests.
+  std::string device = "cpu";  ///< Or "cuda" or "npu", with ":N" or without.
+  std::string backend;         ///< "cpu" or "torch". Empty: the first for the device "cpu", and else the second.
+  std::string precision;       ///< "f32", "bf16", "f16" or "int8". Empty: f32 on the CPU, and else bf16.
+  std::string recipe;          ///< A file that `sinew verify` saved, of the layers that stay in float32.
+  std::string cache;           ///< A folder for packed weights. Empty: none are kept.
+  int threads = 0;             ///< 0: one for each physical core that the process may use.
+  int steps = 0;               ///< Denoising steps. 0: the checkpoint's.
+  std::string simd;            ///< An instruction set, such as "avx2". Empty: the best.
   std::vector<std::string> disabled_passes;  ///< Graph passes to leave out.
 
   /// Receives each warning. Unset: warnings go to standard error.
@@ -112,8 +112,9 @@ struct Reuse {
   bool prefix = false;  ///< All but the denoising.
 };
 
-/// One robot's calls to a policy. It gives the policy's actions to the bit, and reuses what its last call computed
-/// from the same inputs. It keeps the policy's weights alive, and its calls take turns with all others.
+/// One robot's calls to a policy. It gives the policy's actions to the bit, and on the cpu back end reuses what
+/// its last call computed from the same inputs. It keeps the policy's weights alive, and its calls take turns with all
+/// others.
 class SINEW_API Session {
  public:
   explicit Session(const Policy& policy);

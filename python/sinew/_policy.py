@@ -6,11 +6,12 @@ import os
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Literal, TypedDict
 
 from numpy.typing import ArrayLike
 
-from . import _native
+from . import _native, _torch_host
 
 _Path = str | os.PathLike[str]
 
@@ -66,8 +67,8 @@ def _count(name: str, value: int | None) -> int:
 class Policy:
     """A checkpoint, ready to run, with the interface of openpi's BasePolicy.
 
-    The keywords are the command line's flags. With `reuse`, a call skips what the last computed from the same images
-    and prompt. Calls from several threads take turns, and none holds the GIL.
+    The keywords are the command line's flags. With `reuse`, a call on the cpu back end skips what the last computed
+    from the same images and prompt. Calls from several threads take turns, and none holds the GIL.
     """
 
     def __init__(
@@ -82,8 +83,8 @@ class Policy:
         base: _Path | None = None,
         preprocessing: str | None = None,
         device: str = "cpu",
-        backend: str = "cpu",
-        precision: str = "f32",
+        backend: str | None = None,
+        precision: str | None = None,
         recipe: _Path | None = None,
         cache: _Path | None = None,
         threads: int | None = None,
@@ -98,6 +99,11 @@ class Policy:
         }  # fmt: skip
         options: dict[str, Any] = {key: _encoded(name) for key, name in names.items()}
         options.update(threads=_count("threads", threads), steps=_count("steps", steps), reuse=bool(reuse))
+        if folder := _native.torch_folder_for(options):
+            try:
+                _torch_host.load(Path(os.fsdecode(folder)), device)
+            except _torch_host.SetupError as error:
+                raise _native.Error(str(error)) from error
         self._native = _native.Policy(_encoded(checkpoint), options)
         self.info = PolicyInfo(**self._native.info())
         self.metadata: dict[str, Any] = json.loads(self._native.metadata_json())

@@ -2,7 +2,9 @@
 #include "cli/report.h"
 #include "cli/request.h"
 #include "cli/timing.h"
+#include "cli/torch.h"
 #include "policy/noise.h"
+#include "policy/target.h"
 
 namespace sinew::cli {
 namespace {
@@ -77,13 +79,25 @@ void print(const Report& r) {
   const auto [fewest, most] = std::ranges::minmax(r["runs_tokens"].get<std::vector<int>>());
   print_field("Model", "{}; cameras: {}, prompt tokens: {}, steps: {}", text("model"), number("cameras"),
               fewest == most ? std::to_string(most) : fmt::format("{} to {}", fewest, most), number("steps"));
-  print_field("Machine", "{}, {}, {}; threads: {}", text("cpu"), text("simd"), text("precision"), number("threads"));
+  const bool is_torch = r.contains("pytorch");
+  if (is_torch) {
+    print_field("Machine", "{}, through PyTorch {}, {}; {}", text(text("device") == "cpu" ? "cpu" : "device_name"),
+                text("pytorch"), text("precision"), r["captured"].get<bool>() ? "captured" : "eager");
+  } else {
+    print_field("Machine", "{}, {}, {}; threads: {}", text("cpu"), text("simd"), text("precision"), number("threads"));
+  }
   print_field("Time", "median {:.1f} ms, p99 {:.1f} ms; runs: {}", number("median_ms"), number("p99_ms"),
               r["runs_ms"].size());
-  print_field("Arithmetic", "{:.2f} billion operations, at {:.0f}% of the measured {} peak of {:.1f} billion a second",
-              number("gflop"), 100 * number("share_of_peak"), text("precision"), number("peak_gflops"));
-  print_field("Steadiness", "between the runs, the peak's own loop averaged {:.0f}% of its best",
-              100 * number("mean_peak_gflops") / number("peak_gflops"));
+  if (is_torch) {
+    print_field("Arithmetic", "{:.2f} billion operations, at {:.1f} billion a second", number("gflop"),
+                1e3 * number("gflop") / number("median_ms"));
+  } else {
+    print_field("Arithmetic",
+                "{:.2f} billion operations, at {:.0f}% of the measured {} peak of {:.1f} billion a second",
+                number("gflop"), 100 * number("share_of_peak"), text("precision"), number("peak_gflops"));
+    print_field("Steadiness", "between the runs, the peak's own loop averaged {:.0f}% of its best",
+                100 * number("mean_peak_gflops") / number("peak_gflops"));
+  }
   print_field("Loading", "{:.0f} ms", number("load_ms"));
   print_field("Peak memory", "{:.0f} MB", number("peak_rss_mb"));
   if (!r.contains("incremental")) return;
@@ -98,18 +112,20 @@ void print(const Report& r) {
 }  // namespace
 
 void bench(const Arguments& arguments) {
+  const auto [is_torch, precision] = target_of(arguments.options);
+  if (is_torch && arguments.incremental) fail("--incremental is for the cpu back end: torch reuses nothing");
   const Stopwatch loading;
   Request request(arguments);
   const double load_ms = 1e3 * loading.seconds();
   const Engine& engine = request.engine();
-  const cpu::Backend& backend = engine.backend();
-  const cpu::Product& product = backend.kernels().product(graph::precision_named(arguments.options.precision));
+  const cpu::Backend& backend = engine.cpu_backend();
   const Inputs inputs = request.prepare(request.observation());
 
   // A shared machine's speed drifts, so the peak is also tried after each run that is long enough to feel that.
-  cpu::Rate peak = measure_peak(product, backend.pool());
+  const cpu::Product* product = is_torch ? nullptr : &backend.kernels().product(precision);
+  cpu::Rate peak = is_torch ? cpu::Rate() : measure_peak(*product, backend.pool());
   const auto try_peak = [&](double ms) {
-    if (ms > 200) peak = measure_peak(product, backend.pool(), ms / 1e4, peak);
+    if (product != nullptr && ms > 200) peak = measure_peak(*product, backend.pool(), ms / 1e4, peak);
   };
   const Change change = arguments.moving_state ? Change::state : Change::nothing;
   const Runs runs = time_runs(request, arguments, change, nullptr, "Timing", try_peak);
@@ -123,17 +139,23 @@ void bench(const Arguments& arguments) {
                    {"runs_ms", runs.ms},
                    {"runs_tokens", runs.tokens},
                    {"gflop", flops / 1e9},
-                   {"peak_gflops", peak.best / 1e9},
-                   {"mean_peak_gflops", peak.mean() / 1e9},
-                   {"share_of_peak", flops / (runs.median_ms() / 1e3) / peak.best},
                    {"model", engine.checkpoint().info().model},
                    {"cameras", inputs.views.size()},
                    {"tokens", inputs.tokens.size()},
                    {"steps", engine.checkpoint().model.steps},
                    {"cpu", cpu_name()},
-                   {"simd", backend.kernels().name},
+                   {"device", arguments.options.device},
+                   {"backend", is_torch ? "torch" : "cpu"},
+                   {"precision", name_of(precision)}};
+  if (const std::optional<aten::Status> status = engine.device_status()) {
+    report.update(to_report(*status));
+  } else {
+    report.update({{"simd", backend.kernels().name},
                    {"threads", backend.pool().threads()},
-                   {"precision", arguments.options.precision}};
+                   {"peak_gflops", peak.best / 1e9},
+                   {"mean_peak_gflops", peak.mean() / 1e9},
+                   {"share_of_peak", flops / (runs.median_ms() / 1e3) / peak.best}});
+  }
   if (arguments.incremental) report["incremental"] = time_sessions(request, arguments);
   arguments.json ? print_json(report) : print(report);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <string>
 
 #include "graph/ops.h"
@@ -11,6 +12,9 @@
 namespace sinew::cli {
 
 struct Arguments {
+  std::vector<std::string> words;  ///< As they were typed.
+  bool is_in_python = false;
+
   std::string checkpoint;
   Options options;
   bool json = false;
@@ -36,14 +40,20 @@ struct Arguments {
   std::optional<double> tolerance;
 
   serve::Settings server;
+
+  std::string examined_device;  ///< Empty: all.
+  std::string python;
+  std::map<std::string, std::string> build_flags;
 };
 
 void infer(const Arguments& arguments);
 void bench(const Arguments& arguments);
 void bench_kernels(const Arguments& arguments);
-/// Whether it passed.
+/// These two say whether it passed.
 bool verify(const Arguments& arguments);
+bool doctor(const Arguments& arguments);
 void run_server(const Arguments& arguments);
 void info(const Arguments& arguments);
+void build_torch(const Arguments& arguments);
 
 }  // namespace sinew::cli

@@ -1,8 +1,10 @@
 #include <ranges>
 
+#include "backends/torch/backend.h"
 #include "base/file.h"
 #include "cli/report.h"
 #include "cli/request.h"
+#include "policy/target.h"
 #include "policy/verifier.h"
 
 namespace sinew::cli {
@@ -37,7 +39,7 @@ struct Verdict {
 
 Report as_json(const Verdict& v) {
   Report report = {{"passed", v.passed()},
-                   {"precision", v.arguments.options.precision},
+                   {"precision", name_of(v.outcome.recipe.precision)},
                    {"simd", v.simd},
                    {"tolerance", v.tolerance},
                    {"rms_error", v.outcome.worst()},
@@ -61,7 +63,7 @@ Report as_json(const Verdict& v) {
 }
 
 void print(const Verdict& v) {
-  const std::string& precision = v.arguments.options.precision;
+  const std::string_view precision = name_of(v.outcome.recipe.precision);
   const graph::Layers& kept = v.outcome.recipe.float_layers;
   fmt::print("The normalised actions in {} on {}, against f32, as root mean squares:\n\n", precision, v.simd);
   fmt::print("{:>9}  {:>12}  Observation\n", "Error", "Noise alone");
@@ -94,11 +96,12 @@ void print(const Verdict& v) {
 }  // namespace
 
 bool verify(const Arguments& arguments) {
-  const graph::Precision precision = graph::precision_named(arguments.options.precision);
-  if (precision == graph::Precision::f32) fail("give --precision bf16 or int8: f32 is what they are compared with");
+  const graph::Precision precision = target_of(arguments.options).precision;
+  if (precision == graph::Precision::f32)
+    fail("give --precision bf16, f16 or int8: f32 is what they are compared with");
   std::string recipe_file = arguments.output;
   if (arguments.tolerance && recipe_file.empty()) {
-    check_writable(recipe_file = free_recipe_name(arguments.options.precision));
+    check_writable(recipe_file = free_recipe_name(name_of(precision)));
   }
 
   std::vector<Observation> observations;
@@ -112,9 +115,12 @@ bool verify(const Arguments& arguments) {
   const NoiseFlags noise_flags(arguments);
   const Options options = options_for(arguments, observations[0]);
   const Reporter reporter = reporter_of(options);
-  cpu::Backend backend = backend_of(options);
+  cpu::Backend host = backend_of(options);
+  aten::Backend device(options.device, options.threads, host);
+  graph::Backend& backend = target_of(options).is_torch ? static_cast<graph::Backend&>(device) : host;
+  const std::string arithmetic = arithmetic_of(options);
   const Checkpoint checkpoint = read_checkpoint(arguments.checkpoint, options, Purpose::run);
-  warn_if_no_faster(backend.kernels(), precision, reporter);
+  warn_if_no_faster(options);
 
   std::vector<std::vector<float>> noises = {noise_flags.noise_for(checkpoint)};
   while (noises.size() < kDraws) noises.push_back(checkpoint.noise_from(arguments.seed + noises.size()));
@@ -129,14 +135,12 @@ bool verify(const Arguments& arguments) {
   const Recipe& given = checkpoint.recipe;
   const double tolerance = arguments.tolerance.value_or(given.tolerance.value_or(default_tolerance(precision)));
   Verifier verifier(checkpoint, std::move(cases),
-                    {precision, given.float_layers, tolerance, std::string(backend.kernels().name),
-                     sample_fingerprint(checkpoint.model)},
+                    {precision, given.float_layers, tolerance, arithmetic, sample_fingerprint(checkpoint.model)},
                     options, backend);
   const Verifier::Outcome first = verifier.try_keeping(0);
-  const Verdict verdict{arguments,     verifier,
-                        first.worst(), arguments.tolerance ? verifier.search(first, tolerance) : first,
-                        tolerance,     backend.kernels().name,
-                        recipe_file};
+  const Verdict verdict{
+      arguments, verifier,   first.worst(), arguments.tolerance ? verifier.search(first, tolerance) : first,
+      tolerance, arithmetic, recipe_file};
   if (verdict.outcome.lowered_share == 0) reporter.warn("every layer is in f32, so this recipe gains nothing");
   if (!recipe_file.empty()) write_recipe(recipe_file, verdict.outcome.recipe);
   arguments.json ? print_json(as_json(verdict)) : print(verdict);

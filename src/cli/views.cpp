@@ -4,17 +4,18 @@
 #include <cctype>
 
 #include "formats/image/image.h"
+#include "formats/image/render.h"
 #include "formats/npy.h"
 
 namespace sinew::cli {
 namespace {
 
 /// A picture cannot show what lies outside black and white, such as LeRobot 0.4's padding, so that is magenta.
-Image picture_of(const View& view) {
-  Image image{static_cast<int>(view.width), static_cast<int>(view.height)};
-  const Index pixels = view.width * view.height;
+Image picture_of(const std::vector<float>& values, const ImagePlan& plan) {
+  Image image{static_cast<int>(plan.width()), static_cast<int>(plan.height())};
+  const Index pixels = plan.width() * plan.height();
   for (Index i = 0; i < pixels; ++i) {
-    std::array rgb = {view.values[i], view.values[pixels + i], view.values[2 * pixels + i]};
+    std::array rgb = {values[i], values[pixels + i], values[2 * pixels + i]};
     if (std::ranges::any_of(rgb, [](float value) { return !(std::abs(value) <= 1.001F); })) rgb = {1, -1, 1};
     for (const float value : rgb) image.rgb.push_back(static_cast<std::uint8_t>(std::lround((value + 1) * 127.5F)));
   }
@@ -37,8 +38,9 @@ std::vector<std::string> save_views(const std::vector<View>& views, const Path& 
   std::vector<std::string> pictures;
   for (const View& view : views) {
     const std::string stem = folder / file_name(std::ssize(pictures) + 1, view.camera);
-    write_npy(stem + ".npy", {{3, view.height, view.width}, view.values});
-    write_file(pictures.emplace_back(stem + ".png"), encode_png(picture_of(view)));
+    const std::vector<float> values = render(*view.image, view.plan);
+    write_npy(stem + ".npy", {{3, view.plan.height(), view.plan.width()}, values});
+    write_file(pictures.emplace_back(stem + ".png"), encode_png(picture_of(values, view.plan)));
   }
   return pictures;
 }

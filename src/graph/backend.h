@@ -28,6 +28,8 @@ class Backend {
   virtual ~Backend() = default;
   /// Plans for up to `max_batch` samples at the graph's limits. The plan does not need the graph afterwards.
   virtual std::unique_ptr<Plan> compile(const Graph& graph, Index max_batch, const Reporter& reporter) = 0;
+  /// What folds constants for it. That takes float64, which devices lack.
+  virtual Backend& for_constants() { return *this; }
 };
 
 }  // namespace sinew::graph

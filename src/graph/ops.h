@@ -14,8 +14,8 @@
 namespace sinew::graph {
 
 enum class Activation : std::uint8_t { none, gelu_tanh, gelu_erf, silu, relu };
-/// What a product's operands are rounded to. Its sums and its result stay float32.
-enum class Precision : std::uint8_t { f32, bf16, int8 };
+/// What a product's operands are rounded to. Its sums stay float32, and on the cpu back end its result too.
+enum class Precision : std::uint8_t { f32, bf16, int8, f16 };
 enum class NormKind : std::uint8_t { rms, layer };
 
 /// Who attends to whom. Keys and values come as a list of segments, read as if joined along the rows.

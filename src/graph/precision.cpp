@@ -13,7 +13,7 @@
 namespace sinew::graph {
 namespace {
 
-constexpr std::array<std::string_view, 3> kNames = {"f32", "bf16", "int8"};
+constexpr std::array<std::string_view, 4> kNames = {"f32", "bf16", "int8", "f16"};
 
 /// Empty if the node is none.
 std::string layer_of(const Graph& graph, const Node& node) {

@@ -6,14 +6,13 @@
 #include "policy/lerobot/lerobot.h"
 #include "policy/noise.h"
 #include "policy/openpi/openpi.h"
+#include "policy/target.h"
 
 namespace sinew {
 namespace {
 
 void check_options(const Options& options) {
-  if (options.backend != "cpu") fail("the back end {:?} is not available; this build has only cpu", options.backend);
-  if (options.device != "cpu") fail("the device {:?} is not available; this build has only cpu", options.device);
-  graph::precision_named(options.precision);
+  target_of(options);
   if (options.steps < 0 || options.steps > models::kMaxSteps) {
     fail("steps must be from 1 to {}, but is {}", models::kMaxSteps, options.steps);
   }
@@ -157,7 +156,7 @@ Checkpoint read_checkpoint(const std::string& name, const Options& options, Purp
       recipe.precision == graph::Precision::f32
           ? "arithmetic is float32, on the weights as stored"
           : fmt::format("the transformers' linear layers compute in {}, but for {} that a recipe keeps in float32",
-                        options.precision, recipe.float_layers.size()));
+                        name_of(recipe.precision), recipe.float_layers.size()));
   return checkpoint;
 }
 

@@ -1,12 +1,15 @@
 #include "policy/engine.h"
 
 #include "base/text.h"
+#include "policy/device_network.h"
+#include "policy/network.h"
+#include "policy/target.h"
 
 namespace sinew {
 namespace {
 
 /// No lower precision goes unmentioned.
-const Recipe& announced_recipe(const Options& options, const Checkpoint& checkpoint, const cpu::Kernels& kernels) {
+void announce_recipe(const Options& options, const Checkpoint& checkpoint) {
   const Recipe& recipe = checkpoint.recipe;
   const Reporter reporter = reporter_of(options);
   if (recipe.precision == graph::Precision::int8) {
@@ -16,12 +19,11 @@ const Recipe& announced_recipe(const Options& options, const Checkpoint& checkpo
   const auto warn_of = [&](const std::string& difference) {
     reporter.warn(fmt::format("{}: was verified {}; verify it again", options.recipe, difference));
   };
-  if (!recipe.simd.empty() && recipe.simd != kernels.name) {
-    warn_of(fmt::format("on {}, not {}", recipe.simd, kernels.name));
+  if (!recipe.simd.empty() && recipe.simd != arithmetic_of(options)) {
+    warn_of(fmt::format("on {}, not {}", recipe.simd, arithmetic_of(options)));
   }
   if (!recipe.weights.empty() && recipe.weights != sample_fingerprint(checkpoint.model)) warn_of("with other weights");
-  warn_if_no_faster(kernels, recipe.precision, reporter);
-  return recipe;
+  warn_if_no_faster(options);
 }
 
 }  // namespace
@@ -30,19 +32,37 @@ cpu::Backend backend_of(const Options& options) {
   return {options.threads, options.simd, {options.cache, reporter_of(options)}};
 }
 
-void warn_if_no_faster(const cpu::Kernels& kernels, graph::Precision precision, const Reporter& reporter) {
-  if (precision == graph::Precision::f32 || kernels.product(precision).beats_f32) return;
-  reporter.warn(fmt::format("{} has no instructions for {}, so it gains only memory{}", kernels.name,
-                            name_of(precision),
-                            precision == graph::Precision::bf16 ? ", and that only for weights stored in f32" : ""));
+std::string arithmetic_of(const Options& options) {
+  if (target_of(options).is_torch) return "torch-" + options.device.substr(0, options.device.find(':'));
+  return std::string(cpu::select_kernels(options.simd).name);
+}
+
+void warn_if_no_faster(const Options& options) {
+  const auto [is_torch, precision] = target_of(options);
+  const cpu::Kernels& kernels = cpu::select_kernels(options.simd);
+  if (is_torch || precision == graph::Precision::f32 || kernels.product(precision).beats_f32) return;
+  reporter_of(options).warn(
+      fmt::format("{} has no instructions for {}, so it gains only memory{}", kernels.name, name_of(precision),
+                  precision == graph::Precision::bf16 ? ", and that only for weights stored in f32" : ""));
 }
 
 Engine::Engine(const std::string& name, const Options& options, Index max_batch)
     : reporter_(reporter_of(options)),
       backend_(backend_of(options)),
-      checkpoint_(read_checkpoint(name, options, Purpose::run)),
-      network_(checkpoint_.model, announced_recipe(options, checkpoint_, backend_.kernels()), Network::Use::run,
-               options.disabled_passes, backend_, reporter_, max_batch) {}
+      checkpoint_(read_checkpoint(name, options, Purpose::run)) {
+  announce_recipe(options, checkpoint_);
+  if (target_of(options).is_torch) {
+    network_ = std::make_unique<DeviceNetwork>(checkpoint_, options, backend_, max_batch);
+  } else {
+    network_ = std::make_unique<Network>(checkpoint_.model, checkpoint_.recipe, Runner::Use::run,
+                                         options.disabled_passes, backend_, reporter_, max_batch);
+  }
+}
+
+std::optional<aten::Status> Engine::device_status() const {
+  const auto* on_device = dynamic_cast<const DeviceNetwork*>(network_.get());
+  return on_device != nullptr ? std::optional(on_device->status()) : std::nullopt;
+}
 
 Inputs Engine::prepare(const Observation& observation, const Continuation& continuation) {
   Inputs inputs = prepare_inputs(checkpoint_, observation, continuation);
@@ -56,9 +76,9 @@ Inputs Engine::prepare(const Observation& observation, const Continuation& conti
 Actions Engine::run(Inputs inputs, std::span<const float> noise, Memory* memory) {
   checkpoint_.check_noise(noise);
   scratch_.forget();
-  const Network::Call call{&inputs, noise, memory != nullptr ? memory : &scratch_};
-  network_.run({&call, 1});
-  return checkpoint_.actions_from(network_.actions(*call.memory), std::move(inputs.frame));
+  const Runner::Call call{&inputs, noise, memory != nullptr ? memory : &scratch_};
+  network_->run({&call, 1});
+  return checkpoint_.actions_from(network_->actions(*call.memory), std::move(inputs.frame));
 }
 
 }  // namespace sinew

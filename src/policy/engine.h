@@ -3,16 +3,20 @@
 #include <span>
 
 #include "backends/cpu/backend.h"
+#include "backends/torch/program.h"
 #include "policy/checkpoint.h"
-#include "policy/network.h"
+#include "policy/runner.h"
 
 namespace sinew {
 
 /// For the options' threads, instruction set and cache.
 cpu::Backend backend_of(const Options& options);
 
-/// Says so if the precision gains no time with these kernels.
-void warn_if_no_faster(const cpu::Kernels& kernels, graph::Precision precision, const Reporter& reporter);
+/// What a precision's error depends on: the instruction set, or the torch back end's kind of device.
+std::string arithmetic_of(const Options& options);
+
+/// Says so if the precision gains no time on this CPU.
+void warn_if_no_faster(const Options& options);
 
 /// A checkpoint compiled for a back end. Policy is its public face; the command line uses its stages apart.
 class Engine {
@@ -20,9 +24,12 @@ class Engine {
   Engine(const std::string& name, const Options& options, Index max_batch = 1);
 
   const Checkpoint& checkpoint() const { return checkpoint_; }
-  const cpu::Backend& backend() const { return backend_; }
-  const Network& network() const { return network_; }
-  Network& network() { return network_; }
+  /// With the torch back end, it has only folded the constants.
+  const cpu::Backend& cpu_backend() const { return backend_; }
+  const Runner& network() const { return *network_; }
+  Runner& network() { return *network_; }
+  /// Only with the torch back end.
+  std::optional<aten::Status> device_status() const;
 
   /// Warns of an absent camera or a truncated prompt, unless the call before did: control loops repeat themselves.
   Inputs prepare(const Observation& observation, const Continuation& continuation = {});
@@ -33,7 +40,7 @@ class Engine {
   Reporter reporter_;
   cpu::Backend backend_;
   Checkpoint checkpoint_;
-  Network network_;
+  std::unique_ptr<Runner> network_;
   Memory scratch_;
   std::vector<std::string> last_warnings_;
 };

@@ -85,7 +85,7 @@ void add_view(const Checkpoint& checkpoint, const Camera& camera, const Observat
   blaming(given[0], [&] {
     const Image& image = observation.images.at(given[0]);
     check_image(image);
-    inputs.views.emplace_back(checkpoint.feeder->view(image, camera)).camera = given[0];
+    inputs.views.push_back({given[0], &image, checkpoint.feeder->plan({image.width, image.height}, camera)});
   });
 }
 
@@ -120,15 +120,6 @@ Inputs prepare_inputs(const Checkpoint& checkpoint, const Observation& observati
     }
   }
   return inputs;
-}
-
-View view_of(const Image& image) {
-  View view{.width = image.width, .height = image.height, .values = std::vector<float>(image.rgb.size())};
-  const Index pixels = view.width * view.height;
-  for (Index i = 0; i < 3 * pixels; ++i) {
-    view.values[i % 3 * pixels + i / 3] = (static_cast<float>(image.rgb[i]) - 127.5F) / 127.5F;
-  }
-  return view;
 }
 
 Tensor id_column(const std::vector<std::int32_t>& ids) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "formats/image/resize.h"
 #include "formats/tokenizer/tokenizer.h"
 #include "graph/backend.h"
 #include "policy/processing.h"
@@ -12,13 +13,12 @@ struct Feed {
   std::vector<Tensor> tensors;
 };
 
-/// A camera's image as the model sees it: [3, height, width], where black is -1 and white 1.
+/// A camera's image, and how the model is to see it.
 struct View {
   std::string camera;
-  Index width = 0;
-  Index height = 0;
-  std::vector<float> values;
-  Feed feed;  ///< For the vision graph.
+  const Image* image = nullptr;  ///< The observation's.
+  ImagePlan plan;
+  Feed feed;  ///< The vision graph's inputs after the patches.
 };
 
 /// An observation as the model takes it. Absent cameras and prompt padding are left out: the model masks them,
@@ -36,18 +36,20 @@ struct Inputs {
 class Feeder {
  public:
   virtual ~Feeder() = default;
-  virtual View view(const Image& image, const Camera& camera) const = 0;
+  virtual ImagePlan plan(Size size, const Camera& camera) const = 0;
   /// From the frame and the views to the tokens and the feeds.
   virtual void feed(const Tokenizer& tokenizer, Inputs& inputs) const = 0;
+  /// What the graph's first variable, which measures the images, is likely to be. The second counts the prompt.
+  virtual std::vector<Index> usual_sizes(const Processing& processing) const = 0;
 };
 
 struct Checkpoint;
 
 /// Refuses an observation that does not fit the checkpoint. With no tokenizer, it stops at the frame and the views.
+/// The result points to the observation's images.
 Inputs prepare_inputs(const Checkpoint& checkpoint, const Observation& observation,
                       const Continuation& continuation = {});
 
-View view_of(const Image& image);
 Tensor id_column(const std::vector<std::int32_t>& ids);
 Tensor padded_row(const std::vector<double>& values, Index size);
 

@@ -4,8 +4,8 @@
 
 #include "base/stopwatch.h"
 #include "base/text.h"
+#include "formats/image/render.h"
 #include "graph/memory_plan.h"
-#include "graph/passes/passes.h"
 #include "graph/stages.h"
 
 namespace sinew {
@@ -16,6 +16,11 @@ bool holds(const Memo& memo, const Feed& feed) {
     return a.byte_size() == b.byte_size() && std::memcmp(a.data(), b.data(), a.byte_size()) == 0;
   };
   return memo.feed && memo.feed->counts == feed.counts && std::ranges::equal(memo.feed->tensors, feed.tensors, is_same);
+}
+
+Feed with_first(const std::vector<float>& values, Feed rest) {
+  rest.tensors.insert(rest.tensors.begin(), {{std::ssize(values)}, values});
+  return rest;
 }
 
 void add_inputs(const Feed& feed, graph::Sample& sample) {
@@ -36,22 +41,12 @@ double linear_bytes(const graph::Graph& graph) {
 
 }  // namespace
 
-void Memory::forget() {
-  for (auto& [name, camera] : cameras) camera.feed.reset();
-  prefix.feed.reset();
-}
-
 Network::Network(const models::Model& model, const Recipe& recipe, Use use,
                  std::span<const std::string> disabled_passes, graph::Backend& backend, const Reporter& reporter,
                  Index max_batch) {
-  graph::Layers layers = layers_of(model);
-  std::erase_if(layers, [&](const std::string& layer) { return recipe.float_layers.contains(layer); });
-  const auto prepared = [&](graph::Graph graph) {
-    (use == Use::probe ? graph::add_probes : graph::lower_precision)(graph, recipe.precision, layers);
-    run_passes(graph, backend, disabled_passes);
-    return graph;
+  const auto prepared = [&](const graph::Graph& graph) {
+    return prepare_graph(graph, model, recipe, use, disabled_passes, backend);
   };
-
   const graph::Graph whole = prepared(model.graph);
   std::vector<graph::ValueId> moving;
   for (const graph::ValueId id : whole.inputs) {
@@ -96,21 +91,22 @@ std::span<const float> Network::Stage::output(const Memo& memo, Index index) con
 
 void Network::see(std::span<const Call> batch) {
   std::vector<graph::Sample> images;
+  std::vector<std::pair<Memo*, Feed>> fed;
   for (const auto& [inputs, noise, memory] : batch) {
     memory->reuse.cameras = 0;
     for (const View& view : inputs->views) {
       Memo& memo = memory->cameras[view.camera];
-      if (holds(memo, view.feed)) {
+      Feed feed = with_first(render_patches(*view.image, view.plan), view.feed);
+      if (holds(memo, feed)) {
         ++memory->reuse.cameras;
-      } else {
-        add_inputs(view.feed, images.emplace_back(vision_.sample_into(memo, view.feed.counts)));
+        continue;
       }
+      add_inputs(feed, images.emplace_back(vision_.sample_into(memo, feed.counts)));
+      fed.emplace_back(&memo, std::move(feed));
     }
   }
   if (!images.empty()) vision_.plan->run(images);
-  for (const auto& [inputs, noise, memory] : batch) {
-    for (const View& view : inputs->views) memory->cameras[view.camera].feed = view.feed;
-  }
+  for (auto& [memo, feed] : fed) memo->feed = std::move(feed);
 }
 
 void Network::read(std::span<const Call> batch) {
@@ -122,8 +118,7 @@ void Network::read(std::span<const Call> batch) {
       const std::span<const float> own = vision_.output(memory->cameras[view.camera], 0);
       features.insert(features.end(), own.begin(), own.end());
     }
-    Feed& feed = feeds.emplace_back(inputs->feed);
-    feed.tensors.insert(feed.tensors.begin(), {{std::ssize(features)}, features});
+    const Feed& feed = feeds.emplace_back(with_first(features, inputs->feed));
     memory->reuse.prefix = holds(memory->prefix, feed);
     if (!memory->reuse.prefix) add_inputs(feed, samples.emplace_back(prefix_.sample_into(memory->prefix, feed.counts)));
   }
@@ -133,18 +128,16 @@ void Network::read(std::span<const Call> batch) {
 
 void Network::denoise(std::span<const Call> batch) {
   std::vector<graph::Sample> samples;
-  for (const auto& [inputs, noise, memory] : batch) {
-    graph::Sample& sample = samples.emplace_back(denoising_.sample_into(memory->denoising, inputs->feed.counts));
-    for (const std::string& name : denoising_inputs_) {
-      sample.inputs.push_back(name == models::kNoiseInput ? std::as_bytes(noise).data()
-                                                          : inputs->denoising.at(name).data());
-    }
-    for (Index i = 0; i < prefix_.first_probe; ++i) sample.inputs.push_back(memory->prefix.outputs[i].data());
+  for (const Call& call : batch) {
+    graph::Sample& sample =
+        samples.emplace_back(denoising_.sample_into(call.memory->denoising, call.inputs->feed.counts));
+    for (const std::string& name : denoising_inputs_) sample.inputs.push_back(denoising_input(call, name));
+    for (Index i = 0; i < prefix_.first_probe; ++i) sample.inputs.push_back(call.memory->prefix.outputs[i].data());
   }
   denoising_.plan->run(samples);
 }
 
-Network::Seconds Network::run(std::span<const Call> batch) {
+std::optional<Network::Seconds> Network::run(std::span<const Call> batch) {
   Stopwatch watch;
   Seconds seconds;
   see(batch);
@@ -166,12 +159,6 @@ void Network::for_each_probe(const Memory& memory,
   for (const auto& [name, camera] : memory.cameras) visit_stage(vision_, camera);
   visit_stage(prefix_, memory.prefix);
   visit_stage(denoising_, memory.denoising);
-}
-
-double Network::count_flops(const Inputs& inputs, std::optional<graph::Precision> only) const {
-  double flops = graph::count_flops(prefix_.graph, inputs.feed.counts, only);
-  for (const View& view : inputs.views) flops += graph::count_flops(vision_.graph, view.feed.counts, only);
-  return flops + graph::count_flops(denoising_.graph, inputs.feed.counts, only);
 }
 
 }  // namespace sinew

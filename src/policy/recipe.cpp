@@ -5,6 +5,7 @@
 #include "base/digest.h"
 #include "base/text.h"
 #include "formats/json.h"
+#include "policy/target.h"
 
 namespace sinew {
 namespace {
@@ -47,7 +48,7 @@ Recipe read_recipe(const Path& file) {
     }
   }
   const Json precision = json["precision"];
-  if (!is_one_of(precision.string(), {"bf16", "int8"})) precision.refuse(R"(must be "bf16" or "int8")");
+  if (!is_one_of(precision.string(), {"bf16", "f16", "int8"})) precision.refuse(R"(must be "bf16", "f16" or "int8")");
   const std::vector<std::string> layers = json["float_layers"].strings();
   Recipe recipe{.precision = graph::precision_named(precision.string()),
                 .float_layers = {layers.begin(), layers.end()},
@@ -72,18 +73,18 @@ void write_recipe(const Path& file, const Recipe& recipe) {
 }
 
 Recipe recipe_of(const Options& options, const models::Model& model) {
-  const graph::Precision precision = graph::precision_named(options.precision);
+  const graph::Precision precision = target_of(options).precision;
   if (options.recipe.empty()) return {precision};
   Recipe recipe = read_recipe(options.recipe);
   if (recipe.precision != precision) {
     fail_in(options.recipe, "is a recipe for {0}, but the precision is {1}; give --precision {0} too",
-            name_of(recipe.precision), options.precision);
+            name_of(recipe.precision), name_of(precision));
   }
   const graph::Layers known = layers_of(model);
   for (const std::string& layer : recipe.float_layers) {
     if (known.contains(layer)) continue;
     fail_in(options.recipe, "lists {:?}, which is no layer of this checkpoint that could run in {}; one is {:?}", layer,
-            options.precision, *known.begin());
+            name_of(precision), *known.begin());
   }
   return recipe;
 }

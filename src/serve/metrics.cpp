@@ -18,7 +18,7 @@ struct Metrics::Impl {
     auto& times =
         prometheus::BuildHistogram().Name("sinew_stage_seconds").Help("The time of each stage").Register(registry);
     for (const char* stage :
-         {"receive", "decode", "queue", "prepare", "vision", "prefix", "denoising", "finish", "total"}) {
+         {"receive", "decode", "queue", "prepare", "vision", "prefix", "denoising", "model", "finish", "total"}) {
       stages.push_back(&times.Add({{"stage", stage}}, bounds));
     }
     auto& counts =

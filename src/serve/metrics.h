@@ -7,7 +7,7 @@
 
 namespace sinew::serve {
 
-enum class Stage : std::uint8_t { receive, decode, queue, prepare, vision, prefix, denoising, finish, total };
+enum class Stage : std::uint8_t { receive, decode, queue, prepare, vision, prefix, denoising, model, finish, total };
 enum class Outcome : std::uint8_t { ok, invalid, refused, unauthorized, abandoned };
 
 /// What /metrics shows. Thread-safe.

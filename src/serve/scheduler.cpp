@@ -45,7 +45,7 @@ void Scheduler::warm_up() {
   try {
     const Inputs inputs = prepare_inputs(checkpoint, observation);
     const std::vector<float> noise = checkpoint.noise_from(0);
-    const Network::Call call{&inputs, noise, memories_.data()};
+    const Runner::Call call{&inputs, noise, memories_.data()};
     engine_.network().run({&call, 1});
     memories_[0].forget();
   } catch (const Error& error) {
@@ -114,7 +114,7 @@ void Scheduler::prepare(Item& item) {
 }
 
 void Scheduler::compute(std::vector<Item>& batch) {
-  std::vector<Network::Call> calls;
+  std::vector<Runner::Call> calls;
   std::vector<Item*> callers;
   for (Item& item : batch) {
     Job& job = *item.job;
@@ -131,10 +131,14 @@ void Scheduler::compute(std::vector<Item>& batch) {
 
   Record shared;
   const bool has_run = attempt(shared, [&] {
-    const Network::Seconds seconds = engine_.network().run(calls);
-    metrics_.time(Stage::vision, seconds.vision);
-    metrics_.time(Stage::prefix, seconds.prefix);
-    metrics_.time(Stage::denoising, seconds.denoising);
+    const Stopwatch watch;
+    const std::optional<Runner::Seconds> seconds = engine_.network().run(calls);
+    metrics_.time(Stage::model, watch.seconds());
+    if (seconds) {
+      metrics_.time(Stage::vision, seconds->vision);
+      metrics_.time(Stage::prefix, seconds->prefix);
+      metrics_.time(Stage::denoising, seconds->denoising);
+    }
     metrics_.count_batch(std::ssize(calls));
   });
   for (std::size_t i = 0; i < calls.size(); ++i) {

@@ -11,7 +11,9 @@ from support import BUILD, DEMO, FIXTURES, GROOT_TOLERANCE, OPENPI, RELEASES, Ca
 @pytest.fixture(autouse=True)
 def no_real_hub(monkeypatch, tmp_path):
     for name in list(os.environ):
-        if name.startswith(("HF_", "HUGGING", "SINEW_API")) or name.lower().endswith("_proxy"):
+        if name.startswith(("HF_", "HUGGING", "SINEW_API", "SINEW_TORCH", "PYTORCH_")) or name.lower().endswith(
+            "_proxy"
+        ):
             monkeypatch.delenv(name)
     monkeypatch.setenv("HF_HOME", str(tmp_path / "hf"))
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
@@ -47,6 +49,12 @@ def groot_case(tmp_path):
         return Case(folder, folder / "checkpoint", ["--backbone", folder / "backbone", *variant], GROOT_TOLERANCE)
 
     return write
+
+
+@pytest.fixture
+def case(request, groot_case):
+    """A case, or the name of one of the GR00T oracle's."""
+    return groot_case(request.param) if isinstance(request.param, str) else request.param
 
 
 @pytest.fixture

@@ -46,8 +46,8 @@ def test_plot_has_the_actions_and_keeps_text_as_text(pi05, tmp_path):
 @pytest.mark.parametrize(
     "flags",
     [
-        ["--device", "cuda:0"],
-        ["--backend", "torch"],
+        ["--device", "tpu"],
+        ["--backend", "jax"],
         ["--precision", "int4"],
         ["--threads", "0"],
         ["--threads", "two"],
@@ -97,3 +97,31 @@ def test_installed_package(tmp_path, compiler):
     first_action = run(example / "embed", DEMO / "checkpoint", DEMO / "observation.json")
     chunk = run(prefix / "bin/sinew", "infer", DEMO / "checkpoint", "--observation", DEMO / "observation.json")
     assert first_action.split() == chunk.splitlines()[0].split()
+
+
+@pytest.mark.parametrize(
+    ("flags", "phrase"),
+    [
+        ("--device cuda:", "no device"),
+        ("--device cuda:-1", "no device"),
+        ("--device cpu:0", "no device"),
+        ("--device npu:100000000000", "no device"),
+        ("--device cuda --backend cpu", "needs the back end torch"),
+        ("--precision f16", "only the torch back end has f16"),
+        ("--device cuda --precision int8", "only the cpu back end has int8"),
+        ("--backend torch --simd avx2", "--simd is for the cpu back end"),
+        ("--device npu --cache here", "--cache is for the cpu back end"),
+        ("--device cuda", "run `sinew build-torch`"),
+    ],
+)
+def test_devices_and_back_ends_that_cannot_be(flags, phrase, pi05, tmp_path, monkeypatch):
+    monkeypatch.setenv("SINEW_TORCH", str(tmp_path))
+    assert_refused(pi05.run(*flags.split()), phrase)
+
+
+def test_doctor_needs_no_pytorch(tmp_path, monkeypatch):
+    monkeypatch.setenv("SINEW_TORCH", str(tmp_path))
+    result = sinew("doctor")
+    assert (result.returncode, result.stdout.count("PASS"), result.stderr) == (0, 3, "")
+    assert "sinew build-torch" in result.stdout
+    assert "Warning" not in result.stdout

@@ -13,7 +13,7 @@ from support import BUILD, ROOT, release_only
 @pytest.mark.skipif(os.uname().machine != "x86_64", reason="it reads x86 code")
 def test_no_inner_loop_of_a_product_spills():
     (objdump,) = (ROOT / ".deps/build/bin").glob("x86_64-*-objdump")
-    command = [objdump, "--disassemble", "--demangle", "--no-show-raw-insn", BUILD / "bin/sinew"]
+    command = [objdump, "--disassemble", "--demangle", "--no-show-raw-insn", BUILD / "lib/libsinew_command.so"]
     loops = []
     for function in subprocess.run(command, capture_output=True, text=True, check=True).stdout.split("\n\n"):
         if re.match(r".*N_AVX\d::multiply<", function):

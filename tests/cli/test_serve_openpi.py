@@ -186,7 +186,8 @@ def test_metrics(serve, connect, pi0):
         family.name: family for family in text_string_to_metric_families(server.get("/metrics", port=server.port))
     }
     seconds = {s.labels["stage"]: s.value for s in families["sinew_stage_seconds"].samples if s.name.endswith("_sum")}
-    assert set(seconds) == {"receive", "decode", "queue", "prepare", "vision", "prefix", "denoising", "finish", "total"}
+    stages = "receive decode queue prepare vision prefix denoising model finish total"
+    assert set(seconds) == set(stages.split())
     assert 0 < seconds["denoising"] < seconds["total"]
     assert {s.labels["outcome"] for s in families["sinew_requests"].samples if s.value} == {"ok"}
     assert families["sinew_connections"].samples[0].value == 1

@@ -8,7 +8,7 @@ set(root ${PROJECT_SOURCE_DIR}/../..)
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS
   ${root}/src/base/*.cpp ${root}/src/graph/*.cpp ${root}/src/backends/cpu/*.cpp
   ${root}/tests/backends/*.cpp ${root}/tests/graph/*.cpp ${root}/tests/support/*.cpp)
-list(FILTER sources EXCLUDE REGEX unicode)
+list(FILTER sources EXCLUDE REGEX "(unicode|installation).cpp$")
 file(CONFIGURE OUTPUT highway.cpp CONTENT
   "#include <hwy/targets.h>\nint64_t hwy::SupportedTargets() { return -1; }\n")
 file(COPY ${HOST_HEADERS}/fmt ${HOST_HEADERS}/hwy ${HOST_HEADERS}/xxhash.h DESTINATION include)

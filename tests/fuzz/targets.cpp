@@ -4,6 +4,7 @@
 #include "backends/cpu/weight_cache.h"
 #include "base/text.h"
 #include "formats/image/image.h"
+#include "formats/image/render.h"
 #include "formats/npy.h"
 #include "formats/orbax/zarr.h"
 #include "formats/safetensors.h"
@@ -42,12 +43,16 @@ Path planted(std::string_view bytes) {
   return file;
 }
 
+void render_all(const Inputs& inputs) {
+  for (const View& view : inputs.views) render_patches(*view.image, view.plan);
+}
+
 /// All that the server does with a request, but for the model.
 void prepare(const serve::Job& job) {
   for (Index i = 0; i < std::min<Index>(job.size(), 2); ++i) {
     const auto slot = job.batch ? std::optional(Slot{i, *job.batch}) : std::nullopt;
     const Query query = read_query(checkpoint(), job.observation, job.options, slot);
-    prepare_inputs(checkpoint(), query.observation, query.sampling.rtc);
+    render_all(prepare_inputs(checkpoint(), query.observation, query.sampling.rtc));
   }
 }
 
@@ -108,7 +113,7 @@ void weight_cache(std::string_view bytes) {
 void whole_checkpoint(std::string_view bytes) {
   planted(bytes);
   static const Observation kObservation = read_observation(folder() / "observation.json");
-  prepare_inputs(read_case(), kObservation);
+  render_all(prepare_inputs(read_case(), kObservation));
 }
 
 Target target_named(const std::string& name) {

@@ -1,4 +1,5 @@
 // The stages between an observation and its actions, against what LeRobot recorded.
+#include "formats/image/render.h"
 #include "formats/npy.h"
 #include "formats/safetensors.h"
 #include "graph/passes/passes.h"
@@ -39,7 +40,7 @@ TEST_P(ReferenceStages, PixelsAndTokens) {
   std::vector<float> every_seventh;
   const Inputs inputs = prepare_inputs(checkpoint, observation);
   for (const View& view : inputs.views) {
-    const std::vector<float>& pixels = view.values;
+    const std::vector<float> pixels = render(*view.image, view.plan);
     for (Index i = 0; i < std::ssize(pixels); ++i) {
       if (i % 7 == 0 && i / 224 % 7 == 0) every_seventh.push_back(pixels[i]);
     }
@@ -66,8 +67,10 @@ TEST_P(ReferenceStages, NamedValuesSurviveThePasses) {
   const Index size = vision.max_rows(vision.outputs[0]) * vision.shape(vision.outputs[0]).cols;
   std::vector<float> features(inputs.views.size() * size);
   std::vector<graph::Sample> cameras;
+  std::vector<std::vector<float>> patches;
   for (const View& view : inputs.views) {
-    cameras.push_back({{}, {view.feed.tensors[0].data()}, {&features[cameras.size() * size]}});
+    patches.push_back(render_patches(*view.image, view.plan));
+    cameras.push_back({{}, {patches.back().data()}, {&features[cameras.size() * size]}});
   }
   backend.compile(vision, std::ssize(cameras), {})->run(cameras);
 

@@ -98,6 +98,17 @@ void expect_matches_oracle(const Graph& graph, Random& random, const std::vector
   for (Index i = 0; i < kMaxBatch; ++i) batches[0].push_back(random_trial(graph, random, i == 1));
   batches[1].push_back(random_trial(graph, random, false));
 
+  if (other_backend != nullptr) {
+    SCOPED_TRACE(fmt::format("without {}", disabled));
+    cpu::Backend host(1, "");
+    const auto backend = other_backend(host);
+    Graph rewritten = graph;
+    run_passes(rewritten, *backend, disabled);
+    const auto plan =
+        backend->compile(rewritten, kMaxBatch, {[](const std::string& warning) { ADD_FAILURE() << warning; }});
+    for (const std::vector<Trial>& batch : batches) expect_close(run(*plan, batch), batch);
+    return;
+  }
   for (const cpu::Kernels& kernels : cpu::supported_kernels()) {
     std::vector<std::vector<Floats>> on_one_thread;
     for (int threads = 1; threads <= 3; ++threads) {

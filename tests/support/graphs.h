@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "graph/backend.h"
 #include "graph/builder.h"
 #include "support/random.h"
 
@@ -13,6 +14,9 @@ graph::Value random_constant(graph::Builder& g, Random& random, Index rows, Inde
 
 /// A linear layer, with a bias by chance, that keeps its input's scale.
 graph::Value random_linear(Random& random, graph::Value x, Index outputs);
+
+/// If it is set, `expect_matches_oracle` tries this back end in place of the CPU's.
+inline std::unique_ptr<graph::Backend> (*other_backend)(graph::Backend& host) = nullptr;
 
 /// Runs the graph on the CPU after all passes but `disabled`, for each instruction set and for 1 to 3 threads, on
 /// two random batches of unequal samples. Every output must match the oracle's, and not depend on the threads.

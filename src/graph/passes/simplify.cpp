@@ -79,7 +79,7 @@ void fold_constants(Graph& graph, Backend& backend) {
     }
   }
 
-  const std::vector<Tensor> results = evaluate(constant_part, backend);
+  const std::vector<Tensor> results = evaluate(constant_part, backend.for_constants());
   for (std::size_t i = 0; i < results.size(); ++i) graph.values[constant_part.outputs[i]].constant = results[i];
 }
 

@@ -28,40 +28,36 @@ class GrootFeeder final : public Feeder {
         state_dim_(model.graph.shape(model.graph.inputs[models::groot::kState]).cols),
         max_text_tokens_(model.graph.max_rows(model.graph.inputs[models::groot::kTokens])) {}
 
-  View view(const Image& image, const Camera& /*camera*/) const override { return view_of(images_.apply(image)); }
+  ImagePlan plan(Size size, const Camera& /*camera*/) const override { return images_.plan(size); }
 
   void feed(const Tokenizer& tokenizer, Inputs& inputs) const override {
     const View& first = inputs.views[0];
-    const Index across = first.width / kPatch;
-    const Index down = first.height / kPatch;
+    const Index across = first.plan.width() / kPatch;
+    const Index down = first.plan.height() / kPatch;
     const Index tokens = across * down / kTokenPatches;
     const Tensor positions = position_weights(across, down);
     for (View& view : inputs.views) {
-      if (view.width != first.width || view.height != first.height) {
+      if (view.plan.width() != first.plan.width() || view.plan.height() != first.plan.height()) {
         fail("without letterboxing, all cameras must have the same shape, but {:?} and {:?} differ", first.camera,
              view.camera);
       }
-      view.feed = {{tokens}, {patches_of(view), positions, blocks_of(across, down)}};
+      view.feed = {{tokens}, {positions, blocks_of(across, down)}};
     }
     inputs.feed = {{tokens}};
     inputs.denoising[models::kStateInput] = padded_row(inputs.frame.state, state_dim_);
     add_tokens(tokenizer, inputs);
   }
 
- private:
-  static Tensor patches_of(const View& view) {
-    std::vector<float> patches;
-    for (Index top = 0; top < view.height; top += kPatch) {
-      for (Index left = 0; left < view.width; left += kPatch) {
-        for (Index i = 0; i < 3 * kPatch * kPatch; ++i) {
-          patches.push_back(
-              view.values[(i % 3 * view.height + top + i / 3 / kPatch) * view.width + left + i / 3 % kPatch]);
-        }
-      }
+  std::vector<Index> usual_sizes(const Processing& /*processing*/) const override {
+    std::vector<Index> sizes;
+    for (const Size size : {Size{480, 480}, Size{640, 480}, Size{1280, 720}}) {
+      const ImagePlan plan = images_.plan(size);
+      sizes.push_back(plan.width() / kPatch * (plan.height() / kPatch) / kTokenPatches);
     }
-    return {{std::ssize(patches)}, patches};
+    return sizes;
   }
 
+ private:
   static Tensor blocks_of(Index across, Index down) {
     std::vector<std::int32_t> blocks;
     for (Index y = 0; y < down; y += 2) {
@@ -78,10 +74,10 @@ class GrootFeeder final : public Feeder {
   Tensor position_weights(Index across, Index down) const {
     const Index table_rows = table_side_ * table_side_;
     std::vector<float> weights(across * down * table_rows);
-    const std::vector<Taps<double>> columns = filter_taps(Filter::bilinear, table_side_, across);
+    const std::vector<Taps> columns = filter_taps(Filter::bilinear, table_side_, across);
     Index start = 0;
-    for (const Taps<double>& y : filter_taps(Filter::bilinear, table_side_, down)) {
-      for (const Taps<double>& x : columns) {
+    for (const Taps& y : filter_taps(Filter::bilinear, table_side_, down)) {
+      for (const Taps& x : columns) {
         for (Index i = 0; i < std::ssize(y.weights); ++i) {
           for (Index j = 0; j < std::ssize(x.weights); ++j) {
             weights[start + (y.first + i) * table_side_ + x.first + j] =

@@ -40,7 +40,7 @@ struct ImagePipeline {
   Index short_side = 0;
   double crop_fraction = 0;
 
-  Image apply(Image image) const;
+  ImagePlan plan(Size size) const;
   Index max_tokens() const;
   std::string describe() const;
 };

@@ -8,60 +8,59 @@ namespace {
 
 constexpr Index kTokenSide = 2 * models::groot::kPatch;
 
-struct Size {
-  Index width;
-  Index height;
-
-  template <class Change>
-  Size each(const Change& change) const {
-    return {static_cast<Index>(change(static_cast<double>(width))),
-            static_cast<Index>(change(static_cast<double>(height)))};
-  }
-};
+template <class Change>
+Size each_side(Size size, const Change& change) {
+  return {static_cast<Index>(change(static_cast<double>(size.width))),
+          static_cast<Index>(change(static_cast<double>(size.height)))};
+}
 
 Size scaled(Size size, Index short_side) {
   const double scale = static_cast<double>(short_side) / static_cast<double>(std::min(size.width, size.height));
-  return size.each([&](double side) { return std::lrint(side * scale); });
+  return each_side(size, [&](double side) { return std::lrint(side * scale); });
 }
 
 Size cropped(Size size, double fraction) {
-  return size.each([&](double side) { return std::max(1.0, std::floor(side * fraction)); });
+  return each_side(size, [&](double side) { return std::max(1.0, std::floor(side * fraction)); });
 }
 
 /// The nearest whole number of tokens, and four at least.
 Size in_tokens(Size size) {
-  const Size nearest = size.each([](double side) { return std::max(1L, std::lrint(side / kTokenSide)); });
+  const Size nearest = each_side(size, [](double side) { return std::max(1L, std::lrint(side / kTokenSide)); });
   if (nearest.width * nearest.height >= 4) return nearest;
   const double zoom = std::sqrt(4.0 * kTokenSide * kTokenSide / static_cast<double>(size.width * size.height));
-  return size.each([&](double side) { return std::ceil(side * zoom / kTokenSide); });
+  return each_side(size, [&](double side) { return std::ceil(side * zoom / kTokenSide); });
 }
 
-Size size_of(const Image& image) { return {image.width, image.height}; }
-
-Image with_short_side(const Image& image, Index side) {
-  const Size size = scaled(size_of(image), side);
-  return resize_like_opencv(image, size.width, size.height);
-}
-
-Image centred(const Image& image, Size size) {
-  return crop(image, (image.width - size.width) / 2, (image.height - size.height) / 2, size.width, size.height);
-}
+Window middle(Index whole, Index part) { return {(whole - part) / 2, part}; }
 
 }  // namespace
 
-Image ImagePipeline::apply(Image image) const {
-  const auto [shorter, longer] = std::minmax<Index>({image.width, image.height});
+ImagePlan ImagePipeline::plan(Size size) const {
+  const auto [shorter, longer] = std::minmax({size.width, size.height});
   if (letterboxes) {
-    blaming("padded to a square", [&] { check_image_size(longer, longer); });
-    image = centred(image, {longer, longer});
+    blaming("padded to a square", [side = longer] { check_image_size(side, side); });
   } else if (longer > kMaxAspect * shorter) {
-    fail("the image has {}x{} pixels, but without letterboxing one side may be at most {} times the other", image.width,
-         image.height, kMaxAspect);
+    fail("the image has {}x{} pixels, but without letterboxing one side may be at most {} times the other", size.width,
+         size.height, kMaxAspect);
   }
-  image = with_short_side(image, short_side);
-  image = with_short_side(centred(image, cropped(size_of(image), crop_fraction)), short_side);
-  const Size tokens = in_tokens(size_of(image));
-  return resize_like_pillow(image, tokens.width * kTokenSide, tokens.height * kTokenSide, Filter::bicubic);
+  const Size padded = letterboxes ? Size{longer, longer} : size;
+  const Size first = scaled(padded, short_side);
+  const Size kept = cropped(first, crop_fraction);
+  const Size second = scaled(kept, short_side);
+  const Size last = each_side(in_tokens(second), [](double tokens) { return tokens * kTokenSide; });
+
+  // One of the first two steps changes nothing. So every image has the same steps.
+  const Size between = first.width > padded.width || first.height > padded.height ? padded : first;
+  ImagePlan plan{.steps = {shrink_like_opencv(padded, between), enlarge_like_opencv(between, first),
+                           enlarge_like_opencv(kept, second), resize_like_pillow(second, last, Filter::bicubic)},
+                 .columns = {0, last.width},
+                 .rows = {0, last.height},
+                 .patching = {models::groot::kPatch, false}};
+  pad_source(plan.steps[0].across, middle(padded.width, size.width));
+  pad_source(plan.steps[0].down, middle(padded.height, size.height));
+  crop_result(plan.steps[1].across, middle(first.width, kept.width));
+  crop_result(plan.steps[1].down, middle(first.height, kept.height));
+  return plan;
 }
 
 Index ImagePipeline::max_tokens() const {

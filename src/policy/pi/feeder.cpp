@@ -1,101 +1,71 @@
 // From images and the prompt to the inputs of π0's and π0.5's graph.
-#include <array>
-
 #include "formats/image/resize.h"
 #include "policy/pi/pi.h"
 
 namespace sinew::pi {
 namespace {
 
-/// Two neighbours, and the weight of the second.
-struct Tap {
-  Index low;
-  Index high;
-  float weight;
-};
-
-/// PyTorch's, with half-pixel centres and float32 coordinates.
-std::vector<Tap> bilinear_taps(Index from, Index to) {
-  const float scale = static_cast<float>(from) / static_cast<float>(to);
-  std::vector<Tap> taps;
-  for (Index i = 0; i < to; ++i) {
-    const float position = std::max(0.0F, std::fma(scale, static_cast<float>(i) + 0.5F, -0.5F));
-    const Index low = std::min(static_cast<Index>(position), from - 1);
-    taps.push_back({low, std::min(low + 1, from - 1), position - static_cast<float>(low)});
-  }
-  return taps;
-}
-
-float mix(float low, float high, float weight) { return (1 - weight) * low + weight * high; }
-
 class PiFeeder final : public Feeder {
  public:
   PiFeeder(const Setup& setup, const models::PatchGrid& grid)
       : setup_(setup), grid_(grid), size_(setup.config.image_size) {}
 
-  View view(const Image& image, const Camera& camera) const override {
+  ImagePlan plan(Size size, const Camera& camera) const override {
     // Truncated from a double as in Python, which at some sizes makes the long side one short.
-    const double ratio = std::max(image.width, image.height) / static_cast<double>(size_);
-    const auto width = static_cast<Index>(image.width / ratio);
-    const auto height = static_cast<Index>(image.height / ratio);
-    if (width == 0 || height == 0) {
-      fail("the image is too thin: {}x{} pixels leave nothing at {}x{}", image.width, image.height, size_, size_);
+    const double ratio = static_cast<double>(std::max(size.width, size.height)) / static_cast<double>(size_);
+    const Size fitted{static_cast<Index>(static_cast<double>(size.width) / ratio),
+                      static_cast<Index>(static_cast<double>(size.height) / ratio)};
+    if (fitted.width == 0 || fitted.height == 0) {
+      fail("the image is too thin: {}x{} pixels leave nothing at {}x{}", size.width, size.height, size_, size_);
     }
-    if (!setup_.profile.resizes_with_pillow) return letterbox(image, width, height, camera);
-    return letterbox(resize_like_pillow(image, width, height, Filter::bilinear), width, height, camera);
+    const Profile& profile = setup_.profile;
+    const Index sides = profile.centres_images ? 2 : 1;
+    ImagePlan plan{.steps = {profile.resizes_with_pillow ? resize_like_pillow(size, fitted, Filter::bilinear)
+                                                         : resize_like_pytorch(size, fitted)},
+                   .levels = levels_of(camera),
+                   .columns = {(size_ - fitted.width) / sides, fitted.width},
+                   .rows = {(size_ - fitted.height) / sides, fitted.height},
+                   .padding = profile.padding,
+                   .patching = {grid_.patch, true}};
+    crop_result(plan.steps[0].across, {-plan.columns.first, size_});
+    crop_result(plan.steps[0].down, {-plan.rows.first, size_});
+    // Since 0.4, LeRobot keeps what it resized between its padding and white. That shows if images are normalised.
+    if (profile.centres_images && (profile.resizes_with_pillow ? fitted : size) != Size{size_, size_}) {
+      plan.levels.lowest = profile.padding;
+      plan.levels.highest = 1;
+    }
+    return plan;
   }
 
   void feed(const Tokenizer& tokenizer, Inputs& inputs) const override {
     tokenize(tokenizer, inputs);
-    for (View& view : inputs.views) view.feed.tensors = {patches_of(view)};
     inputs.feed = {{std::ssize(inputs.views), std::ssize(inputs.tokens)}, {id_column(inputs.tokens)}};
     if (setup_.is_pi05()) return;
     inputs.denoising[models::kStateInput] = padded_row(inputs.frame.state, setup_.config.padded_state_dim);
   }
 
- private:
-  /// Resizes with no antialiasing, and pads to a square.
-  View letterbox(const Image& image, Index width, Index height, const Camera& camera) const {
-    const Profile& profile = setup_.profile;
-    const std::vector<Tap> across = bilinear_taps(image.width, width);
-    const std::vector<Tap> down = bilinear_taps(image.height, height);
-    const Index sides = profile.centres_images ? 2 : 1;
-    // Since 0.4, LeRobot keeps what it resized between its padding and white. That shows if images are normalised.
-    const bool clamps = profile.centres_images && (image.width != size_ || image.height != size_);
-
-    View view{.width = size_, .height = size_, .values = std::vector<float>(3 * size_ * size_, profile.padding)};
-    for (Index channel = 0; channel < 3; ++channel) {
-      std::array<float, 256> levels{};
-      for (Index i = 0; i < 256; ++i) {
-        const float level = static_cast<float>(i) / 255;
-        levels[i] = camera.normalizer ? static_cast<float>(camera.normalizer->normalize(level, channel)) : level;
-      }
-      const auto along_row = [&](Index y, const Tap& x) {
-        const std::uint8_t* row = &image.rgb[3 * y * image.width + channel];
-        return mix(levels[row[3 * x.low]], levels[row[3 * x.high]], x.weight);
-      };
-      Index row_start = (channel * size_ + (size_ - height) / sides) * size_ + (size_ - width) / sides;
-      for (const Tap& y : down) {
-        float* out = &view.values[std::exchange(row_start, row_start + size_)];
-        for (const Tap& x : across) {
-          const float value = mix(along_row(y.low, x), along_row(y.high, x), y.weight) * 2 - 1;
-          *out++ = clamps ? std::clamp(value, profile.padding, 1.0F) : value;
-        }
-      }
+  std::vector<Index> usual_sizes(const Processing& processing) const override {
+    constexpr Index kMostLeftOut = 2;
+    const auto count = [&](Camera::Use use) { return std::ranges::count(processing.cameras, use, &Camera::use); };
+    const Index required = count(Camera::Use::required);
+    const Index all = required + count(Camera::Use::optional);
+    std::vector<Index> sizes;
+    for (Index cameras = std::max({Index{1}, required, all - kMostLeftOut}); cameras <= all; ++cameras) {
+      sizes.push_back(cameras);
     }
-    return view;
+    return sizes;
   }
 
-  Tensor patches_of(const View& view) const {
-    std::vector<float> patches;
-    for (Index patch = 0; patch < grid_.count(); ++patch) {
-      const Index corner = (patch / grid_.side * size_ + patch % grid_.side) * grid_.patch;
-      for (Index line = 0; line < 3 * grid_.patch; ++line) {
-        const auto first = view.values.begin() + corner + (line / grid_.patch * size_ + line % grid_.patch) * size_;
-        patches.insert(patches.end(), first, first + grid_.patch);
-      }
+ private:
+  static Levels levels_of(const Camera& camera) {
+    Levels levels;
+    for (Index channel = 0; camera.normalizer && channel < 3; ++channel) {
+      const double black = 2 * camera.normalizer->normalize(0, channel) - 1;
+      const double white = 2 * camera.normalizer->normalize(1, channel) - 1;
+      levels.spread[channel] = to_float(255 / (white - black));
+      levels.centre[channel] = to_float(-black * 255 / (white - black));
     }
-    return {{std::ssize(patches)}, patches};
+    return levels;
   }
 
   void tokenize(const Tokenizer& tokenizer, Inputs& inputs) const {

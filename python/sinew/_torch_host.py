@@ -1,0 +1,74 @@
+"""Loads PyTorch and the back end's module. As a script, it then runs the command, so it imports nothing of Sinew's."""
+
+from __future__ import annotations
+
+import ctypes
+import importlib
+import importlib.util
+import json
+import os
+import signal
+import sys
+from pathlib import Path
+
+REBUILD = "run `sinew build-torch` again"
+
+
+class SetupError(Exception):
+    """Says what is wrong, and the way out."""
+
+
+def _import(name: str, remedy: str) -> object:
+    try:
+        return importlib.import_module(name)
+    except Exception as error:  # Each finds its own ways to fail without a driver.
+        raise SetupError(f"{sys.executable} cannot import {name} ({error}); {remedy}") from error
+
+
+def _read_record(folder: Path) -> dict[str, str]:
+    try:
+        return dict(json.loads((folder / "built.json").read_bytes()))
+    except FileNotFoundError:
+        raise SetupError(f"{folder}: the torch back end is not built there; run `sinew build-torch`") from None
+    except (OSError, TypeError, ValueError) as error:
+        raise SetupError(f"{folder / 'built.json'}: cannot be read ({error}); {REBUILD}") from error
+
+
+def load(folder: Path, device: str) -> None:
+    """`device` may be "all"."""
+    built = _read_record(folder)
+    has_npu = device.startswith("npu") or (device == "all" and importlib.util.find_spec("torch_npu") is not None)
+    # torch_npu refuses both variables at once.
+    if has_npu and "PYTORCH_ALLOC_CONF" not in os.environ:
+        os.environ.setdefault("PYTORCH_NPU_ALLOC_CONF", "expandable_segments:True")
+    version = getattr(_import("torch", "install PyTorch 2.10 or later"), "__version__", "")
+    if version != built.get("torch"):
+        raise SetupError(f"{folder}: was built for PyTorch {built.get('torch')}, but this is {version}; {REBUILD}")
+    if has_npu:
+        _import("torch_npu", "install the one for your PyTorch, and source CANN's set_env.sh")
+    try:
+        ctypes.CDLL(str(folder / "libsinew_torch.so"))
+    except OSError as error:
+        raise SetupError(f"{error}; {REBUILD}") from error
+
+
+def run_command(library: str, folder: str, device: str, *words: str) -> int:
+    # First, since the first libstdc++ in a process serves all, and the command's is the newer as a rule.
+    command = ctypes.CDLL(library).sinew_command
+    try:
+        load(Path(folder), device)
+    except SetupError as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 2
+    arguments = (ctypes.c_char_p * (len(words) + 1))(*map(os.fsencode, words))
+    return int(command(len(words), arguments, ctypes.c_bool(True)))
+
+
+if __name__ == "__main__":
+    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+    for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
+        signal.signal(ignored_by_python, signal.SIG_DFL)
+    # There is no CPU fallback to be had unnoticed, in the releases of torch_npu that know this.
+    os.environ.setdefault("TORCH_NPU_FALLBACK_CPU_DISABLE", "1")
+    sys.exit(run_command(*sys.argv[1:]))

@@ -1,0 +1,42 @@
+// The engine's side of the torch module, which `sinew build-torch` builds against the user's PyTorch.
+#pragma once
+
+#include "backends/torch/program.h"
+#include "base/error.h"
+#include "base/reporter.h"
+
+namespace sinew::aten {
+
+/// Neither the user's fault nor a bug: the device is out of memory, say.
+struct DeviceFailure : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
+/// $SINEW_TORCH, or else lib/sinew-torch of this installation.
+Path module_folder();
+bool is_built();
+/// Says how to build it.
+void check_built();
+
+std::vector<std::string> list_devices();
+
+Net net_of(const graph::Graph& graph);
+
+/// A program that the module has compiled.
+class Executable {
+ public:
+  /// The graphs are those of the program's nets, and are not needed afterwards.
+  Executable(Program program, const graph::Graph& main, const graph::Graph& vision, Reporter reporter);
+  Executable(const Executable&) = delete;
+  Executable& operator=(const Executable&) = delete;
+  ~Executable();
+
+  void run(Call call);
+  Status status() const;
+
+ private:
+  Reporter reporter_;
+  mutable void* handle_ = nullptr;
+};
+
+}  // namespace sinew::aten

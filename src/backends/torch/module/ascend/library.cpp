@@ -1,0 +1,19 @@
+// All that needs torch_npu's headers.
+#include <dlfcn.h>
+#include <torch_npu/csrc/core/npu/NPUGraph.h>
+
+#include "backends/torch/module/ascend/operators.h"
+#include "backends/torch/module/capture.h"
+
+extern "C" SINEW_EXPORT void sinew_torch_extend(sinew::aten::Vendor& vendor) {
+  sinew::aten::ascend::add_operators(vendor);
+  vendor.capture = [pool = c10_npu::graph_pool_handle()](const std::function<void()>& work) {
+    return sinew::aten::capture_with<c10_npu::NPUGraph>(pool, ACL_MODEL_RI_CAPTURE_MODE_THREAD_LOCAL, work, [] {});
+  };
+  vendor.name_of = [](at::Device device) {
+    // It is CANN's, which torch_npu has loaded. So the build needs no CANN.
+    const auto soc_name = reinterpret_cast<decltype(&aclrtGetSocName)>(dlsym(RTLD_DEFAULT, "aclrtGetSocName"));
+    const char* name = soc_name != nullptr ? soc_name() : nullptr;
+    return name != nullptr ? name : device.str();
+  };
+}

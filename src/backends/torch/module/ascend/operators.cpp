@@ -1,0 +1,173 @@
+// Huawei's fused operators. Their schemas grow from release to release, so arguments are bound by name.
+#include "backends/torch/module/ascend/operators.h"
+
+#include <ATen/core/dispatch/Dispatcher.h>
+
+#include <map>
+
+namespace sinew::aten::ascend {
+namespace {
+
+using graph::Activation;
+using Named = std::map<std::string_view, c10::IValue>;
+
+/// The first argument goes by position, as it is `self` in some releases and `input` in others. Those that are not
+/// named keep the live schema's defaults.
+Tensors call(const std::string& name, const at::Tensor& first, Named named) {
+  const c10::OperatorHandle op = c10::Dispatcher::singleton().findSchemaOrThrow(("npu::" + name).c_str(), "");
+  torch::jit::Stack stack = {first};
+  for (const c10::Argument& argument : std::span(op.schema().arguments()).subspan(1)) {
+    if (auto given = named.extract(argument.name())) {
+      stack.push_back(std::move(given.mapped()));
+    } else if (const std::optional<c10::IValue>& usual = argument.default_value()) {
+      stack.push_back(*usual);
+    } else {
+      TORCH_CHECK(false, "it needs the unknown argument ", argument.name());
+    }
+  }
+  TORCH_CHECK(named.empty(), "it has no argument ", named.begin()->first);
+  op.callBoxed(stack);
+  Tensors results;
+  for (const c10::IValue& result : stack) {
+    if (result.isTensor()) results.push_back(result.toTensor());
+  }
+  return results;
+}
+
+c10::IValue optional(const at::Tensor& tensor) { return tensor.defined() ? c10::IValue(tensor) : c10::IValue(); }
+
+Tensors geglu(const Gating& g) {
+  // By default it activates the right half.
+  const int approximate = g.activation == Activation::gelu_tanh ? 1 : 0;
+  return {call("npu_geglu", g.both, {{"dim", -1}, {"approximate", approximate}, {"activate_left", true}})[0]};
+}
+
+Tensors swiglu(const Gating& g) { return call("npu_swiglu", g.both.contiguous(), {{"dim", -1}}); }
+
+bool is_one_row(const at::Tensor& x) { return x.size(0) == 1 && x.size(1) == 1; }
+
+at::Tensor sum_of(const Normalization& n) {
+  if (!n.y.defined()) return n.x;
+  return n.gate.defined() ? at::addcmul(n.x, n.y, n.gate) : n.x + n.y;
+}
+
+/// The norms take one scale for all rows. Any other is applied after them.
+at::Tensor gamma_of(const Normalization& n) {
+  return is_one_row(n.scale) ? n.scale.flatten() : at::ones({n.scale.size(2)}, n.scale.options());
+}
+
+at::Tensor finished(at::Tensor runs, const Normalization& n) {
+  if (!is_one_row(n.scale)) runs = runs * n.scale.unsqueeze(2);
+  if (n.shift.defined()) runs = runs + n.shift.unsqueeze(2);
+  return runs.flatten(2).to(n.type);
+}
+
+Tensors rms_norm(const Normalization& n) {
+  const at::Tensor sum = sum_of(n);
+  const Named arguments = {{"gamma", gamma_of(n)}, {"epsilon", double{n.norm.epsilon}}};
+  return {finished(call("npu_rms_norm", in_runs(sum, n.scale.size(2)), arguments)[0], n), sum};
+}
+
+Tensors add_rms_norm(const Normalization& n) {
+  const at::Tensor update = (n.gate.defined() ? n.y * n.gate : n.y).expand_as(n.x);
+  const Tensors results =
+      call("npu_add_rms_norm", n.x, {{"x2", update}, {"gamma", gamma_of(n)}, {"epsilon", double{n.norm.epsilon}}});
+  return {finished(results[0].unsqueeze(2), n), results[2]};
+}
+
+Tensors layer_norm(const Normalization& n) {
+  const at::Tensor sum = sum_of(n);
+  const auto shift = n.shift.defined() ? std::optional(n.shift.flatten()) : std::nullopt;
+  const std::int64_t width = n.scale.size(2);
+  return {at::layer_norm(in_runs(sum, width), {width}, n.scale.flatten(), shift, n.norm.epsilon).flatten(2).to(n.type),
+          sum};
+}
+
+Tensors rotary_mul(const Rotation& r) {
+  const auto rotated = [&](const at::Tensor& x) {
+    return call("npu_rotary_mul", in_runs(x, r.cos.size(2)),
+                {{"r1", r.cos.unsqueeze(2)}, {"r2", r.sin.unsqueeze(2)}})[0]
+        .flatten(2);
+  };
+  if (!r.keys.defined()) return {rotated(r.x)};
+  return {rotated(r.x), r.key_place.copy_(rotated(r.keys)), r.value_place.copy_(r.values)};
+}
+
+/// Contiguous, with a head for each of the queries', which the 310P needs, and with zeros up to a multiple of 16.
+at::Tensor dense(const at::Tensor& x, const Attention& a) {
+  const std::int64_t shared_by = a.queries.size(2) / x.size(2);
+  const at::Tensor heads = x.unsqueeze(3).expand({-1, -1, -1, shared_by, -1}).flatten(2, 3);
+  const std::int64_t missing = round_up(x.size(3), 16) - x.size(3);
+  return (missing == 0 ? heads : at::constant_pad_nd(heads, {0, missing})).contiguous();
+}
+
+double scale_of(const Attention& a) { return 1 / std::sqrt(static_cast<double>(a.queries.size(3))); }
+
+constexpr std::int64_t kAllTokens = std::numeric_limits<std::int32_t>::max();
+
+Tensors prompt_flash_attention(const Attention& a) {
+  // By default it scales by 1, and with a mask it is also causal.
+  const at::Tensor mixed = call("npu_prompt_flash_attention", dense(a.queries, a),
+                                {{"key", dense(a.keys, a)},
+                                 {"value", dense(a.values, a)},
+                                 {"atten_mask", optional(a.mask)},
+                                 {"num_heads", a.queries.size(2)},
+                                 {"scale_value", scale_of(a)},
+                                 {"input_layout", "BSND"},
+                                 {"pre_tokens", kAllTokens},
+                                 {"next_tokens", kAllTokens}})[0];
+  return {mixed.narrow(3, 0, a.queries.size(3))};
+}
+
+/// It takes float32 too. Only this version of it can be captured, and only with the heads first.
+Tensors fusion_attention(const Attention& a) {
+  const auto heads_first = [&](const at::Tensor& x) { return dense(x, a).transpose(1, 2).contiguous(); };
+  const at::Tensor mixed = call("npu_fusion_attention_v3", heads_first(a.queries),
+                                {{"key", heads_first(a.keys)},
+                                 {"value", heads_first(a.values)},
+                                 {"atten_mask", optional(a.mask)},
+                                 {"head_num", a.queries.size(2)},
+                                 {"scale", scale_of(a)},
+                                 {"input_layout", "BNSD"}})[0];
+  return {mixed.transpose(1, 2).narrow(3, 0, a.queries.size(3))};
+}
+
+}  // namespace
+
+void add_operators(Vendor& vendor) {
+  vendor.narrows = true;
+  // True hides a key, as here, and the reverse of PyTorch. Rows do not broadcast.
+  vendor.mask_of = [](const at::Tensor& hidden, std::int64_t rows, bool /*causal*/, at::ScalarType /*type*/) {
+    return hidden.expand({-1, -1, rows, -1}).contiguous();
+  };
+
+  const auto is_gelu = [](const Gating& g) {
+    return g.activation == Activation::gelu_tanh || g.activation == Activation::gelu_erf;
+  };
+  vendor.fused<Gating>() = {{"npu_geglu", is_gelu, geglu},
+                            {"npu_swiglu", [](const Gating& g) { return g.activation == Activation::silu; }, swiglu}};
+
+  const auto is_rms = [](const Normalization& n) { return n.norm.kind == graph::NormKind::rms; };
+  const auto is_shared_layer = [](const Normalization& n) {
+    return n.norm.kind == graph::NormKind::layer && is_one_row(n.scale) && (!n.shift.defined() || is_one_row(n.shift));
+  };
+  vendor.fused<Normalization>() = {
+      {"npu_add_rms_norm", [=](const Normalization& n) { return is_rms(n) && n.y.defined(); }, add_rms_norm},
+      {"npu_rms_norm", is_rms, rms_norm},
+      {"layer_norm", is_shared_layer, layer_norm}};
+
+  const auto can_rotate = [](const Rotation& r) {
+    const std::int64_t width = r.cos.size(2);
+    return width < 896 && std::max(r.x.size(0), r.x.size(2) / width) < 1000 && r.cos.size(1) == r.x.size(1) &&
+           r.cos.size(0) <= r.x.size(0) && r.sin.sizes() == r.cos.sizes();
+  };
+  vendor.fused<Rotation>() = {{"npu_rotary_mul", can_rotate, rotary_mul}};
+
+  const auto is_small = [](const Attention& a) { return a.queries.size(3) <= 512 && a.queries.size(2) <= 256; };
+  vendor.fused<Attention>() = {
+      {"npu_prompt_flash_attention", [=](const Attention& a) { return is_small(a) && a.queries.element_size() == 2; },
+       prompt_flash_attention},
+      {"npu_fusion_attention_v3", is_small, fusion_attention}};
+}
+
+}  // namespace sinew::aten::ascend

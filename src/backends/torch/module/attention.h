@@ -1,0 +1,49 @@
+#pragma once
+
+#include "backends/torch/module/operators.h"
+#include "backends/torch/module/values.h"
+
+namespace sinew::aten {
+
+/// Lowers a net's attention. Keys in several segments share a buffer with all that start alike, and a segment is
+/// written to it only if it is not there yet. That is the KV cache: each step rewrites only its own rows.
+class AttentionLowering {
+ public:
+  AttentionLowering(Values& values, Operators& operators, const Device& device);
+
+  /// Whether this Rope is left to the Attention that reads it, which turns queries and keys and fills the cache at
+  /// once.
+  bool absorbs(const graph::Node& rope) const { return absorbed_.contains(rope.outputs[0]); }
+
+  void lower(const graph::Node& node, const graph::op::Attention& attention);
+  void lower(const graph::Node& node, const graph::op::Scores& scores);
+  void lower(const graph::Node& node, const graph::op::Mix& mix);
+
+ private:
+  using Slot = Tape::Slot;
+  using Ids = std::span<const graph::ValueId>;
+
+  struct Cache {
+    Slot buffer = Tape::kNoSlot;
+    std::vector<graph::ValueId> segments;
+  };
+
+  struct Cached {
+    Slot all;
+    Slot last;  ///< The last segment's place.
+  };
+
+  Cached cached(Ids segments, at::ScalarType type, bool writes_last);
+  Slot hidden_from(Ids keys, bool causal);
+
+  Values& values_;
+  Operators& operators_;
+  const Device& device_;
+  std::map<graph::ValueId, const graph::Node*> absorbed_;
+  std::map<graph::ValueId, Index> capacities_;  ///< By the first segment.
+  std::map<std::pair<graph::ValueId, at::ScalarType>, Cache> caches_;
+  std::map<Index, Slot> triangles_;
+  std::map<std::tuple<Slot, Index, at::ScalarType>, Slot> masks_;
+};
+
+}  // namespace sinew::aten

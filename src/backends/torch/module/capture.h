@@ -1,0 +1,32 @@
+// CUDAGraph and NPUGraph are used alike.
+#pragma once
+
+#include "backends/torch/module/vendor.h"
+
+namespace sinew::aten {
+
+/// `mode` is to keep the rules of capture to this thread. `abandon` cleans up after a capture that could not be ended.
+template <class Graph, class Pool, class Mode>
+Replay capture_with(const Pool& pool, Mode mode, const std::function<void()>& work,
+                    const std::function<void()>& abandon) {
+  auto graph = std::make_unique<Graph>();
+  graph->capture_begin(pool, mode);
+  std::exception_ptr thrown;
+  try {
+    work();
+  } catch (...) {
+    thrown = std::current_exception();
+  }
+  try {
+    graph->capture_end();
+  } catch (...) {
+    if (!thrown) thrown = std::current_exception();
+    // The allocator may still point to it.
+    std::ignore = graph.release();
+    abandon();
+  }
+  if (thrown) std::rethrow_exception(thrown);
+  return [graph = std::shared_ptr<Graph>(std::move(graph))] { graph->replay(); };
+}
+
+}  // namespace sinew::aten

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <c10/core/InferenceMode.h>
+#include <c10/core/StreamGuard.h>
+
+#include "backends/torch/module/vendor.h"
+
+namespace sinew::aten {
+
+/// "cpu", and each accelerator that PyTorch sees.
+std::vector<std::string> list_devices();
+
+/// A device with its vendor's operators, and a stream of its own, since capture cannot use the default one.
+class Device {
+ public:
+  /// Refuses a device that is not there, or whose vendor's library is not in `folder`.
+  Device(const std::string& name, const std::string& folder);
+
+  /// While it lives, this thread's operators run on the stream, whatever the caller has told PyTorch.
+  class Turn {
+   public:
+    explicit Turn(const Device& device) : on_stream_(device.stream_) {}
+
+   private:
+    c10::InferenceMode as_ordinary_tensors_{false};
+    at::AutoDispatchBelowADInplaceOrView without_autograd_;
+    c10::impl::ExcludeDispatchKeyGuard without_autocast_{c10::autocast_dispatch_keyset};
+    at::NoTF32Guard in_full_float32_;
+    c10::OptionalStreamGuard on_stream_;
+  };
+
+  bool is_accelerator() const { return !device_.is_cpu(); }
+  std::string name() const { return device_.str(); }
+  std::string makers_name() const { return vendor.name_of ? vendor.name_of(device_) : name(); }
+  at::TensorOptions options(at::ScalarType type) const { return at::TensorOptions(device_).dtype(type); }
+  at::Tensor upload(const at::Tensor& tensor) const { return tensor.to(device_); }
+  /// Host memory that the device copies from and to at full speed.
+  at::Tensor staging(std::int64_t size, at::ScalarType type) const;
+  /// Ascend 310P has none. Needs a Turn.
+  bool has_bf16() const;
+
+  Vendor vendor;
+
+ private:
+  at::Device device_;
+  std::optional<c10::Stream> stream_;
+};
+
+}  // namespace sinew::aten

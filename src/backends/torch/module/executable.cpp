@@ -1,0 +1,219 @@
+#include "backends/torch/module/executable.h"
+
+#include <ATen/CPUGeneratorImpl.h>
+#include <ATen/Parallel.h>
+#include <torch/headeronly/version.h>
+
+#include <cstring>
+
+#include "backends/torch/module/images.h"
+#include "backends/torch/module/lowering.h"
+#include "backends/torch/module/trial.h"
+
+namespace sinew::aten {
+namespace {
+
+using Slot = Tape::Slot;
+
+const Feed& feed_at(const Call& call, Index place) {
+  return call.samples[std::min(place, std::ssize(call.samples) - 1)].feed;
+}
+
+/// From [images, rows, columns] to each sample's own rows of one camera, then of the next.
+Slot features_of(Values& vision, Values& main, Index cameras) {
+  const graph::ValueId output = vision.scope.net.outputs[0];
+  const Index most = vision.rows(output);
+  const Slot padded = main.tape.add({vision.as(output, at::kFloat)}, [rows = cameras * most](const Tensors& in) {
+    return in[0].reshape({-1, rows, in[0].size(2)});
+  });
+  const graph::Length length = vision.shape(output).rows;
+  if (length.is_fixed()) return padded;
+  const auto fill = [=](const Call& call, Index place, void* out) {
+    const Index own = length.at(view_at(call, cameras, place * cameras).feed.counts);
+    for (Index row = 0; row < cameras * own; ++row) {
+      static_cast<std::int32_t*>(out)[row] = static_cast<std::int32_t>(row / own * most + row % own);
+    }
+  };
+  return main.pick(padded, cameras * most, true,
+                   main.tape.upload({main.scope.batch, cameras * most, 1}, at::kInt, fill));
+}
+
+}  // namespace
+
+Executable::Executable(Program program, const Engine& engine)
+    : program_(std::move(program)), device_(program_.device, program_.folder), operators_(device_.vendor) {
+  const Device::Turn turn(device_);
+  if (program_.threads != 0) at::set_num_threads(program_.threads);
+  Index results = 0;
+  Dims patches = {0, 0, 0};
+  for (const Bucket& bucket : program_.buckets) {
+    results = std::max(results, output_starts(bucket).back());
+    if (bucket.cameras == 0) continue;
+    const graph::Shape& shape = program_.vision.values[program_.vision.inputs[0]].shape;
+    patches = {std::max(patches[0], bucket.images()), std::max(patches[1], shape.rows.at(bucket.vision_counts)),
+               shape.cols};
+  }
+  results_ = at::empty({results}, device_.options(at::kFloat));
+  host_results_ = device_.staging(results, at::kFloat);
+  // Random for the trials, from a generator that is not the user's.
+  patches_ = device_.upload(at::empty(patches, at::kFloat).uniform_(-1, 1, at::detail::createCPUGenerator(1)));
+
+  Constants constants(program_, device_, engine);
+  for (const Bucket& bucket : program_.buckets) write_network(bucket, networks_.emplace_back().tape, constants);
+  write_images();
+  place_uploads();
+  // A CPU gains nothing from either, and compares its operators when it first needs them.
+  if (!device_.is_accelerator()) return;
+  warm_up(engine);
+  capture(engine);
+}
+
+Dims Executable::output_starts(const Bucket& bucket) const {
+  Dims starts = {0};
+  for (const graph::ValueId id : program_.main.outputs) {
+    const graph::Shape& shape = program_.main.values[id].shape;
+    starts.push_back(starts.back() + bucket.batch * shape.rows.at(bucket.counts) * shape.cols);
+  }
+  return starts;
+}
+
+void Executable::write_network(const Bucket& bucket, Tape& tape, Constants& constants) {
+  Values main({Part::main, program_.main, bucket.batch, bucket.counts, feed_at}, tape, constants);
+  const auto upload_all_but = [](Values& values, graph::ValueId given) {
+    for (Index i = 0; i < std::ssize(values.scope.net.inputs); ++i) {
+      if (values.scope.net.inputs[i] != given) values.upload_input(i);
+    }
+  };
+  if (bucket.cameras != 0) {
+    const auto feed_of = [cameras = bucket.cameras](const Call& call, Index place) -> const Feed& {
+      return view_at(call, cameras, place).feed;
+    };
+    Values vision({Part::vision, program_.vision, bucket.images(), bucket.vision_counts, feed_of}, tape, constants);
+    const graph::ValueId patches = program_.vision.inputs[0];
+    vision.define(patches, tape.constant(patches_.narrow(0, 0, bucket.images()).narrow(1, 0, vision.rows(patches))),
+                  at::kFloat);
+    upload_all_but(vision, patches);
+    lower(vision, operators_, device_);
+    main.define(program_.features, features_of(vision, main, bucket.cameras), at::kFloat);
+  }
+  upload_all_but(main, program_.features);
+  lower(main, operators_, device_);
+
+  const Dims starts = output_starts(bucket);
+  for (std::size_t i = 0; i < program_.main.outputs.size(); ++i) {
+    const graph::ValueId id = program_.main.outputs[i];
+    const at::Tensor place = results_.slice(0, starts[i], starts[i + 1]).view({bucket.batch, main.rows(id), -1});
+    tape.add({main[id]}, [place](const Tensors& in) { return place.copy_(in[0]); });
+  }
+}
+
+void Executable::write_images() {
+  for (std::size_t i = 0; i < program_.buckets.size(); ++i) {
+    const Bucket& bucket = program_.buckets[i];
+    for (Index canvas = kNoCanvas; bucket.cameras != 0 && canvas < std::ssize(program_.canvases); ++canvas) {
+      if (canvas != kNoCanvas && !program_.canvases[canvas].is_offered(bucket)) continue;
+      const auto [stage, is_new] = images_.try_emplace({bucket.batch, bucket.cameras, canvas});
+      stage->second.start = std::max(stage->second.start, networks_[i].end());
+      if (!is_new) continue;
+      const at::Tensor patches = patches_.narrow(0, 0, bucket.images());
+      if (canvas == kNoCanvas) {
+        upload_patches(stage->second.tape, program_.vision.values[program_.vision.inputs[0]].shape.rows, bucket.cameras,
+                       patches);
+      } else {
+        resize_images(stage->second.tape, program_.canvases[canvas], program_.patching, bucket.cameras, patches);
+      }
+    }
+  }
+}
+
+void Executable::place_uploads() {
+  Index bytes = 0;
+  for (const Stage& stage : networks_) bytes = std::max(bytes, stage.end());
+  for (const auto& [key, stage] : images_) bytes = std::max(bytes, stage.end());
+  host_uploads_ = device_.staging(bytes, at::kByte);
+  uploads_ = at::empty({bytes}, device_.options(at::kByte));
+  for (Stage& stage : networks_) stage.tape.finish(uploads_);
+  for (auto& [key, stage] : images_) stage.tape.finish(uploads_.slice(0, stage.start));
+}
+
+void Executable::launch(const Call& call, const Stage* images) {
+  const Stage& network = networks_.at(call.bucket);
+  auto* staging = static_cast<std::byte*>(host_uploads_.data_ptr());
+  network.tape.fill(call, staging);
+  if (images != nullptr) images->tape.fill(call, staging + images->start);
+  const Index bytes = (images != nullptr ? *images : network).end();
+  uploads_.slice(0, 0, bytes).copy_(host_uploads_.slice(0, 0, bytes), /*non_blocking=*/true);
+  if (images != nullptr) images->run();
+  network.run();
+  // The only wait.
+  const Index results = output_starts(program_.buckets[call.bucket]).back();
+  host_results_.slice(0, 0, results).copy_(results_.slice(0, 0, results));
+}
+
+void Executable::warm_up(const Engine& engine) {
+  // Once an operator is dropped, the next in its list must meet every bucket too.
+  for (bool has_dropped = true; std::exchange(has_dropped, false);) {
+    for (Index bucket = 0; bucket < std::ssize(networks_); ++bucket) {
+      launch(Trial(program_, bucket).call(), nullptr);
+      for (const std::string& warning : operators_.take_warnings()) {
+        engine.warn(warning);
+        has_dropped = true;
+      }
+      engine.progress("Checking the fused operators",
+                      static_cast<double>(bucket + 1) / static_cast<double>(networks_.size()));
+    }
+  }
+  uploads_.zero_();
+  for (const auto& [key, stage] : images_) stage.tape.run();
+  host_results_.copy_(results_);
+}
+
+void Executable::capture(const Engine& engine) {
+  // The largest go first, so that the others fit into their memory.
+  std::vector<Stage*> stages;
+  for (Stage& stage : networks_) stages.push_back(&stage);
+  for (auto& [key, stage] : images_) stages.insert(stages.begin(), &stage);
+  std::ranges::reverse(stages);
+  try {
+    for (std::size_t i = 0; i < stages.size(); ++i) {
+      stages[i]->replay = device_.vendor.capture([&] { stages[i]->tape.run(); });
+      engine.progress("Capturing", static_cast<double>(i + 1) / static_cast<double>(stages.size()));
+    }
+    is_captured_ = true;
+  } catch (const std::exception& error) {
+    for (Stage* stage : stages) stage->replay = nullptr;
+    engine.warn("capture failed on " + device_.name() + " (" + first_line(error) +
+                "), so each call runs eagerly, which is slower");
+  }
+}
+
+void Executable::run(const Call& call, const Engine& engine) {
+  const Device::Turn turn(device_);
+  if (!device_.is_accelerator() && program_.threads != 0) at::internal::lazy_init_num_threads();
+  const Bucket& bucket = program_.buckets.at(call.bucket);
+  launch(call, bucket.cameras == 0 ? nullptr : &images_.at({bucket.batch, bucket.cameras, call.canvas}));
+
+  const Dims starts = output_starts(bucket);
+  for (Index place = 0; place < std::ssize(call.samples); ++place) {
+    const Sample& sample = call.samples[place];
+    for (std::size_t i = 0; i < sample.outputs.size(); ++i) {
+      const graph::Shape& shape = program_.main.values[program_.main.outputs[i]].shape;
+      const float* own =
+          host_results_.const_data_ptr<float>() + starts[i] + place * shape.rows.at(bucket.counts) * shape.cols;
+      std::memcpy(sample.outputs[i], own, shape.rows.at(sample.feed.counts) * shape.cols * sizeof(float));
+    }
+  }
+  for (const std::string& warning : operators_.take_warnings()) engine.warn(warning);
+}
+
+Status Executable::status() const {
+  return {.device = device_.makers_name(),
+          .pytorch = TORCH_VERSION,
+          .threads = at::get_num_threads(),
+          .buckets = std::ssize(networks_),
+          .is_captured = is_captured_,
+          .fused = operators_.in_use(),
+          .dropped = {operators_.dropped().begin(), operators_.dropped().end()}};
+}
+
+}  // namespace sinew::aten

@@ -1,0 +1,221 @@
+#include "backends/torch/module/lowering.h"
+
+#include "backends/torch/module/attention.h"
+
+namespace sinew::aten {
+namespace {
+
+using graph::kNone;
+using graph::Node;
+using graph::ValueId;
+using Slot = Tape::Slot;
+using Type = at::ScalarType;
+namespace op = graph::op;
+
+std::optional<graph::Precision> precision_of(const Node& node) {
+  if (const auto* linear = node.as<op::Linear>()) return linear->precision;
+  if (const auto* gated = node.as<op::GatedLinear>()) return gated->precision;
+  return std::nullopt;
+}
+
+class Lowering {
+ public:
+  Lowering(Values& values, Operators& operators, const Device& device)
+      : v_(values), run_(operators), device_(device), attention_(values, operators, device) {
+    const auto want = [&](ValueId id, Type type) {
+      Type& wanted = wanted_.try_emplace(id, type).first->second;
+      if (wanted != type) wanted = at::kFloat;
+    };
+    for (const ValueId id : v_.scope.net.outputs) want(id, at::kFloat);
+    for (const Node& node : v_.scope.net.nodes) {
+      if (const auto precision = precision_of(node)) want(node.inputs[0], v_.constants.type_of(*precision));
+      if (node.as<op::JoinRows>() == nullptr && node.as<op::Gather>() == nullptr) continue;
+      for (const ValueId id : node.inputs) want(id, at::kFloat);
+    }
+  }
+
+  void operator()(const Node& node, const op::Positions& positions) {
+    const auto position_at = [positions](const graph::Counts& counts, Index row) {
+      return positions.start.at(counts) + std::min(row, positions.count.at(counts) - 1);
+    };
+    const Slot all = v_.integers(v_.rows(node.outputs[0]), position_at);
+    const bool is_batched = v_.shape(node.outputs[0]).batched;
+    emit(node, at::kInt, {all}, [=](const Tensors& in) { return is_batched ? in[0] : in[0].narrow(0, 0, 1); });
+  }
+
+  void operator()(const Node& node, const op::Gather& /*gather*/) {
+    const ValueId table = node.inputs[0];
+    const Type kept = v_.is_constant(table) ? v_.constants.table_type(v_.scope.part, table) : v_.type(table);
+    const Slot rows = v_.pick(v_.as(table, kept), v_.rows(table), v_.shape(table).batched, v_[node.inputs[1]]);
+    emit(node, v_.type(table), {rows}, [type = v_.type(table)](const Tensors& in) { return in[0].to(type); });
+  }
+
+  void operator()(const Node& node, const op::Sinusoid& code) {
+    const Slot turns = v_.tape.constant(device_.upload(split_turns(code.frequencies)));
+    emit(node, at::kFloat, {v_.as(node.inputs[0], at::kFloat), turns},
+         [](const Tensors& in) { return sinusoid(in[0], in[1]); });
+  }
+
+  void operator()(const Node& node, const op::Affine& affine) {
+    unary(node, [affine](const at::Tensor& x) {
+      const at::Tensor scaled = affine.scale == 1 ? x : x * affine.scale;
+      return affine.offset == 0 ? scaled : scaled + affine.offset;
+    });
+  }
+
+  void operator()(const Node& node, const op::Add& /*add*/) {
+    binary(node, [](const auto& a, const auto& b) { return a + b; });
+  }
+
+  void operator()(const Node& node, const op::Multiply& /*multiply*/) {
+    binary(node, [](const auto& a, const auto& b) { return a * b; });
+  }
+
+  void operator()(const Node& node, const op::Activate& op) {
+    unary(node, [op](const at::Tensor& x) { return activate(op.activation, x); });
+  }
+
+  void operator()(const Node& node, const op::Columns& columns) {
+    unary(node, [columns](const at::Tensor& x) { return x.narrow(2, columns.first, columns.count); });
+  }
+
+  void operator()(const Node& node, const op::Interleave& runs) {
+    unary(node, [runs](const at::Tensor& x) { return x.unflatten(1, {-1, runs.count}).transpose(2, 3).flatten(2); });
+  }
+
+  void operator()(const Node& node, const op::RotateHalf& heads) {
+    unary(node, [heads](const at::Tensor& x) { return rotate_half(in_runs(x, heads.head_dim)).flatten(2); });
+  }
+
+  void operator()(const Node& node, const op::Softmax& softmax) {
+    unary(node, [softmax](const at::Tensor& x) { return x.unflatten(2, {softmax.groups, -1}).softmax(3).flatten(2); });
+  }
+
+  void operator()(const Node& node, const op::JoinRows& /*join*/) {
+    v_.define(node.outputs[0], v_.joined(node.inputs, at::kFloat), at::kFloat);
+  }
+
+  void operator()(const Node& node, const op::JoinColumns& /*join*/) {
+    Tape::Slots parts;
+    for (const ValueId id : node.inputs) parts.push_back(v_.repeated(id, node.outputs[0], at::kFloat));
+    const Dims dims = {v_.shape(node.outputs[0]).batched ? v_.scope.batch : 1, v_.rows(node.outputs[0]), -1};
+    emit(node, at::kFloat, parts, [dims](Tensors in) {
+      for (at::Tensor& part : in) part = part.expand(dims);
+      return at::cat(in, 2);
+    });
+  }
+
+  void operator()(const Node& node, const op::Norm& norm) {
+    normalize(norm, {node.inputs[0], kNone, kNone, node.inputs[1], node.inputs[2]}, node.outputs[0], kNone);
+  }
+
+  void operator()(const Node& node, const op::AddNorm& fused) {
+    normalize(fused.norm, node.inputs, node.outputs[1], node.outputs[0]);
+  }
+
+  void operator()(const Node& node, const op::Linear& linear) {
+    const Type type = v_.constants.type_of(linear.precision);
+    const Slot all = product(node, type, linear.activation);
+    Index first = 0;
+    for (const ValueId id : node.outputs) {
+      const Index count = v_.shape(id).cols;
+      v_.define(id, v_.tape.add({all}, [=](const Tensors& in) { return in[0].narrow(2, first, count); }), type);
+      first += count;
+    }
+  }
+
+  void operator()(const Node& node, const op::GatedLinear& gated) {
+    const Type type = v_.constants.type_of(gated.precision);
+    emit(node, type, {product(node, type, graph::Activation::none)},
+         [gated, &run = run_](const Tensors& in) { return run(Gating{in[0], gated.activation})[0]; });
+  }
+
+  void operator()(const Node& node, const op::Rope& /*rope*/) {
+    if (attention_.absorbs(node)) return;
+    const ValueId x = node.inputs[0];
+    const Type type = v_.type(x);
+    emit(node, type, {v_[x], beside(node.inputs[1], x, type), beside(node.inputs[2], x, type)},
+         [&run = run_](const Tensors& in) { return run(Rotation{in[0], in[1], in[2]})[0]; });
+  }
+
+  void operator()(const Node& node, const op::Attention& op) { attention_.lower(node, op); }
+  void operator()(const Node& node, const op::Scores& op) { attention_.lower(node, op); }
+  void operator()(const Node& node, const op::Mix& op) { attention_.lower(node, op); }
+
+ private:
+  void emit(const Node& node, Type type, Tape::Slots inputs, const std::function<at::Tensor(const Tensors&)>& step) {
+    v_.define(node.outputs[0], v_.tape.add(std::move(inputs), step), type);
+  }
+
+  template <class Step>
+  void unary(const Node& node, const Step& step) {
+    emit(node, v_.type(node.inputs[0]), {v_[node.inputs[0]]}, [step](const Tensors& in) { return step(in[0]); });
+  }
+
+  Type meeting(ValueId a, ValueId b) const {
+    if (b == kNone || v_.type(a) == v_.type(b)) return v_.type(a);
+    return !device_.vendor.narrows ? at::kFloat : v_.type(v_.type(a) == at::kFloat ? b : a);
+  }
+
+  /// An operand that goes with `whole`, of the type `type`. It keeps its own where the vendor takes mixed ones.
+  Slot beside(ValueId id, ValueId whole, Type type) {
+    return v_.repeated(id, whole, id == kNone || device_.vendor.narrows ? type : v_.type(id));
+  }
+
+  template <class Step>
+  void binary(const Node& node, const Step& step) {
+    const ValueId a = node.inputs[0];
+    const Type type = meeting(a, node.inputs[1]);
+    emit(node, type, {beside(a, a, type), beside(node.inputs[1], a, type)}, [step](const Tensors& in) {
+      const std::int64_t width = in[1].size(2);
+      if (width == 1 || width == in[0].size(2)) return step(in[0], in[1]);
+      return step(in_runs(in[0], width), in[1].unsqueeze(2)).flatten(2);
+    });
+  }
+
+  /// `ids` are AddNorm's inputs.
+  void normalize(op::Norm norm, const std::vector<ValueId>& ids, ValueId result, ValueId sum) {
+    const Type of_sum = meeting(ids[0], ids[1]);
+    const Type type = wanted_.contains(result) ? wanted_[result] : of_sum;
+    Tape::Slots inputs = {v_.shape(result).batched ? v_.batched(ids[0], of_sum) : v_.as(ids[0], of_sum)};
+    for (const ValueId id : std::span(ids).subspan(1)) inputs.push_back(beside(id, result, of_sum));
+    const Tape::Slots slots = v_.tape.add(inputs, 2, [=, &run = run_](const Tensors& in) {
+      return run(Normalization{in[0], in[1], in[2], in[3], in[4], norm, type});
+    });
+    v_.define(result, slots[0], type);
+    if (sum != kNone) v_.define(sum, slots[1], of_sum);
+  }
+
+  /// One product for all of the node's weights.
+  Slot product(const Node& node, Type type, graph::Activation activation) {
+    std::vector<ValueId> weights;
+    std::vector<ValueId> biases;
+    Dims sizes;
+    for (std::size_t i = 1; i < node.inputs.size(); i += 2) {
+      weights.push_back(node.inputs[i]);
+      biases.push_back(node.inputs[i + 1]);
+      sizes.push_back(v_.rows(node.inputs[i]));
+    }
+    const at::Tensor weight = v_.constants.stacked(v_.scope.part, weights, type)[0];
+    const bool has_bias = std::ranges::count(biases, kNone) != std::ssize(biases);
+    const at::Tensor bias = has_bias ? v_.constants.biases(v_.scope.part, biases, sizes, type) : at::Tensor();
+    return v_.tape.add({v_.as(node.inputs[0], type)}, [=, &run = run_](const Tensors& in) {
+      return run(Product{in[0].flatten(0, 1), weight, bias, activation})[0].unflatten(0, {in[0].size(0), -1});
+    });
+  }
+
+  Values& v_;
+  Operators& run_;
+  const Device& device_;
+  AttentionLowering attention_;
+  std::map<ValueId, Type> wanted_;
+};
+
+}  // namespace
+
+void lower(Values& values, Operators& operators, const Device& device) {
+  Lowering lowering(values, operators, device);
+  for (const Node& node : values.scope.net.nodes) std::visit([&](const auto& op) { lowering(node, op); }, node.op);
+}
+
+}  // namespace sinew::aten

@@ -1,0 +1,74 @@
+#include "backends/torch/module/operators.h"
+
+namespace sinew::aten {
+namespace {
+
+/// Of a result's length, for a few roundings in the coarsest type that takes part.
+double tolerance_of(const Tensors& tensors) {
+  double tolerance = 1e-4;
+  for (const at::Tensor& tensor : tensors) {
+    if (tensor.defined() && tensor.scalar_type() == at::kHalf) tolerance = std::max(tolerance, 4e-3);
+    if (tensor.defined() && tensor.scalar_type() == at::kBFloat16) tolerance = 2e-2;
+  }
+  return tolerance;
+}
+
+/// Copies, since the two sides may write to the same place.
+Tensors on_host(Tensors tensors) {
+  for (at::Tensor& tensor : tensors) tensor = tensor.to(at::kCPU, tensor.scalar_type(), false, true);
+  return tensors;
+}
+
+/// Empty if they agree.
+std::string difference(const Tensors& fused, const Tensors& twin, double tolerance) {
+  for (std::size_t i = 0; i < twin.size(); ++i) {
+    if (fused.at(i).sizes() != twin[i].sizes() || fused[i].dtype() != twin[i].dtype()) {
+      return "gives another shape or type than its plain twin";
+    }
+    const at::Tensor expected = twin[i].to(at::kDouble);
+    const double length = expected.norm().item<double>();
+    const double error = (fused[i].to(at::kDouble) - expected).norm().item<double>();
+    // Weights that are not finite are refused later, by name of the checkpoint.
+    if (std::isfinite(length) && !(error <= tolerance * length)) {
+      return c10::str("differs from its plain twin by ", std::round(1e5 * error / length) / 1e3, "%");
+    }
+  }
+  return "";
+}
+
+}  // namespace
+
+bool Operators::is_trusted(const std::string& name, const Tensors& operands, int variant, Work fused, Work twin) {
+  std::vector<std::int64_t> signature = {variant};
+  for (const at::Tensor& operand : operands) {
+    signature.push_back(operand.defined() ? -2 - static_cast<int>(operand.scalar_type()) : -1);
+    if (operand.defined()) signature.insert(signature.end(), operand.sizes().begin(), operand.sizes().end());
+  }
+  if (compared_.contains({name, signature})) return true;
+
+  std::string fault;
+  Tensors results;
+  try {
+    results = on_host(fused());
+  } catch (const c10::OutOfMemoryError&) {
+    throw;
+  } catch (const std::exception& error) {
+    fault = "fails (" + first_line(error) + ")";
+  }
+  if (fault.empty())
+    fault = difference(results, on_host(twin()), std::max(tolerance_of(operands), tolerance_of(results)));
+  if (fault.empty()) return compared_.emplace(name, std::move(signature)).second;
+  dropped_.insert(name);
+  warnings_.push_back("the fused operator " + name + " " + fault + ", so it is not used");
+  return false;
+}
+
+std::vector<std::string> Operators::in_use() const {
+  std::set<std::string> names;
+  for (const auto& [name, signature] : compared_) {
+    if (!dropped_.contains(name)) names.insert(name);
+  }
+  return {names.begin(), names.end()};
+}
+
+}  // namespace sinew::aten

@@ -1,0 +1,53 @@
+#include "backends/torch/module/trial.h"
+
+#include <random>
+
+namespace sinew::aten {
+namespace {
+
+/// The rows of the smallest table that these ids pick from.
+Index bound_of(const Net& net, graph::ValueId ids, const graph::Counts& counts) {
+  Index bound = std::numeric_limits<std::int32_t>::max();
+  for (const graph::Node& node : net.nodes) {
+    if (node.as<graph::op::Gather>() == nullptr || node.inputs[1] != ids) continue;
+    bound = std::min(bound, net.values[node.inputs[0]].shape.rows.at(counts));
+  }
+  return bound;
+}
+
+}  // namespace
+
+Trial::Trial(const Program& program, Index bucket) : call_{.bucket = bucket} {
+  const Bucket& shapes = program.buckets[bucket];
+  for (Index i = 0; i < std::min<Index>(shapes.batch, 2); ++i) {
+    const auto fewer = [i](graph::Counts counts) {
+      for (Index& count : counts) count = ceil_div(count, 2 + i);
+      return counts;
+    };
+    Sample& sample = call_.samples.emplace_back(Sample{feed_of(program.main, fewer(shapes.counts), program.features)});
+    if (shapes.cameras == 0) continue;
+    sample.views = {{feed_of(program.vision, fewer(shapes.vision_counts), program.vision.inputs[0])}};
+  }
+}
+
+Feed Trial::feed_of(const Net& net, graph::Counts counts, graph::ValueId left_out) {
+  std::minstd_rand random(numbers_.size() + 1);
+  Feed feed{counts};
+  for (const graph::ValueId id : net.inputs) {
+    const graph::Shape& shape = net.values[id].shape;
+    const auto add = [&](auto& kept, auto distribution) {
+      auto& values = kept.emplace_back(id == left_out ? 0 : shape.rows.at(counts) * shape.cols);
+      for (auto& value : values) value = distribution(random);
+      feed.inputs.push_back(values.data());
+    };
+    if (shape.dtype == DType::i32) {
+      add(ids_,
+          std::uniform_int_distribution<std::int32_t>(0, static_cast<std::int32_t>(bound_of(net, id, counts) - 1)));
+    } else {
+      add(numbers_, std::uniform_real_distribution<float>(-1, 1));
+    }
+  }
+  return feed;
+}
+
+}  // namespace sinew::aten

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <list>
+
+#include "backends/torch/program.h"
+
+namespace sinew::aten {
+
+/// A call of random numbers that leaves part of its bucket as padding, so that a wrong mask shows.
+class Trial {
+ public:
+  Trial(const Program& program, Index bucket);
+
+  const Call& call() const { return call_; }
+
+ private:
+  Feed feed_of(const Net& net, graph::Counts counts, graph::ValueId left_out);
+
+  std::list<std::vector<float>> numbers_;
+  std::list<std::vector<std::int32_t>> ids_;
+  Call call_;
+};
+
+}  // namespace sinew::aten

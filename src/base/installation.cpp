@@ -1,0 +1,36 @@
+#include "base/installation.h"
+
+#include <dlfcn.h>
+
+#include "base/file.h"
+
+namespace sinew {
+namespace {
+
+Path find_own_binary() {
+  Dl_info info{};
+  std::error_code error;
+  const bool is_known = dladdr(reinterpret_cast<void*>(&find_own_binary), &info) != 0 && info.dli_fname != nullptr;
+  const Path named = std::filesystem::canonical(is_known ? info.dli_fname : "", error);
+  // A program is named as it was typed, which need not be a path.
+  return error ? std::filesystem::canonical("/proc/self/exe", error) : named;
+}
+
+// Before the program can change its working directory.
+const Path kOwnBinary = find_own_binary();  // NOLINT(bugprone-throwing-static-initialization)
+
+}  // namespace
+
+Path own_binary() { return kOwnBinary; }
+
+Path installation_root() {
+  constexpr int kDeepest = 3;  // As in lib/x86_64-linux-gnu/.
+  Path folder = kOwnBinary;
+  for (int i = 0; i < kDeepest; ++i) {
+    folder = folder.parent_path();
+    if (is_folder(folder / "share/sinew")) return folder;
+  }
+  fail_in(kOwnBinary, "has no share/sinew beside or above it; was it copied out of its installation?");
+}
+
+}  // namespace sinew

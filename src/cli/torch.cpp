@@ -1,0 +1,53 @@
+#include "cli/torch.h"
+
+#include <unistd.h>
+
+#include <cstring>
+
+#include "backends/torch/executable.h"
+#include "base/installation.h"
+#include "base/text.h"
+#include "formats/json.h"
+
+namespace sinew::cli {
+namespace {
+
+[[noreturn]] void become_python(const std::string& python, std::string_view script, std::vector<std::string> words,
+                                std::string_view remedy) {
+  words.insert(words.begin(), {python, installed_file("python/sinew") / script});
+  std::vector<char*> pointers;
+  for (std::string& word : words) pointers.push_back(word.data());
+  pointers.push_back(nullptr);
+  execvp(python.c_str(), pointers.data());
+  fail_in(python, "cannot be run: {}; {}", std::strerror(errno), remedy);
+}
+
+}  // namespace
+
+void move_into_python(const Arguments& arguments, const std::string& device) {
+  if (arguments.is_in_python) return;
+  aten::check_built();
+  const Path folder = aten::module_folder();
+  std::vector<std::string> words = {own_binary(), folder, device};
+  words.insert(words.end(), arguments.words.begin(), arguments.words.end());
+  become_python(Json::read(folder / "built.json")["python"].string(), "_torch_host.py", words,
+                "it is the Python that the torch back end was built for, so run `sinew build-torch` again");
+}
+
+void build_torch(const Arguments& arguments) {
+  std::string python = arguments.python.empty() ? environment("SINEW_PYTHON") : arguments.python;
+  if (python.empty()) python = "python3";
+  std::vector<std::string> words = {installed_file("src/backends/torch/module"), aten::module_folder()};
+  for (const auto& [flag, value] : arguments.build_flags) {
+    if (!value.empty()) words.push_back(fmt::format("{}={}", flag, value));
+  }
+  become_python(python, "_torch_build.py", words, "give the Python that has your PyTorch with --python");
+}
+
+Report to_report(const aten::Status& status) {
+  return {{"device_name", status.device}, {"pytorch", status.pytorch},      {"threads", status.threads},
+          {"buckets", status.buckets},    {"captured", status.is_captured}, {"fused", status.fused},
+          {"dropped", status.dropped}};
+}
+
+}  // namespace sinew::cli

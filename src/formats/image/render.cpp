@@ -1,0 +1,103 @@
+#include "formats/image/render.h"
+
+#include <functional>
+
+namespace sinew {
+namespace {
+
+/// RGB, row by row.
+template <class Level>
+struct Raster {
+  std::span<const Level> levels;
+  Index width;
+};
+
+/// `keep` takes a row's sum, `weigh` multiplies that by a column's weight, and `finish` takes the total.
+template <class Number, class Level, class Keep, class Weigh, class Finish>
+std::vector<float> resample(Raster<Level> source, const Resampling& step, Keep keep, Weigh weigh, Finish finish) {
+  const Index height = std::ssize(source.levels) / (3 * source.width);
+  const Index stride = 3 * step.across.size();
+  std::vector<Number> rows(height * stride);
+  for (Index y = 0; y < height; ++y) {
+    const Level* row = &source.levels[3 * y * source.width];
+    for (Index at = 0; at < stride; ++at) {
+      Number sum = 0;
+      for (Index tap = at / 3 * step.across.taps, end = tap + step.across.taps; tap < end; ++tap) {
+        sum += static_cast<Number>(row[Index{3} * step.across.sources[tap] + at % 3]) *
+               static_cast<Number>(step.across.weights[tap]);
+      }
+      rows[y * stride + at] = keep(sum);
+    }
+  }
+  std::vector<float> result;
+  for (Index y = 0; y < step.down.size(); ++y) {
+    std::vector<Number> sums(stride);
+    for (Index tap = y * step.down.taps, end = tap + step.down.taps; tap < end; ++tap) {
+      const Number* row = &rows[step.down.sources[tap] * stride];
+      const auto weight = static_cast<Number>(step.down.weights[tap]);
+      for (Index at = 0; at < stride; ++at) sums[at] += weigh(row[at], weight);
+    }
+    for (const Number sum : sums) result.push_back(static_cast<float>(finish(sum)));
+  }
+  return result;
+}
+
+template <class Level>
+std::vector<float> resample(Raster<Level> source, const Resampling& step) {
+  if (step.arithmetic == Arithmetic::pillow) {
+    const auto round = [](int sum) { return std::clamp((sum + (1 << (kPillowBits - 1))) >> kPillowBits, 0, 255); };
+    return resample<int>(source, step, round, std::multiplies(), round);
+  }
+  if (step.arithmetic == Arithmetic::opencv_blend) {
+    return resample<int>(
+        source, step, [](int sum) { return sum >> 4; }, [](int sum, int weight) { return sum * weight >> 16; },
+        [](int sum) { return std::min((sum + 2) >> 2, 255); });
+  }
+  return resample<float>(source, step, std::identity(), std::multiplies(), [&](float sum) {
+    return step.arithmetic == Arithmetic::floats ? sum : std::min(std::rint(sum * step.share + step.nudge), 255.0F);
+  });
+}
+
+}  // namespace
+
+std::vector<float> render(const Image& image, const ImagePlan& plan) {
+  std::vector<float> levels = resample<std::uint8_t>({image.rgb, image.width}, plan.steps[0]);
+  for (std::size_t i = 1; i < plan.steps.size(); ++i) {
+    levels = resample<float>({levels, plan.steps[i - 1].across.size()}, plan.steps[i]);
+  }
+  const Levels& map = plan.levels;
+  const Index width = plan.width();
+  std::vector<float> values(levels.size(), plan.padding);
+  for (Index channel = 0; channel < 3; ++channel) {
+    float* plane = &values[channel * width * plan.height()];
+    for (Index y = plan.rows.first; plan.rows.holds(y); ++y) {
+      for (Index x = plan.columns.first; plan.columns.holds(x); ++x) {
+        const float value = (levels[3 * (y * width + x) + channel] - map.centre[channel]) / map.spread[channel];
+        plane[y * width + x] = std::clamp(value, map.lowest, map.highest);
+      }
+    }
+  }
+  return values;
+}
+
+std::vector<float> render_patches(const Image& image, const ImagePlan& plan) {
+  const std::vector<float> values = render(image, plan);
+  const auto [side, channels_first] = plan.patching;
+  const Index width = plan.width();
+  const Index height = plan.height();
+  std::vector<Index> offsets;
+  for (Index i = 0; i < 3 * side * side; ++i) {
+    const Index channel = channels_first ? i / (side * side) : i % 3;
+    const Index pixel = channels_first ? i % (side * side) : i / 3;
+    offsets.push_back((channel * height + pixel / side) * width + pixel % side);
+  }
+  std::vector<float> patches;
+  for (Index top = 0; top + side <= height; top += side) {
+    for (Index left = 0; left + side <= width; left += side) {
+      for (const Index offset : offsets) patches.push_back(values[top * width + left + offset]);
+    }
+  }
+  return patches;
+}
+
+}  // namespace sinew

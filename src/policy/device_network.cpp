@@ -1,0 +1,80 @@
+#include "policy/device_network.h"
+
+#include "base/text.h"
+#include "formats/image/render.h"
+#include "policy/buckets.h"
+
+namespace sinew {
+namespace {
+
+constexpr std::size_t kFeatures = 1;
+
+}  // namespace
+
+DeviceNetwork::DeviceNetwork(const Checkpoint& checkpoint, const Options& options, graph::Backend& host,
+                             Index max_batch)
+    : vision_(prepare_graph(checkpoint.model.vision, checkpoint.model, checkpoint.recipe, Use::run,
+                            options.disabled_passes, host)),
+      main_(prepare_graph(checkpoint.model.graph, checkpoint.model, checkpoint.recipe, Use::run,
+                          options.disabled_passes, host)),
+      action_values_(count_of(checkpoint.model.noise_dims())),
+      buckets_(buckets_for(checkpoint, max_batch)),
+      canvases_(canvases_for(*checkpoint.feeder)),
+      warn_(reporter_of(options)),
+      executable_(program_of(checkpoint, options), main_, vision_, reporter_of(options)) {}
+
+aten::Program DeviceNetwork::program_of(const Checkpoint& checkpoint, const Options& options) const {
+  const Index side = canvases_[0].side;
+  return {.device = options.device,
+          .threads = options.threads,
+          .main = aten::net_of(main_),
+          .buckets = buckets_,
+          .vision = aten::net_of(vision_),
+          .features = main_.inputs[kFeatures],
+          .patching = checkpoint.feeder->plan({side, side}, {}).patching,
+          .canvases = canvases_};
+}
+
+aten::Sample DeviceNetwork::sample_of(const Call& call) const {
+  const Inputs& inputs = *call.inputs;
+  std::vector<Buffer>& results = call.memory->denoising.outputs;
+  if (results.empty()) results.emplace_back(action_values_ * Index{sizeof(float)});
+  aten::Sample sample{.feed = {inputs.feed.counts}, .outputs = {results[0].data()}};
+  auto next = inputs.feed.tensors.begin();
+  for (const graph::ValueId id : main_.inputs) {
+    const std::string& name = main_.values[id].name;
+    const void*& numbers = sample.feed.inputs.emplace_back();
+    if (id == main_.inputs[kFeatures]) continue;
+    numbers = is_one_of(name, models::kDenoisingInputs) ? denoising_input(call, name) : next++->data();
+  }
+  for (const View& view : inputs.views) {
+    aten::Feed feed{view.feed.counts, {nullptr}};
+    for (const Tensor& tensor : view.feed.tensors) feed.inputs.push_back(tensor.data());
+    sample.views.push_back({feed, view.image->rgb.data(), view.image->width, view.image->height, view.plan});
+  }
+  return sample;
+}
+
+std::optional<Runner::Seconds> DeviceNetwork::run(std::span<const Call> batch) {
+  aten::Call whole;
+  for (const Call& call : batch) whole.samples.push_back(sample_of(call));
+  whole.bucket = choose_bucket(buckets_, whole.samples);
+  whole.canvas = choose_canvas(canvases_, buckets_[whole.bucket], whole.samples);
+
+  std::vector<std::vector<float>> patches;
+  for (std::size_t i = 0; whole.canvas == aten::kNoCanvas && i < batch.size(); ++i) {
+    warn_("these images are too large for the device's buffers, so the host resizes them, which is slower");
+    auto sent = whole.samples[i].views.begin();
+    for (const View& view : batch[i].inputs->views) {
+      sent++->pixels = patches.emplace_back(render_patches(*view.image, view.plan)).data();
+    }
+  }
+  executable_.run(std::move(whole));
+  return std::nullopt;
+}
+
+std::span<const float> DeviceNetwork::actions(const Memory& memory) const {
+  return {reinterpret_cast<const float*>(memory.denoising.outputs[0].data()), static_cast<std::size_t>(action_values_)};
+}
+
+}  // namespace sinew
