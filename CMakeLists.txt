@@ -44,10 +44,16 @@ find_package(PNG REQUIRED)
 find_package(prometheus-cpp REQUIRED)
 find_package(Threads REQUIRED)
 # These ship no CMake package in most distributions.
-find_package(PkgConfig REQUIRED)
-pkg_check_modules(sentencepiece REQUIRED IMPORTED_TARGET sentencepiece)
-pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
-pkg_check_modules(zstd REQUIRED IMPORTED_TARGET libzstd)
+function(find_plain name header)
+  find_path(${name}_INCLUDE_DIR ${header} REQUIRED)
+  find_library(${name}_LIBRARY ${name} REQUIRED)
+  add_library(plain::${name} UNKNOWN IMPORTED)
+  set_target_properties(plain::${name} PROPERTIES
+    IMPORTED_LOCATION ${${name}_LIBRARY} INTERFACE_INCLUDE_DIRECTORIES ${${name}_INCLUDE_DIR})
+endfunction()
+find_plain(sentencepiece sentencepiece_processor.h)
+find_plain(xxhash xxhash.h)
+find_plain(zstd zstd.h)
 
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS src/*.cpp)
 file(GLOB_RECURSE cli_sources CONFIGURE_DEPENDS src/cli/*.cpp)
@@ -65,7 +71,7 @@ target_include_directories(sinew_core PUBLIC include src)
 target_compile_definitions(sinew_core PUBLIC SINEW_VERSION="${PROJECT_VERSION}")
 target_link_libraries(sinew_core PUBLIC
   CURL::libcurl fmt::fmt hwy::hwy ICU::i18n ICU::uc JPEG::JPEG nlohmann_json::nlohmann_json OpenSSL::Crypto
-  PkgConfig::sentencepiece PkgConfig::xxhash PkgConfig::zstd PNG::PNG Threads::Threads ${CMAKE_DL_LIBS})
+  plain::sentencepiece plain::xxhash plain::zstd PNG::PNG Threads::Threads ${CMAKE_DL_LIBS})
 
 add_library(sinew SHARED)
 add_library(sinew::sinew ALIAS sinew)

@@ -16,7 +16,7 @@ export PYTHONNOUSERSITE := 1
 unexport CFLAGS CXXFLAGS CPPFLAGS LDFLAGS CMAKE_PREFIX_PATH PYTHONPATH
 
 .PHONY: all configure torch torch-for-tests cuda-build ascend-build demo test test-arm test-x86 test-packages test-lerobot sanitize sanitize-threads fuzz install wheel archive site \
-  lint format bench bench-serve bench-trained fixtures check-groot-oracle clean
+  lint format bench bench-serve bench-operators gpu-kit test-gpu-check bench-trained fixtures check-groot-oracle clean
 .NOTPARALLEL:
 
 all: configure
@@ -105,7 +105,7 @@ archive:
 install: all
 	$(TOOLS)/cmake --install $(BUILD) --prefix "$(PREFIX)"
 
-lint: configure env-lint
+lint: configure env-lint env-test env-ascend
 	$(LINT)/python scripts/check_layers.py
 	$(LINT)/ruff format --check
 	$(LINT)/ruff check
@@ -123,6 +123,16 @@ bench: all env-test
 
 bench-serve: all env-test
 	PYTHONPATH=tools .deps/test/bin/python bench/serving.py $(BENCH_ARGS)
+
+bench-operators: site torch-for-tests
+	PYTHONPATH=build/site:tools .deps/test/bin/python bench/operator_counts.py
+
+gpu-kit: all env-test
+	.deps/test/bin/python bench/gpu_kit.py
+
+# As on a bare machine: the system's tools, and a Python with PyTorch alone.
+test-gpu-check: gpu-kit env-cuda
+	PYTHON=.deps/cuda/bin/python bench/gpu_check --device cpu --thin --runs 3 --seconds 1800 $(BENCH_ARGS)
 
 bench-trained: configure env-lerobot
 	@$(TOOLS)/cmake --build --preset $(PRESET) -j $(JOBS) --target linear_module

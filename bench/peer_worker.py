@@ -13,6 +13,8 @@ import torch
 
 import lerobot_peer
 from cases import PI_CASES, PROMPT, PiCase
+from operator_log import OperatorLog
+from pi_sizes import THIN, Sizes
 from timing import add_timing_flags, time_peer
 
 SETTINGS: dict[str, dict[str, object]] = {
@@ -23,14 +25,14 @@ SETTINGS: dict[str, dict[str, object]] = {
 }
 
 
-def write(case: PiCase, folder: Path) -> None:
+def write(case: PiCase, folder: Path, sizes: Sizes | None) -> None:
     config = lerobot_peer.make_config(
         case.kind, ["front", "wrist"], case.state_dim, case.action_dim, empty_cameras=case.masked_slots
     )
     lerobot_peer.write_settings(folder, config, seed=1)
     weights = folder.parent / f"{case.kind}.safetensors"
     if not weights.exists():
-        lerobot_peer.write_weights(weights, config, None, torch.bfloat16, seed=2)
+        lerobot_peer.write_weights(weights, config, sizes, torch.bfloat16, seed=2)
     (folder / "model.safetensors").unlink(missing_ok=True)
     (folder / "model.safetensors").hardlink_to(weights)
     shutil.copy(lerobot_peer.TOKENIZER / "tokenizer.json", folder)
@@ -48,21 +50,29 @@ def write(case: PiCase, folder: Path) -> None:
 
 def run(folder: Path, setting: str, flags: argparse.Namespace) -> None:
     torch.set_num_threads(flags.threads)
-    peer = lerobot_peer.Peer(folder, settings=SETTINGS[setting])
+    if setting == "float32":
+        torch.backends.cudnn.allow_tf32 = False  # It is the oracle too, and has one small convolution.
+    peer = lerobot_peer.Peer(folder, flags.sizes, SETTINGS[setting], flags.device)
     frame, noise = lerobot_peer.read_observation(folder / "observation.json"), np.load(folder / "noise.npy")
+    if flags.command == "count":
+        with OperatorLog() as log:
+            peer.infer(frame, noise)
+        return print(log.count())
     versions = f"LeRobot {lerobot.__version__}, PyTorch {torch.__version__}"
-    time_peer(lambda: peer.infer(frame, noise), flags, folder / f"{setting}.npy", versions)
+    return time_peer(lambda: peer.infer(frame, noise), flags, folder / f"{setting}.npy", versions)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("command", choices=["write", "run"])
+    parser.add_argument("command", choices=["write", "run", "count"])
     parser.add_argument("folder", type=Path, help="named after its case")
     parser.add_argument("setting", nargs="?", choices=SETTINGS, default="float32")
+    parser.add_argument("--device", default="cpu")
+    parser.add_argument("--thin", dest="sizes", action="store_const", const=THIN)
     add_timing_flags(parser)
     args = parser.parse_args()
     if args.command == "write":
-        write(PI_CASES[args.folder.name], args.folder)
+        write(PI_CASES[args.folder.name], args.folder, args.sizes)
     else:
         run(args.folder, args.setting, args)
 

@@ -38,7 +38,6 @@ def _use_own_toolchain() -> None:
         CMAKE_EXECUTABLE=f"{prefix}/bin/cmake",
         CMAKE_CXX_COMPILER_LAUNCHER=f"{prefix}/bin/ccache",
         CMAKE_PREFIX_PATH=str(prefix),
-        PKG_CONFIG_PATH=f"{prefix}/lib/pkgconfig",
         # The same flags as `make`'s, so that ccache has most of the objects.
         SKBUILD_CMAKE_DEFINE="SINEW_WERROR=ON",
     )

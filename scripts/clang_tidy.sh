@@ -12,9 +12,19 @@ flags=(
   "--extra-arg=--sysroot=$("$gcc" -print-sysroot)"
   # The analyser's default, 225000 states a function, doubles the time.
   --extra-arg=-Xclang --extra-arg=-analyzer-config --extra-arg=-Xclang --extra-arg=max-nodes=30000
-  "--extra-arg=-isystem$PWD/.deps/build/include"
-  "--extra-arg=-isystem$(.deps/lint/bin/python -m nanobind --include_dir)"
-  "--extra-arg=-isystem$(.deps/lint/bin/python -c 'import sysconfig; print(sysconfig.get_path("include"))')"
 )
+tidy() { xargs -I FILE -P "$jobs" .deps/lint/bin/clang-tidy --quiet "${flags[@]}" FILE "$@"; }
+
+# What includes PyTorch is not part of that build.
+on_aten='^src/backends/torch/module/|^tests/torch/(npu/|cuda/library)'
+npu=$(echo .deps/ascend/lib/python3.??/site-packages/torch_npu/include)
 echo "clang-tidy: $# files"
-printf '%s\0' "$@" | xargs -0 -n 1 -P "$jobs" .deps/lint/bin/clang-tidy -p build --quiet "${flags[@]}"
+status=0
+printf '%s\n' "$@" | { grep -Ev "$on_aten" || true; } | tidy -p build \
+  "--extra-arg=-isystem$PWD/.deps/build/include" \
+  "--extra-arg=-isystem$(.deps/lint/bin/python -m nanobind --include_dir)" \
+  "--extra-arg=-isystem$(.deps/lint/bin/python -c 'import sysconfig; print(sysconfig.get_path("include"))')" || status=$?
+printf '%s\n' "$@" | { grep -E "$on_aten" || true; } | tidy -- -std=c++20 "-I$PWD/src" -isystem .deps/test/include \
+  -isystem "$npu" -isystem "$npu/third_party/acl/inc" -isystem .deps/lint/targets/*/include \
+  -DC10_CUDA_NO_CMAKE_CONFIGURE_FILE '-DSINEW_TORCH_DIGEST=""' || status=$?
+exit "$status"

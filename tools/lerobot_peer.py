@@ -146,14 +146,18 @@ def scale_images(frame: dict[str, Any]) -> dict[str, Any]:
 class Peer:
     """A checkpoint as LeRobot loads it, computing in float32 unless `settings` change its config."""
 
-    def __init__(self, folder: Path, sizes: Sizes | None = None, settings: dict[str, object] | None = None) -> None:
+    def __init__(
+        self, folder: Path, sizes: Sizes | None = None, settings: dict[str, object] | None = None, device: str = "cpu"
+    ) -> None:
         config = PreTrainedConfig.from_pretrained(folder)
+        self.device = config.device = device
+        moved = {} if device == "cpu" else {"preprocessor_overrides": {"device_processor": {"device": device}}}
         for key, value in (settings or {}).items():
             setattr(config, key, value)
         with stand_ins(config.type, sizes):
             policy = self.load(folder, config)
             self.policy = policy if settings else policy.float()
-            self.before, self.after = factory.make_pre_post_processors(config, pretrained_path=str(folder))
+            self.before, self.after = factory.make_pre_post_processors(config, pretrained_path=str(folder), **moved)
 
     def load(self, folder: Path, config: Any) -> Any:
         from transformers.initialization import no_init_weights  # The old releases' transformers lacks it.
@@ -164,6 +168,7 @@ class Peer:
 
     def infer(self, frame: dict[str, Any], noise: np.ndarray) -> np.ndarray:
         with torch.inference_mode():
+            # As in LeRobot's own loop, the bytes are scaled on the host.
             batch = self.before(scale_images(frame))
-            chunk = self.policy.predict_action_chunk(batch, noise=torch.from_numpy(noise)[None])
+            chunk = self.policy.predict_action_chunk(batch, noise=torch.from_numpy(noise)[None].to(self.device))
             return np.asarray(self.after(chunk)[0].numpy())

@@ -22,3 +22,7 @@ class Sizes:
     patch: int = 14
     vocabulary: int = 768
     image: int | None = None  # Only for LeRobot 0.3, whose config does not reach the vision tower.
+
+
+# As many layers as the real model and, as there, only SigLIP's heads are no multiple of 16. So it has as many operators.
+THIN = Sizes(32, 48, 27, 32, 48, 16, 32, 18, 8, 16)

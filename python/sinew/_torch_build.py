@@ -11,6 +11,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import warnings
 from pathlib import Path
 from typing import NoReturn
 
@@ -77,6 +78,7 @@ def find_torch_npu(given: Path | None) -> Path | None:
 def settings_of(args: argparse.Namespace) -> tuple[str, dict[str, object]]:
     """PyTorch's version, and CMake's variables."""
     os.environ["TORCH_DEVICE_BACKEND_AUTOLOAD"] = "0"  # Building needs no driver.
+    warnings.filterwarnings("ignore", "Failed to initialize NumPy")
     try:
         import torch
     except ImportError as error:

@@ -9,6 +9,7 @@ import json
 import os
 import signal
 import sys
+import warnings
 from pathlib import Path
 
 REBUILD = "run `sinew build-torch` again"
@@ -20,7 +21,9 @@ class SetupError(Exception):
 
 def _import(name: str, remedy: str) -> object:
     try:
-        return importlib.import_module(name)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Failed to initialize NumPy")  # The back end needs none.
+            return importlib.import_module(name)
     except Exception as error:  # Each finds its own ways to fail without a driver.
         raise SetupError(f"{sys.executable} cannot import {name} ({error}); {remedy}") from error
 

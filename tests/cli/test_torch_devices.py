@@ -160,7 +160,7 @@ def test_doctor(monkeypatch):
     use_lowering("npu", monkeypatch)
     (device,) = report(sinew("doctor", "--device", "npu:1", "--json"))["devices"]
     assert (device["passed"], device["captured"], device["dropped"], device["warnings"]) == (True, True, [], [])
-    fused = "add_rms_norm fusion_attention_v3 geglu prompt_flash_attention rms_norm rotary_mul swiglu"
+    fused = "add_layer_norm add_rms_norm fusion_attention_v3 geglu prompt_flash_attention rms_norm rotary_mul swiglu"
     assert device["fused"] == ["layer_norm", *(f"npu_{name}" for name in fused.split())]
     assert len({(case["model"], case["precision"]) for case in device["cases"]}) == 9
 

@@ -18,9 +18,9 @@ class Guidance {
 
   /// `to_end` is the time from this step to the flow's end: negative if time runs backwards.
   graph::Value operator()(graph::Value actions, graph::Value velocity, Index step, double to_end) const {
-    const float direction = to_end < 0 ? -1 : 1;
-    const graph::Value miss = previous_ + (actions + velocity * static_cast<float>(to_end)) * -1;
-    return velocity + miss * (columns(pull_, step, 1) * direction);
+    // The signs stand where all steps share them.
+    const graph::Value overshoot = actions + velocity * static_cast<float>(to_end) + previous_ * -1;
+    return velocity + overshoot * columns(to_end < 0 ? pull_ : pull_ * -1, step, 1);
   }
 
  private:

@@ -1,6 +1,7 @@
 #include "backends/torch/module/tape.h"
 
 #include <cstring>
+#include <ranges>
 
 namespace sinew::aten {
 
@@ -33,12 +34,12 @@ void Tape::finish(const at::Tensor& bytes) {
     given_[upload.slot] = bytes.narrow(0, upload.offset, upload.bytes).view(upload.type).view(upload.dims);
   }
   std::vector<bool> is_needed(given_.size());
-  for (auto line = lines_.rbegin(); line != lines_.rend(); ++line) {
-    for (const Slots* slots : {&line->outputs, &line->inputs}) {
+  for (Line& line : std::views::reverse(lines_)) {
+    for (const Slots* slots : {&line.outputs, &line.inputs}) {
       for (const Slot slot : *slots) {
         if (slot == kNoSlot || is_needed[slot]) continue;
         is_needed[slot] = true;
-        line->spent.push_back(slot);
+        line.spent.push_back(slot);
       }
     }
   }

@@ -50,6 +50,17 @@ def npu_add_rms_norm(a):
     return *_rms_norm(total, a.gamma, a.epsilon), total
 
 
+def npu_add_layer_norm(a):
+    _require(
+        a.x1.dtype == a.x2.dtype == a.gamma.dtype == a.beta.dtype and a.x1.shape == a.x2.shape, "one type and one shape"
+    )
+    total = a.x1 + a.x2
+    normed, mean, rstd = torch.native_layer_norm(
+        total.float(), a.gamma.shape, a.gamma.float(), a.beta.float(), a.epsilon
+    )
+    return normed.to(total.dtype), mean, rstd, total if a.additional_output else torch.full_like(total, torch.nan)
+
+
 def npu_geglu(a):
     left, right = a.self.float().chunk(2, a.dim)
     gate, up = (left, right) if a.activate_left else (right, left)

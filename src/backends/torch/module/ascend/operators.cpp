@@ -51,6 +51,8 @@ at::Tensor sum_of(const Normalization& n) {
   return n.gate.defined() ? at::addcmul(n.x, n.y, n.gate) : n.x + n.y;
 }
 
+at::Tensor update_of(const Normalization& n) { return (n.gate.defined() ? n.y * n.gate : n.y).expand_as(n.x); }
+
 /// The norms take one scale for all rows. Any other is applied after them.
 at::Tensor gamma_of(const Normalization& n) {
   return is_one_row(n.scale) ? n.scale.flatten() : at::ones({n.scale.size(2)}, n.scale.options());
@@ -69,10 +71,19 @@ Tensors rms_norm(const Normalization& n) {
 }
 
 Tensors add_rms_norm(const Normalization& n) {
-  const at::Tensor update = (n.gate.defined() ? n.y * n.gate : n.y).expand_as(n.x);
-  const Tensors results =
-      call("npu_add_rms_norm", n.x, {{"x2", update}, {"gamma", gamma_of(n)}, {"epsilon", double{n.norm.epsilon}}});
+  const Tensors results = call("npu_add_rms_norm", n.x,
+                               {{"x2", update_of(n)}, {"gamma", gamma_of(n)}, {"epsilon", double{n.norm.epsilon}}});
   return {finished(results[0].unsqueeze(2), n), results[2]};
+}
+
+Tensors add_layer_norm(const Normalization& n) {
+  const Tensors results = call("npu_add_layer_norm", n.x,
+                               {{"x2", update_of(n)},
+                                {"gamma", n.scale.flatten()},
+                                {"beta", n.shift.flatten()},
+                                {"epsilon", double{n.norm.epsilon}},
+                                {"additional_output", true}});
+  return {results[0].to(n.type), results[3]};
 }
 
 Tensors layer_norm(const Normalization& n) {
@@ -154,6 +165,9 @@ void add_operators(Vendor& vendor) {
   vendor.fused<Normalization>() = {
       {"npu_add_rms_norm", [=](const Normalization& n) { return is_rms(n) && n.y.defined(); }, add_rms_norm},
       {"npu_rms_norm", is_rms, rms_norm},
+      {"npu_add_layer_norm",
+       [=](const Normalization& n) { return is_shared_layer(n) && n.y.defined() && n.shift.defined(); },
+       add_layer_norm},
       {"layer_norm", is_shared_layer, layer_norm}};
 
   const auto can_rotate = [](const Rotation& r) {
