@@ -16,9 +16,9 @@ MAX_MB = 60
 
 # LeRobot as in env/lerobot.txt, and what its π0.5 needs besides PyTorch.
 PEER = (
-    "lerobot==0.5.1 transformers==5.3.0 tokenizers==0.22.2 huggingface_hub==1.33.0 draccus==0.10.0 numpy==2.2.6 anyio "
-    "certifi click einops h11 httpcore httpx idna mergedeep mypy_extensions packaging pillow pyyaml pyyaml-include==1.4.1 "
-    "regex safetensors toml tqdm typing_inspect"
+    "lerobot==0.5.1 transformers==5.3.0 tokenizers==0.22.2 huggingface_hub==1.33.0 draccus==0.10.0 numpy==2.2.6 "
+    "anyio certifi click einops h11 httpcore httpx idna mergedeep mypy_extensions packaging pillow pyyaml "
+    "pyyaml-include==1.4.1 regex safetensors toml tqdm typing_inspect"
 )
 CMAKE_PACKAGES = "Boost- boost_headers CLI11 cppzmq fmt hwy msgpack-cxx nlohmann_json prometheus-cpp ZeroMQ"
 

@@ -1,6 +1,6 @@
 """Builds Sinew on a bare machine with a GPU, checks its actions, and times full-size π0.5 against LeRobot.
 
-It needs CMake, nvcc with its compiler, Python 3.12 with PyTorch, and what `make gpu-kit` has packed. It uses no network.
+It needs CMake, nvcc with its compiler, Python 3.12 with PyTorch, and what `make gpu-kit` has packed, but no network.
 """
 
 from __future__ import annotations
@@ -15,6 +15,7 @@ import subprocess
 import sys
 import tarfile
 import time
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -95,8 +96,9 @@ class Check:
             writing = pool.submit(
                 self.run, "write the checkpoint", *WORKER, "peer", "write", self.checkpoint, *self.thin, peer=True
             )
-            for done in [pool.submit(self.build_engine), pool.submit(self.build_module), writing]:
-                done.result()
+            for building in [pool.submit(self.build_engine), pool.submit(self.build_module)]:
+                building.result()
+            writing.result()
 
     def bench(self, precision: str) -> list[object]:
         files = ["--observation", self.checkpoint / "observation.json", "--noise", self.checkpoint / "noise.npy"]
@@ -138,7 +140,7 @@ class Check:
 
     def measure(self) -> None:
         """The most important goes first. A step that fails does not stop the others."""
-        steps = {
+        steps: dict[str, Callable[[], Any]] = {
             "sinew-bf16": lambda: self.time_sinew("bf16"),
             "doctor": lambda: json.loads(
                 self.run("doctor", self.sinew, "doctor", "--device", self.args.device, "--json", statuses=(0, 1))

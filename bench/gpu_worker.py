@@ -14,7 +14,7 @@ from typing import Any
 from unittest import mock
 
 ROOT = Path(__file__).resolve().parent.parent
-# LeRobot imports these for its datasets, robots and other policies. π0.5 never calls them, and they would not fit the kit.
+# LeRobot imports these for its datasets, robots and other policies. π0.5 never calls them, and they are too large.
 NOT_CARRIED = {
     "accelerate", "av", "cv2", "datasets", "deepdiff", "diffusers", "gymnasium", "imageio", "jsonlines", "pandas",
     "pyarrow", "scipy", "serial", "termcolor", "torchvision",

@@ -13,7 +13,7 @@ flags=(
   # The analyser's default, 225000 states a function, doubles the time.
   --extra-arg=-Xclang --extra-arg=-analyzer-config --extra-arg=-Xclang --extra-arg=max-nodes=30000
 )
-tidy() { xargs -I FILE -P "$jobs" .deps/lint/bin/clang-tidy --quiet "${flags[@]}" FILE "$@"; }
+tidy() { xargs -I {} -P "$jobs" .deps/lint/bin/clang-tidy --quiet "${flags[@]}" {} "$@"; }
 
 # What includes PyTorch is not part of that build.
 on_aten='^src/backends/torch/module/|^tests/torch/(npu/|cuda/library)'

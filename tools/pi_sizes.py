@@ -24,5 +24,5 @@ class Sizes:
     image: int | None = None  # Only for LeRobot 0.3, whose config does not reach the vision tower.
 
 
-# As many layers as the real model and, as there, only SigLIP's heads are no multiple of 16. So it has as many operators.
+# It has the real model's operators: as many layers, and only SigLIP's heads are no multiple of 16.
 THIN = Sizes(32, 48, 27, 32, 48, 16, 32, 18, 8, 16)

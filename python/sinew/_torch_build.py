@@ -44,9 +44,7 @@ def cuda_settings(version: str, args: argparse.Namespace) -> dict[str, object]:
     nvcc = find_nvcc(args.nvcc)
     release = re.search(r"release (\d+)\.\d+", output_of(nvcc, "--version"))
     if not release or release[1] != version.split(".")[0]:
-        refuse(
-            f"{nvcc}: is {release[0] if release else 'no nvcc'}, but PyTorch has CUDA {version}; give another with --nvcc"
-        )
+        refuse(f"{nvcc}: is {release[0] if release else 'no nvcc'}, but PyTorch has CUDA {version}; see --nvcc")
     known = re.findall(r"sm_(\d+)", output_of(nvcc, "--list-gpu-code"))
     gpus = args.gpus.split(",") if args.gpus else [gpu for gpu in GPUS if gpu in known]
     if unknown := [gpu for gpu in gpus if gpu not in known]:
@@ -146,7 +144,7 @@ def main() -> None:
         tempfile.TemporaryFile(dir=args.output).close()
     except OSError as error:
         refuse(
-            f"{args.output}: cannot be written ({error.strerror}); set SINEW_TORCH to another folder, now and for each run"
+            f"{args.output}: cannot be written ({error.strerror}); set SINEW_TORCH to another folder, for each run too"
         )
     try:
         with tempfile.TemporaryDirectory(prefix="sinew-torch-") as temporary:

@@ -17,20 +17,20 @@ Path find_own_binary() {
 }
 
 // Before the program can change its working directory.
-const Path kOwnBinary = find_own_binary();  // NOLINT(bugprone-throwing-static-initialization)
+const Path loaded_from = find_own_binary();  // NOLINT(bugprone-throwing-static-initialization)
 
 }  // namespace
 
-Path own_binary() { return kOwnBinary; }
+Path own_binary() { return loaded_from; }
 
 Path installation_root() {
   constexpr int kDeepest = 3;  // As in lib/x86_64-linux-gnu/.
-  Path folder = kOwnBinary;
+  Path folder = loaded_from;
   for (int i = 0; i < kDeepest; ++i) {
     folder = folder.parent_path();
     if (is_folder(folder / "share/sinew")) return folder;
   }
-  fail_in(kOwnBinary, "has no share/sinew beside or above it; was it copied out of its installation?");
+  fail_in(loaded_from, "has no share/sinew beside or above it; was it copied out of its installation?");
 }
 
 }  // namespace sinew

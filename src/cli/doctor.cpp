@@ -34,8 +34,9 @@ constexpr double kHalfLimit = 0.02;
 
 double largest_difference(const Actions& actions, const std::vector<float>& expected) {
   double largest = 0;
-  for (std::size_t i = 0; i < expected.size(); ++i)
+  for (std::size_t i = 0; i < expected.size(); ++i) {
     largest = std::max<double>(largest, std::abs(actions.values.at(i) - expected[i]));
+  }
   return largest;
 }
 
@@ -123,8 +124,9 @@ void print(const Report& r) {
   fmt::print("--backend {} --device {}\n", text(r, "backend"), text(r, "device"));
   print_field("  Device", "{}, {}", text(r, "device_name"),
               r.contains("simd") ? text(r, "simd") : "through PyTorch " + text(r, "pytorch"));
-  if (r.contains("captured"))
+  if (r.contains("captured")) {
     print_field("  Calls", "{}", r["captured"].get<bool>() ? "captured and replayed" : "eager");
+  }
   if (!words("fused").empty()) print_field("  Fused", "{}", fmt::join(words("fused"), ", "));
   if (!words("dropped").empty()) print_field("  Dropped", "{}", fmt::join(words("dropped"), ", "));
   for (const std::string& warning : words("warnings")) print_field("  Warning", "{}", warning);

@@ -97,8 +97,9 @@ void print(const Verdict& v) {
 
 bool verify(const Arguments& arguments) {
   const graph::Precision precision = target_of(arguments.options).precision;
-  if (precision == graph::Precision::f32)
+  if (precision == graph::Precision::f32) {
     fail("give --precision bf16, f16 or int8: f32 is what they are compared with");
+  }
   std::string recipe_file = arguments.output;
   if (arguments.tolerance && recipe_file.empty()) {
     check_writable(recipe_file = free_recipe_name(name_of(precision)));

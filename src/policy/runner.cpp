@@ -13,8 +13,9 @@ double Runner::count_flops(const Inputs& inputs, std::optional<graph::Precision>
   const std::vector<const graph::Graph*> all = graphs();
   double flops = 0;
   for (const View& view : inputs.views) flops += graph::count_flops(*all[0], view.feed.counts, only);
-  for (const graph::Graph* graph : std::span(all).subspan(1))
+  for (const graph::Graph* graph : std::span(all).subspan(1)) {
     flops += graph::count_flops(*graph, inputs.feed.counts, only);
+  }
   return flops;
 }
 

@@ -22,15 +22,16 @@ bool is_asked_for() { return !environment("SINEW_TEST_TORCH").empty(); }
 
 struct OnTorch : ::testing::Environment {
   void SetUp() override {  // NOLINT(readability-identifier-naming)
-    if (is_asked_for())
+    if (is_asked_for()) {
       other_backend = [](graph::Backend& host) -> std::unique_ptr<graph::Backend> {
         return std::make_unique<aten::Backend>("cpu", 1, host);
-      };
+      }
+    };
   }
 };
 
 // NOLINTNEXTLINE(bugprone-throwing-static-initialization)
-const ::testing::Environment* const kOnTorch = ::testing::AddGlobalTestEnvironment(new OnTorch());
+const ::testing::Environment* const on_torch = ::testing::AddGlobalTestEnvironment(new OnTorch());
 
 TEST(TorchModule, TheLibraryRunsIt) {
   if (!is_asked_for()) GTEST_SKIP() << "the tests of the command run this";

@@ -13,8 +13,9 @@ class Plan final : public graph::Plan {
   void run(std::span<const graph::Sample> batch) override {
     ensure(!batch.empty() && std::ssize(batch) <= max_batch_, "a batch must fit its plan");
     Call call;
-    for (const graph::Sample& sample : batch)
+    for (const graph::Sample& sample : batch) {
       call.samples.push_back({{sample.counts, sample.inputs}, {}, sample.outputs});
+    }
     executable_.run(std::move(call));
   }
 

@@ -69,7 +69,7 @@ void choose(graph::Op& op, std::size_t index) {
 template <class Move, class Value>
 void transfer(Move& move, Value& value) {
   if constexpr (std::is_trivially_copyable_v<Value>) {
-    move(&value, sizeof(value));
+    move(static_cast<void*>(&value), sizeof(value));
   } else if constexpr (std::is_same_v<Value, graph::Op>) {
     std::size_t index = value.index();
     transfer(move, index);
@@ -80,7 +80,7 @@ void transfer(Move& move, Value& value) {
     transfer(move, size);
     value.resize(size);
     if constexpr (std::is_trivially_copyable_v<typename Value::value_type>) {
-      if (size != 0) move(value.data(), size * sizeof(typename Value::value_type));
+      if (size != 0) move(static_cast<void*>(value.data()), size * sizeof(typename Value::value_type));
     } else {
       for (auto& item : value) transfer(move, item);
     }

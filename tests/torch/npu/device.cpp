@@ -117,8 +117,9 @@ void run_on_host(const c10::OperatorHandle& op, Stack* stack) {
       const auto given = std::ranges::find_if(twins, [&](const auto& twin) { return own.is_same(twin.first); });
       result = given != twins.end() ? given->second : seen_from(home, own);
       if (!result.toTensor().is_cpu()) check_type(name, own);
-      if (std::ranges::none_of(twins, [&](const auto& twin) { return own.is_alias_of(twin.first); }))
+      if (std::ranges::none_of(twins, [&](const auto& twin) { return own.is_alias_of(twin.first); })) {
         launch.fresh[i] = own;
+      }
       if (name.starts_with("aten::empty")) poison(own);
     }
     stack->push_back(std::move(result));

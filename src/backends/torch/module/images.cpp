@@ -103,8 +103,9 @@ class Resizing {
                                 bounds({2, 1, side, 1}, &ImagePlan::columns)};
     return tape_.add(inputs, [](const Tensors& in) {
       at::Tensor x = (in[0].to(at::kFloat) - in[1].select(1, 0)) / in[1].select(1, 1);
-      for (const at::Tensor& both : {in[2], in[3]})
+      for (const at::Tensor& both : {in[2], in[3]}) {
         x = at::minimum(at::maximum(x, both.select(1, 0)), both.select(1, 1));
+      }
       return x;
     });
   }

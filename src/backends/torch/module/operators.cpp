@@ -55,8 +55,9 @@ bool Operators::is_trusted(const std::string& name, const Tensors& operands, int
   } catch (const std::exception& error) {
     fault = "fails (" + first_line(error) + ")";
   }
-  if (fault.empty())
+  if (fault.empty()) {
     fault = difference(results, on_host(twin()), std::max(tolerance_of(operands), tolerance_of(results)));
+  }
   if (fault.empty()) return compared_.emplace(name, std::move(signature)).second;
   dropped_.insert(name);
   warnings_.push_back("the fused operator " + name + " " + fault + ", so it is not used");

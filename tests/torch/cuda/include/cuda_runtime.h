@@ -21,7 +21,7 @@ using std::isinf;
 inline float rsqrtf(float x) { return 1 / std::sqrt(x); }
 
 struct dim3 {
-  dim3(unsigned x = 1, unsigned y = 1, unsigned z = 1) : x(x), y(y), z(z) {}
+  dim3(unsigned x = 1, unsigned y = 1, unsigned z = 1) noexcept : x(x), y(y), z(z) {}
   unsigned x, y, z;
 };
 
@@ -90,8 +90,9 @@ inline void run_block() {
       } while (block.has_moved);
     }
   }
-  if (std::count(block.is_done, block.is_done + blockDim.x, false) != 0)
+  if (std::count(block.is_done, block.is_done + blockDim.x, false) != 0) {
     throw std::logic_error("a thread waits for ever");
+  }
 }
 
 }  // namespace cuda_on_host

@@ -1,4 +1,4 @@
-"""Huawei's fused operators as its guides describe them, with their rules. `a` has the arguments by the schema's names."""
+"""Huawei's fused operators as its guides describe them, with their rules. `a` has the schema's arguments."""
 
 import os
 

@@ -111,7 +111,7 @@ __global__ void __launch_bounds__(kMaxThreads) add_norm(const AddNorm n) {
   }
   const float variance = block_sum(squares, of_warps[1]) / width;
   // An overflow must show, and not become a row of zeros.
-  const float factor = isinf(variance) ? variance - variance : rsqrtf(variance + n.epsilon);
+  const float factor = isinf(variance) ? variance * 0 : rsqrtf(variance + n.epsilon);
 
 #pragma unroll
   for (int p = 0; p < kPacks; ++p) {

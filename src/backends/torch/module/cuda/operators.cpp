@@ -34,17 +34,17 @@ void run(void* stream, const at::Tensor& out, const Arguments& arguments) {
 
 Tensors add_norm(void* stream, const Normalization& n) {
   const at::Tensor out = at::empty(n.x.sizes(), n.x.options().dtype(n.type));
+  const auto width = static_cast<int>(n.scale.size(2));
   const at::Tensor sum = n.y.defined() ? at::empty(n.x.sizes(), n.x.options()) : at::Tensor();
   run(stream, out,
       AddNorm{matrix_of(n.x), matrix_of(n.y), matrix_of(n.gate), matrix_of(n.scale), matrix_of(n.shift), matrix_of(sum),
-              matrix_of(out), columns_of(n.scale), columns_of(n.x) / columns_of(n.scale),
-              n.norm.kind == graph::NormKind::layer, n.norm.epsilon});
+              matrix_of(out), width, columns_of(n.x) / width, n.norm.kind == graph::NormKind::layer, n.norm.epsilon});
   return {out, sum.defined() ? sum : n.x};
 }
 
 Tensors rope(void* stream, const Rotation& r) {
   const at::Tensor out = at::empty(r.x.sizes(), r.x.options());
-  const int size = columns_of(r.cos);
+  const auto size = static_cast<int>(r.cos.size(2));
   run(stream, out,
       Rope{matrix_of(r.x), matrix_of(r.cos), matrix_of(r.sin), matrix_of(r.keys), matrix_of(r.values), matrix_of(out),
            matrix_of(r.key_place), matrix_of(r.value_place), size, columns_of(r.x) / size, columns_of(r.keys) / size});
