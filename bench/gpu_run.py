@@ -16,7 +16,7 @@ import sys
 import tarfile
 import time
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from pathlib import Path
 from typing import Any
 
@@ -39,6 +39,7 @@ class Check:
         self.kit, self.build, self.checkpoint = self.work / "kit", self.work / "build", self.work / "pi05"
         self.sinew = self.build / "bin/sinew"
         self.thin = ["--thin"] if args.thin else []
+        self.running: set[int] = set()
         self.results: dict[str, Any] = {"device": args.device, "thin": args.thin, "seconds": {}, "failed": {}}
 
     def run(self, task: str, *command: object, peer: bool = False, statuses: tuple[int, ...] = (0,)) -> str:
@@ -53,19 +54,26 @@ class Check:
             process = subprocess.Popen(
                 words, stdout=subprocess.PIPE, stderr=errors, text=True, env=environment, start_new_session=True
             )
+        self.running.add(process.pid)
         try:
             output = process.communicate(timeout=self.start + self.args.seconds - began)[0]
         except subprocess.TimeoutExpired:
             raise StepError(f"{task}: not done after {time.monotonic() - began:.0f} s, when the time was up") from None
         finally:
-            with contextlib.suppress(ProcessLookupError):
-                os.killpg(process.pid, signal.SIGKILL)  # With the compiler's workers.
+            self.kill(process.pid)
         if process.returncode not in statuses:
             raise StepError(
                 f"{task}: status {process.returncode}\n{output[-3000:]}{log.read_text(errors='replace')[-3000:]}"
             )
         self.results["seconds"][task] = round(time.monotonic() - began, 1)
         return output
+
+    def kill(self, *groups: int) -> None:
+        """With the compiler's workers."""
+        for group in groups:
+            self.running.discard(group)
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(group, signal.SIGKILL)
 
     def build_engine(self) -> None:
         prefix = self.kit / "engine"
@@ -96,9 +104,11 @@ class Check:
             writing = pool.submit(
                 self.run, "write the checkpoint", *WORKER, "peer", "write", self.checkpoint, *self.thin, peer=True
             )
-            for building in [pool.submit(self.build_engine), pool.submit(self.build_module)]:
-                building.result()
-            writing.result()
+            try:
+                for step in as_completed([pool.submit(self.build_engine), pool.submit(self.build_module), writing]):
+                    step.result()
+            finally:
+                self.kill(*self.running)
 
     def bench(self, precision: str) -> list[object]:
         files = ["--observation", self.checkpoint / "observation.json", "--noise", self.checkpoint / "noise.npy"]
@@ -150,7 +160,7 @@ class Check:
             "parity": lambda: json.loads(self.run("compare", *WORKER, "compare", self.checkpoint, peer=True)),
             "profile": self.profile,
             "bf16": lambda: self.time_peer("bf16"),
-            "bf16-compiled": lambda: self.time_peer("bf16-compiled"),
+            "bf16-graphs": lambda: self.time_peer("bf16-graphs"),
         }
         for name, step in steps.items():
             try:
@@ -211,7 +221,7 @@ def main() -> int:
     check.measure()
 
     results = check.results
-    for name in ["sinew-bf16", "sinew-f32", *EAGER, "bf16-compiled"]:
+    for name in ["sinew-bf16", "sinew-f32", *EAGER, "bf16-graphs"]:
         if name in results:
             title = name.replace("sinew-", "Sinew, ") if "sinew" in name else f"LeRobot, {name}"
             print(f"{title:<24}{results[name]['median_ms']:9.1f} ms")

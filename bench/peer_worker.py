@@ -22,6 +22,8 @@ SETTINGS: dict[str, dict[str, object]] = {
     "bf16": {"dtype": "bfloat16"},
     "compiled": {"compile_model": True},
     "bf16-compiled": {"dtype": "bfloat16", "compile_model": True},
+    # LeRobot's own mode also tunes each product, which takes too long for gpu_check.
+    "bf16-graphs": {"dtype": "bfloat16", "compile_model": True, "compile_mode": "reduce-overhead"},
 }
 
 

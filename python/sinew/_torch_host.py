@@ -13,6 +13,7 @@ import warnings
 from pathlib import Path
 
 REBUILD = "run `sinew build-torch` again"
+NPU_REMEDY = "install the torch_npu for your PyTorch, and source CANN's set_env.sh"
 
 
 class SetupError(Exception):
@@ -25,7 +26,10 @@ def _import(name: str, remedy: str) -> object:
             warnings.filterwarnings("ignore", "Failed to initialize NumPy")  # The back end needs none.
             return importlib.import_module(name)
     except Exception as error:  # Each finds its own ways to fail without a driver.
-        raise SetupError(f"{sys.executable} cannot import {name} ({error}); {remedy}") from error
+        cause = f"{error}: {error.__cause__}" if error.__cause__ else str(error)
+        # `import torch` imports torch_npu, wherever that is installed.
+        remedy = NPU_REMEDY if "torch_npu" in cause else remedy
+        raise SetupError(f"{sys.executable} cannot import {name} ({cause}); {remedy}") from error
 
 
 def _read_record(folder: Path) -> dict[str, str]:
@@ -48,7 +52,7 @@ def load(folder: Path, device: str) -> None:
     if version != built.get("torch"):
         raise SetupError(f"{folder}: was built for PyTorch {built.get('torch')}, but this is {version}; {REBUILD}")
     if has_npu:
-        _import("torch_npu", "install the one for your PyTorch, and source CANN's set_env.sh")
+        _import("torch_npu", NPU_REMEDY)
     try:
         ctypes.CDLL(str(folder / "libsinew_torch.so"))
     except OSError as error:

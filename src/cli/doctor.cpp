@@ -153,6 +153,7 @@ bool doctor(const Arguments& arguments) {
   if (is_accelerator || aten::is_built()) {
     move_into_python(arguments, chosen.empty() ? "all" : chosen);
     for (const std::string& device : chosen.empty() ? aten::list_devices() : std::vector{chosen}) {
+      aten::check_device(device);
       targets.emplace_back("torch", device);
     }
   }
@@ -165,6 +166,13 @@ bool doctor(const Arguments& arguments) {
     if (!own["passed"].get<bool>()) report["passed"] = false;
     report["devices"].push_back(own);
     if (!arguments.json) print(own);
+  }
+  const Reporter reporter = reporter_of(arguments.options);
+  for (const std::string kind : {"cuda", "npu"}) {
+    const auto is_of_kind = [&](const auto& target) { return target.second.starts_with(kind); };
+    if (chosen.empty() && aten::is_built(kind) && std::ranges::none_of(targets, is_of_kind)) {
+      reporter.warn(fmt::format("the torch back end is built for {}, but PyTorch sees no such device", kind));
+    }
   }
   if (arguments.json) {
     print_json(report);

@@ -86,6 +86,12 @@ void run_server(const Arguments& arguments) {
   serve::Service service(engine, settings, reporter, replay_flags(arguments));
   std::signal(SIGPIPE, SIG_IGN);
   serve::Web web(service);
+  // Only a new process gets a failed device back, so the server must not go on looking healthy.
+  std::exception_ptr failure;
+  service.scheduler().on_device_failure = [&](const std::exception_ptr& thrown) {
+    if (!failure) failure = thrown;
+    web.stop();
+  };
   std::optional<serve::ZeroMq> zeromq;
   if (metrics_port) web.listen(*metrics_port, /*takes_robots=*/false);
   if (is_groot) {
@@ -97,6 +103,7 @@ void run_server(const Arguments& arguments) {
            arguments.json);
   web.run();
   service.scheduler().join();
+  if (failure) std::rethrow_exception(failure);
 }
 
 }  // namespace sinew::cli

@@ -1,5 +1,7 @@
 #include "policy/device_network.h"
 
+#include <random>
+
 #include "base/text.h"
 #include "formats/image/render.h"
 #include "policy/buckets.h"
@@ -8,6 +10,15 @@ namespace sinew {
 namespace {
 
 constexpr std::size_t kFeatures = 1;
+
+aten::Probe probe_for(const Feeder& feeder, Index side) {
+  Image image{static_cast<int>(side), static_cast<int>(side * 3 / 4)};
+  image.rgb.resize(Index{3} * image.width * image.height);
+  std::ranges::generate(image.rgb,
+                        [random = std::minstd_rand()]() mutable { return static_cast<std::uint8_t>(random()); });
+  const ImagePlan plan = feeder.plan({image.width, image.height}, {});
+  return {image.width, image.height, image.rgb, plan, render_patches(image, plan)};
+}
 
 }  // namespace
 
@@ -21,17 +32,18 @@ DeviceNetwork::DeviceNetwork(const Checkpoint& checkpoint, const Options& option
       buckets_(buckets_for(checkpoint, max_batch)),
       canvases_(canvases_for(*checkpoint.feeder)),
       warn_(reporter_of(options)),
-      executable_(program_of(checkpoint, options), main_, vision_, reporter_of(options)) {}
+      executable_(program_of(checkpoint, options), main_, vision_, reporter_of(options)) {
+  if (!status().resizes) canvases_.clear();
+}
 
 aten::Program DeviceNetwork::program_of(const Checkpoint& checkpoint, const Options& options) const {
-  const Index side = canvases_[0].side;
   return {.device = options.device,
           .threads = options.threads,
           .main = aten::net_of(main_),
           .buckets = buckets_,
           .vision = aten::net_of(vision_),
           .features = main_.inputs[kFeatures],
-          .patching = checkpoint.feeder->plan({side, side}, {}).patching,
+          .probe = probe_for(*checkpoint.feeder, canvases_[0].side),
           .canvases = canvases_};
 }
 
@@ -63,7 +75,8 @@ std::optional<Runner::Seconds> DeviceNetwork::run(std::span<const Call> batch) {
 
   std::vector<std::vector<float>> patches;
   for (std::size_t i = 0; whole.canvas == aten::kNoCanvas && i < batch.size(); ++i) {
-    warn_("these images are too large for the device's buffers, so the host resizes them, which is slower");
+    if (!canvases_.empty())
+      warn_("these images are too large for the device's buffers, so the host resizes them, which is slower");
     auto sent = whole.samples[i].views.begin();
     for (const View& view : batch[i].inputs->views) {
       sent++->pixels = patches.emplace_back(render_patches(*view.image, view.plan)).data();

@@ -1,5 +1,7 @@
 #include "serve/scheduler.h"
 
+#include "backends/torch/executable.h"
+
 namespace sinew::serve {
 namespace {
 
@@ -113,6 +115,15 @@ void Scheduler::prepare(Item& item) {
   item.inputs = std::move(inputs);
 }
 
+std::optional<Runner::Seconds> Scheduler::run(std::span<const Runner::Call> calls) {
+  try {
+    return engine_.network().run(calls);
+  } catch (const aten::DeviceFailure& error) {
+    if (on_device_failure) on_device_failure(std::current_exception());
+    throw Error(error.what());
+  }
+}
+
 void Scheduler::compute(std::vector<Item>& batch) {
   std::vector<Runner::Call> calls;
   std::vector<Item*> callers;
@@ -132,7 +143,7 @@ void Scheduler::compute(std::vector<Item>& batch) {
   Record shared;
   const bool has_run = attempt(shared, [&] {
     const Stopwatch watch;
-    const std::optional<Runner::Seconds> seconds = engine_.network().run(calls);
+    const std::optional<Runner::Seconds> seconds = run(calls);
     metrics_.time(Stage::model, watch.seconds());
     if (seconds) {
       metrics_.time(Stage::vision, seconds->vision);

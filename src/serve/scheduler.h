@@ -28,6 +28,9 @@ class Scheduler {
   /// Drains, and waits for that.
   void join();
 
+  /// Called on its own thread. Set it before the first job.
+  std::function<void(std::exception_ptr)> on_device_failure;
+
  private:
   struct Waiting {
     std::shared_ptr<Job> job;
@@ -46,6 +49,7 @@ class Scheduler {
   /// Empty once it is drained.
   std::vector<Item> take_batch();
   void prepare(Item& item);
+  std::optional<Runner::Seconds> run(std::span<const Runner::Call> calls);
   void compute(std::vector<Item>& batch);
   void deliver(Item& item, double seconds);
 

@@ -8,8 +8,10 @@ import types
 
 import numpy as np
 import pytest
+from openpi_client.websocket_client_policy import WebsocketClientPolicy
 
-from support import FIXTURES, assert_refused, copy_case, read_json, report, sinew
+from serving_clients import HOST, Server
+from support import BUILD, FIXTURES, assert_refused, copy_case, read_json, report, sinew
 from torch_support import TORCH, assert_no_fallback, load, needs_package, relative_error, use_lowering
 
 pytestmark = needs_package
@@ -110,6 +112,42 @@ def test_a_failed_capture_runs_eagerly_and_says_so(quick_pi05, npu, monkeypatch,
     assert "capture failed on npu:0 (no capture with TASK_QUEUE_ENABLE=2), so each call runs eagerly" in caplog.text
 
 
+@pytest.mark.parametrize(
+    ("fault", "warning"),
+    [
+        ("forgetful", "capture failed on npu:0 (a replay differs from the eager run), so each call runs eagerly"),
+        ("inexact", "resizing failed on npu:0 (its pixels are not the host's), so the host resizes the images"),
+    ],
+)
+def test_what_a_device_gets_wrong_is_done_another_way(fault, warning, quick_pi05, npu, monkeypatch, caplog):
+    monkeypatch.setenv("NPU_DOUBLE", fault)
+    quick_pi05.assert_expected(load(quick_pi05, "npu").infer(quick_pi05.request)["actions"])
+    assert [line for line in caplog.messages if "slower" in line] == [f"{warning}, which is slower"]
+
+
+def test_a_server_ends_when_its_device_fails(quick_pi05, tmp_path, monkeypatch):
+    use_lowering("npu", monkeypatch)
+    monkeypatch.setenv("NPU_DOUBLE_FAILS_WITH", str(tmp_path / "lost"))
+    server = Server(BUILD / "bin/sinew", quick_pi05.checkpoint, *quick_pi05.flags, "--device", "npu", "--max-batch", 1)
+    try:
+        client = WebsocketClientPolicy(HOST, server.port)
+        client.infer(quick_pi05.request)
+        (tmp_path / "lost").touch()
+        with pytest.raises(RuntimeError, match="the device is lost"):
+            client.infer(quick_pi05.request)
+        client._ws.close()
+        assert server.process.wait(60) == 3
+    finally:
+        server.process.kill()
+
+
+def test_a_torch_that_fails_for_its_torch_npu(quick_pi05, tmp_path, monkeypatch):
+    use_lowering("plain", monkeypatch)
+    (tmp_path / "torch.py").write_text("raise RuntimeError('no extension torch_npu') from ImportError('libhccl.so')")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    assert_refused(quick_pi05.run("--backend", "torch"), "libhccl.so", "set_env.sh")
+
+
 def fails(a):
     raise RuntimeError("no such kernel")
 
@@ -168,10 +206,10 @@ def test_doctor(monkeypatch):
 def test_doctor_lists_the_devices_and_fails_for_a_missing_one(monkeypatch):
     use_lowering("plain", monkeypatch)
     result = sinew("doctor")
-    assert (result.returncode, result.stdout.count("PASS"), result.stderr) == (0, 6, "")
+    assert (result.returncode, result.stdout.count("PASS")) == (0, 6)
+    assert result.stderr == "warning: the torch back end is built for npu, but PyTorch sees no such device\n"
     assert "--backend torch --device cpu" in result.stdout
-    result = sinew("doctor", "--device", "cuda")
-    assert (result.returncode, "PASS" in result.stdout, "built without CUDA" in result.stdout) == (1, False, True)
+    assert_refused(sinew("doctor", "--device", "cuda"), "built without CUDA")
 
 
 @pytest.mark.parametrize(

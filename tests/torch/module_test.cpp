@@ -25,8 +25,8 @@ struct OnTorch : ::testing::Environment {
     if (is_asked_for()) {
       other_backend = [](graph::Backend& host) -> std::unique_ptr<graph::Backend> {
         return std::make_unique<aten::Backend>("cpu", 1, host);
-      }
-    };
+      };
+    }
   }
 };
 

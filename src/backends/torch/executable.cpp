@@ -92,7 +92,9 @@ Path module_folder() {
   return chosen.empty() ? installation_root() / "lib/sinew-torch" : std::filesystem::absolute(chosen);
 }
 
-bool is_built() { return is_file(module_file()); }
+bool is_built(const std::string& kind) {
+  return is_file(kind.empty() ? module_file() : module_folder() / fmt::format("libsinew_torch_{}.so", kind));
+}
 
 void check_built() {
   if (is_built()) return;
@@ -103,6 +105,11 @@ void check_built() {
 std::vector<std::string> list_devices() {
   void* no_handle = nullptr;
   return wire::decode<std::vector<std::string>>(Exchange({}).ask(Verb::list_devices, &no_handle));
+}
+
+void check_device(const std::string& name) {
+  void* no_handle = nullptr;
+  Exchange({}).ask(Verb::check_device, &no_handle, wire::encode(Program{.device = name, .folder = module_folder()}));
 }
 
 Net net_of(const graph::Graph& graph) {

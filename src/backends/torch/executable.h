@@ -14,11 +14,14 @@ struct DeviceFailure : std::runtime_error {
 
 /// $SINEW_TORCH, or else lib/sinew-torch of this installation.
 Path module_folder();
-bool is_built();
+/// With support for that kind of device, if one is named.
+bool is_built(const std::string& kind = "");
 /// Says how to build it.
 void check_built();
 
 std::vector<std::string> list_devices();
+/// Says why that one cannot be used.
+void check_device(const std::string& name);
 
 Net net_of(const graph::Graph& graph);
 

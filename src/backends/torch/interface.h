@@ -12,6 +12,7 @@ namespace sinew::aten {
 
 enum class Verb : std::uint8_t {
   list_devices,  ///< Nothing -> their names.
+  check_device,  ///< Program -> its device's name.
   compile,       ///< Program -> nothing. Sets the handle.
   run,           ///< Call -> nothing.
   status,        ///< Nothing -> Status.
@@ -49,12 +50,13 @@ inline auto fields(Resampling& v) { auto& [a, b, c, d, e] = v; return std::tie(a
 inline auto fields(ImagePlan& v) { auto& [a, b, c, d, e, f] = v; return std::tie(a, b, c, d, e, f); }
 inline auto fields(Net& v) { auto& [a, b, c, d] = v; return std::tie(a, b, c, d); }
 inline auto fields(Canvas& v) { auto& [a, b] = v; return std::tie(a, b); }
+inline auto fields(Probe& v) { auto& [a, b, c, d, e] = v; return std::tie(a, b, c, d, e); }
 inline auto fields(Program& v) { auto& [a, b, c, d, e, f, g, h, i] = v; return std::tie(a, b, c, d, e, f, g, h, i); }
 inline auto fields(Feed& v) { auto& [a, b] = v; return std::tie(a, b); }
 inline auto fields(View& v) { auto& [a, b, c, d, e] = v; return std::tie(a, b, c, d, e); }
 inline auto fields(Sample& v) { auto& [a, b, c] = v; return std::tie(a, b, c); }
 inline auto fields(Call& v) { auto& [a, b, c] = v; return std::tie(a, b, c); }
-inline auto fields(Status& v) { auto& [a, b, c, d, e, f, g] = v; return std::tie(a, b, c, d, e, f, g); }
+inline auto fields(Status& v) { auto& [a, b, c, d, e, f, g, h] = v; return std::tie(a, b, c, d, e, f, g, h); }
 // clang-format on
 
 template <std::size_t kIndex = 0>

@@ -50,6 +50,15 @@ struct Canvas {
   bool is_offered(const Bucket& bucket) const { return bucket.images() * side * side <= 12'000'000; }
 };
 
+/// An image that fits every canvas, and what the host makes of it.
+struct Probe {
+  Index width = 0;
+  Index height = 0;
+  std::vector<std::uint8_t> pixels;
+  ImagePlan plan;
+  std::vector<float> patches;
+};
+
 struct Program {
   std::string device;
   std::string folder;  ///< Where the vendors' libraries lie.
@@ -60,7 +69,7 @@ struct Program {
   // Only for a model. Its first input is the patches, and its output is main's input `features`.
   Net vision;
   graph::ValueId features = graph::kNone;
-  Patching patching;
+  Probe probe;
   std::vector<Canvas> canvases;
 };
 
@@ -102,6 +111,7 @@ struct Status {
   Index threads = 0;
   Index buckets = 0;
   bool is_captured = false;
+  bool resizes = true;  ///< If not, every call must be without a canvas.
   std::vector<std::string> fused;
   std::vector<std::string> dropped;
 };

@@ -5,6 +5,7 @@
 #include <torch_npu/csrc/aten/NPUGeneratorImpl.h>
 #include <torch_npu/csrc/core/npu/NPUGraph.h>
 
+#include <filesystem>
 #include <map>
 
 namespace {
@@ -106,7 +107,11 @@ void run_on_host(const c10::OperatorHandle& op, Stack* stack) {
   }
   const bool is_copy = name == "aten::copy_" || name == "aten::_to_copy" || name == "aten::_local_scalar_dense";
   TORCH_CHECK(is_copy || !touches_host, name, ": mixes tensors of the host and of the NPU");
+  touches_host |= name == "aten::__rshift__" && op.schema().overload_name() == "Scalar";
   TORCH_CHECK(capturing == nullptr || !(touches_host || leaves), name, ": waits for the host, during a capture");
+  if (name == "aten::gelu") launch.arguments[1] = "tanh";
+  if (name == "aten::maximum" && is_set("NPU_DOUBLE", "inexact"))
+    launch.arguments[0] = launch.arguments[0].toTensor() * 0.99;
 
   Stack results = launch.arguments;
   op.callBoxed(results);
@@ -175,7 +180,10 @@ void NPUGraph::capture_end() {
 
 void NPUGraph::replay() {
   const c10::impl::ExcludeDispatchKeyGuard unseen(c10::python_ks);
+  const char* sign = std::getenv("NPU_DOUBLE_FAILS_WITH");
+  TORCH_CHECK(sign == nullptr || !std::filesystem::exists(sign), "the device is lost");
   for (const Launch& launch : launches_of(model_ri_)) {
+    if (launch.op.schema().name() == "npu::npu_geglu" && is_set("NPU_DOUBLE", "forgetful")) continue;
     Stack results = launch.arguments;
     launch.op.callBoxed(results);
     if (launch.op.schema().name().starts_with("aten::empty")) continue;

@@ -9,6 +9,10 @@ std::string answer(Verb verb, void*& handle, std::string_view request, const Eng
   switch (verb) {
     case Verb::list_devices:
       return wire::encode(list_devices());
+    case Verb::check_device: {
+      const auto program = wire::decode<Program>(request);
+      return Device(program.device, program.folder).name();
+    }
     case Verb::status:
       return wire::encode(executable->status());
     case Verb::compile:

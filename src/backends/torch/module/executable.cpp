@@ -1,6 +1,5 @@
 #include "backends/torch/module/executable.h"
 
-#include <ATen/CPUGeneratorImpl.h>
 #include <ATen/Parallel.h>
 #include <torch/headeronly/version.h>
 
@@ -8,7 +7,6 @@
 
 #include "backends/torch/module/images.h"
 #include "backends/torch/module/lowering.h"
-#include "backends/torch/module/trial.h"
 
 namespace sinew::aten {
 namespace {
@@ -55,17 +53,14 @@ Executable::Executable(Program program, const Engine& engine)
   }
   results_ = at::empty({results}, device_.options(at::kFloat));
   host_results_ = device_.staging(results, at::kFloat);
-  // Random for the trials, from a generator that is not the user's.
-  patches_ = device_.upload(at::empty(patches, at::kFloat).uniform_(-1, 1, at::detail::createCPUGenerator(1)));
+  patches_ = at::empty(patches, device_.options(at::kFloat)).zero_();
 
   Constants constants(program_, device_, engine);
   for (const Bucket& bucket : program_.buckets) write_network(bucket, networks_.emplace_back().tape, constants);
   write_images();
   place_uploads();
-  // A CPU gains nothing from either, and compares its operators when it first needs them.
-  if (!device_.is_accelerator()) return;
-  warm_up(engine);
-  capture(engine);
+  // A CPU gains nothing from it, and compares its operators when it first needs them.
+  if (device_.is_accelerator()) start_up(engine);
 }
 
 Dims Executable::output_starts(const Bucket& bucket) const {
@@ -120,7 +115,8 @@ void Executable::write_images() {
         upload_patches(stage->second.tape, program_.vision.values[program_.vision.inputs[0]].shape.rows, bucket.cameras,
                        patches);
       } else {
-        resize_images(stage->second.tape, program_.canvases[canvas], program_.patching, bucket.cameras, patches);
+        resize_images(stage->second.tape, program_.canvases[canvas], program_.probe.plan.patching, bucket.cameras,
+                      patches);
       }
     }
   }
@@ -150,43 +146,6 @@ void Executable::launch(const Call& call, const Stage* images) {
   host_results_.slice(0, 0, results).copy_(results_.slice(0, 0, results));
 }
 
-void Executable::warm_up(const Engine& engine) {
-  // Once an operator is dropped, the next in its list must meet every bucket too.
-  for (bool has_dropped = true; std::exchange(has_dropped, false);) {
-    for (Index bucket = 0; bucket < std::ssize(networks_); ++bucket) {
-      launch(Trial(program_, bucket).call(), nullptr);
-      for (const std::string& warning : operators_.take_warnings()) {
-        engine.warn(warning);
-        has_dropped = true;
-      }
-      engine.progress("Checking the fused operators",
-                      static_cast<double>(bucket + 1) / static_cast<double>(networks_.size()));
-    }
-  }
-  uploads_.zero_();
-  for (const auto& [key, stage] : images_) stage.tape.run();
-  host_results_.copy_(results_);
-}
-
-void Executable::capture(const Engine& engine) {
-  // The largest go first, so that the others fit into their memory.
-  std::vector<Stage*> stages;
-  for (Stage& stage : networks_) stages.push_back(&stage);
-  for (auto& [key, stage] : images_) stages.insert(stages.begin(), &stage);
-  std::ranges::reverse(stages);
-  try {
-    for (std::size_t i = 0; i < stages.size(); ++i) {
-      stages[i]->replay = device_.vendor.capture([&] { stages[i]->tape.run(); });
-      engine.progress("Capturing", static_cast<double>(i + 1) / static_cast<double>(stages.size()));
-    }
-    is_captured_ = true;
-  } catch (const std::exception& error) {
-    for (Stage* stage : stages) stage->replay = nullptr;
-    engine.warn("capture failed on " + device_.name() + " (" + first_line(error) +
-                "), so each call runs eagerly, which is slower");
-  }
-}
-
 void Executable::run(const Call& call, const Engine& engine) {
   const Device::Turn turn(device_);
   if (!device_.is_accelerator() && program_.threads != 0) at::internal::lazy_init_num_threads();
@@ -212,6 +171,7 @@ Status Executable::status() const {
           .threads = at::get_num_threads(),
           .buckets = std::ssize(networks_),
           .is_captured = is_captured_,
+          .resizes = resizes_,
           .fused = operators_.in_use(),
           .dropped = {operators_.dropped().begin(), operators_.dropped().end()}};
 }

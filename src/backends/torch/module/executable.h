@@ -34,8 +34,15 @@ class Executable {
   void write_images();
   void place_uploads();
   void launch(const Call& call, const Stage* images);
-  void warm_up(const Engine& engine);
-  void capture(const Engine& engine);
+
+  // In start_up.cpp.
+  void start_up(const Engine& engine);
+  /// What a bucket gives for its trial.
+  at::Tensor try_network(Index bucket);
+  Tensors try_networks_eagerly(const Engine& engine);
+  /// Whether each canvas gives the host's patches for the probe.
+  bool resizes_rightly();
+  void capture(const Tensors& eager_results, const Engine& engine);
 
   Program program_;
   Device device_;
@@ -46,6 +53,7 @@ class Executable {
   std::vector<Stage> networks_;  ///< By bucket.
   std::map<ImagesKey, Stage> images_;
   bool is_captured_ = false;
+  bool resizes_ = true;
 };
 
 }  // namespace sinew::aten

@@ -7,29 +7,35 @@ namespace {
 
 using Slot = Tape::Slot;
 
-at::Tensor shifted(const at::Tensor& x, int bits) { return at::__rshift__(x, bits); }
-
-at::Tensor pillow_byte(const at::Tensor& sum) {
-  return shifted((sum + (1 << (kPillowBits - 1))).clamp(0, (256 << kPillowBits) - 1), kPillowBits);
+/// `counts` is 0 to 31, on the device: Ascend would upload a count that is a number, which no capture survives.
+at::Tensor shifted(const at::Tensor& x, int bits, const at::Tensor& counts) {
+  return at::__rshift__(x, counts.narrow(0, bits, 1));
 }
 
 /// [images, a, b, 3] -> [images, the taps' size, a, 3], by weighing along b.
-at::Tensor weigh(const at::Tensor& x, const at::Tensor& sources, const at::Tensor& weights, int product_shift = 0) {
+at::Tensor weigh(const at::Tensor& x, const at::Tensor& sources, const at::Tensor& weights,
+                 const std::function<at::Tensor(const at::Tensor&)>& round_product = {}) {
   const at::Tensor lines = x.transpose(1, 2).reshape({-1, 3 * x.size(1)}).index_select(0, sources.flatten());
   at::Tensor products = lines.to(weights.scalar_type()).unflatten(0, sources.sizes()) * weights.unsqueeze(3);
-  if (product_shift != 0) products = shifted(products, product_shift);
+  if (round_product) products = round_product(products);
   // One after the other, since a reduction would round floats in another order.
   at::Tensor sum = products.select(1, 0);
   for (Index tap = 1; tap < products.size(1); ++tap) sum = sum + products.select(1, tap);
   return sum.unflatten(2, {-1, 3});
 }
 
-/// `in` is the images, the sources and weights across, those down, and each image's share and nudge.
+/// `in` is the images, the sources and weights across, those down, each image's share and nudge, and the counts.
 at::Tensor resample(Arithmetic arithmetic, const Tensors& in) {
   const at::Tensor rows = weigh(in[0], in[1], in[2]);
-  if (arithmetic == Arithmetic::pillow) return pillow_byte(weigh(pillow_byte(rows), in[3], in[4]));
+  if (arithmetic == Arithmetic::pillow) {
+    const auto to_byte = [&](const at::Tensor& sum) {
+      return shifted((sum + (1 << (kPillowBits - 1))).clamp(0, (256 << kPillowBits) - 1), kPillowBits, in[6]);
+    };
+    return to_byte(weigh(to_byte(rows), in[3], in[4]));
+  }
   if (arithmetic == Arithmetic::opencv_blend) {
-    return shifted(weigh(shifted(rows, 4), in[3], in[4], 16) + 2, 2).clamp_max(255);
+    const auto high_half = [&](const at::Tensor& product) { return shifted(product, 16, in[6]); };
+    return shifted(weigh(shifted(rows, 4, in[6]), in[3], in[4], high_half) + 2, 2, in[6]).clamp_max(255);
   }
   at::Tensor sums = weigh(rows, in[3], in[4]);
   if (arithmetic == Arithmetic::floats) return sums;
@@ -81,6 +87,9 @@ class Resizing {
     inputs.push_back(upload<float>({1, 1, 2}, [=](const View& view, Index /*place*/, float* out) {
       out[0] = view.plan.steps[index].share;
       out[1] = view.plan.steps[index].nudge;
+    }));
+    inputs.push_back(tape_.upload({32}, at::kInt, [](const Call& /*call*/, Index count, void* out) {
+      *static_cast<std::int32_t*>(out) = static_cast<std::int32_t>(count);
     }));
     return tape_.add(inputs, [step](const Tensors& in) { return resample(step.arithmetic, in); });
   }

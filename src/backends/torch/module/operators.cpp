@@ -25,18 +25,22 @@ std::string difference(const Tensors& fused, const Tensors& twin, double toleran
     if (fused.at(i).sizes() != twin[i].sizes() || fused[i].dtype() != twin[i].dtype()) {
       return "gives another shape or type than its plain twin";
     }
-    const at::Tensor expected = twin[i].to(at::kDouble);
-    const double length = expected.norm().item<double>();
-    const double error = (fused[i].to(at::kDouble) - expected).norm().item<double>();
-    // Weights that are not finite are refused later, by name of the checkpoint.
-    if (std::isfinite(length) && !(error <= tolerance * length)) {
-      return c10::str("differs from its plain twin by ", std::round(1e5 * error / length) / 1e3, "%");
+    if (const std::optional<double> share = relative_difference(fused[i], twin[i], tolerance)) {
+      return c10::str("differs from its plain twin by ", std::round(1e5 * *share) / 1e3, "%");
     }
   }
   return "";
 }
 
 }  // namespace
+
+std::optional<double> relative_difference(const at::Tensor& given, const at::Tensor& expected, double limit) {
+  const at::Tensor exact = expected.to(at::kDouble);
+  const double length = exact.norm().item<double>();
+  const double error = (given.to(at::kDouble) - exact).norm().item<double>();
+  // Weights that are not finite are refused later, by name of the checkpoint.
+  return !std::isfinite(length) || error <= limit * length ? std::nullopt : std::optional(error / length);
+}
 
 bool Operators::is_trusted(const std::string& name, const Tensors& operands, int variant, Work fused, Work twin) {
   std::vector<std::int64_t> signature = {variant};

@@ -7,6 +7,9 @@
 
 namespace sinew::aten {
 
+/// Of two tensors on the host, as a share of the expected one's length, if it is past the limit.
+std::optional<double> relative_difference(const at::Tensor& given, const at::Tensor& expected, double limit);
+
 /// Runs each operation fused if it can. The first time that a fused operator meets a set of shapes and types, it is
 /// compared with its twin on those very operands, and dropped for good if it fails or differs.
 class Operators {

@@ -26,8 +26,8 @@ at::Tensor activate(Activation activation, const at::Tensor& x) {
   switch (activation) {
     case Activation::gelu_tanh:
       return at::gelu(x, "tanh");
-    case Activation::gelu_erf:
-      return at::gelu(x);
+    case Activation::gelu_erf:  // Ascend's gelu has tanh, whatever it is asked for.
+      return (((x.to(at::kFloat) * std::sqrt(0.5)).erf() * 0.5 + 0.5) * x.to(at::kFloat)).to(x.scalar_type());
     case Activation::silu:
       return at::silu(x);
     case Activation::relu:
@@ -56,7 +56,9 @@ at::Tensor mix(const at::Tensor& weights, const at::Tensor& values) {
 
 Tensors plain(const Product& product) {
   const auto& [x, weight, bias, activation] = product;
-  return {activate(activation, bias.defined() ? at::addmm(bias, x, weight.t()) : at::mm(x, weight.t()))};
+  if (product.fuses_bias()) return {activate(activation, at::addmm(bias, x, weight.t()))};
+  const at::Tensor bare = at::mm(x, weight.t());
+  return {activate(activation, bias.defined() ? bare + bias : bare)};
 }
 
 Tensors plain(const Gating& gating) {

@@ -1,6 +1,7 @@
 """Stands in for torch_npu. The list of operators and their schemas are read from the real wheel.
 
-NPU_DOUBLE=310P makes it that chip.
+NPU_DOUBLE=310P makes it that chip. As `inexact` it resizes wrongly, and as `forgetful` its replays skip an operator.
+They fail once the file that NPU_DOUBLE_FAILS_WITH names exists.
 """
 
 import ctypes

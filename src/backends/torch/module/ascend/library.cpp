@@ -8,6 +8,7 @@
 extern "C" SINEW_EXPORT void sinew_torch_extend(sinew::aten::Vendor& vendor) {
   sinew::aten::ascend::add_operators(vendor);
   vendor.capture = [pool = c10_npu::graph_pool_handle()](const std::function<void()>& work) {
+    // Its allocator routes to the pool by the stream's state of capture, so nothing is left to undo.
     return sinew::aten::capture_with<c10_npu::NPUGraph>(pool, ACL_MODEL_RI_CAPTURE_MODE_THREAD_LOCAL, work, [] {});
   };
   vendor.name_of = [](at::Device device) {

@@ -74,7 +74,7 @@ void add_operators(Vendor& vendor, void* (*stream)()) {
 
   // cuBLASLt's GELU is the one with tanh. The same operator on a CPU has the other.
   const auto has_epilogue = [](const Product& p) {
-    return p.bias.defined() &&
+    return p.fuses_bias() &&
            (p.activation == Activation::relu || (p.activation == Activation::gelu_tanh && p.x.is_cuda()));
   };
   const auto with_epilogue = [](const Product& p) -> Tensors {

@@ -1,0 +1,105 @@
+// Before its first call, a device must agree with a simpler way at each step: fused operators with plain ones, its
+// resizing with the host's, and replays with eager runs. What does not is left out.
+#include <ATen/CPUGeneratorImpl.h>
+
+#include "backends/torch/module/executable.h"
+#include "backends/torch/module/trial.h"
+
+namespace sinew::aten {
+namespace {
+
+/// Of a result's length. A replay runs the same kernels, so it should not differ at all.
+constexpr double kReplayLimit = 1e-2;
+/// One level of a byte is 80 times that.
+constexpr double kPatchLimit = 1e-4;
+
+}  // namespace
+
+void Executable::start_up(const Engine& engine) {
+  const Tensors eager_results = try_networks_eagerly(engine);
+  const auto warn = [&](const std::string& what, const std::exception& error, const char* instead) {
+    engine.warn(
+        c10::str(what, " failed on ", device_.name(), " (", first_line(error), "), so ", instead, ", which is slower"));
+  };
+  try {
+    TORCH_CHECK(resizes_rightly(), "its pixels are not the host's");
+  } catch (const std::exception& error) {
+    resizes_ = false;
+    std::erase_if(images_, [](const auto& entry) { return entry.first[2] != kNoCanvas; });
+    warn("resizing", error, "the host resizes the images");
+  }
+  try {
+    capture(eager_results, engine);
+    is_captured_ = true;
+  } catch (const std::exception& error) {
+    for (Stage& stage : networks_) stage.replay = nullptr;
+    for (auto& [key, stage] : images_) stage.replay = nullptr;
+    warn("capture", error, "each call runs eagerly");
+  }
+}
+
+at::Tensor Executable::try_network(Index bucket) {
+  // From a generator that is not the user's.
+  patches_.copy_(at::empty(patches_.sizes(), at::kFloat).uniform_(-1, 1, at::detail::createCPUGenerator(1)));
+  results_.zero_();
+  host_results_.zero_();
+  launch(Trial(program_, bucket).call(), nullptr);
+  return host_results_.clone();
+}
+
+Tensors Executable::try_networks_eagerly(const Engine& engine) {
+  Tensors results(networks_.size());
+  // Once an operator is dropped, the next in its list must meet every bucket too.
+  for (bool has_dropped = true; std::exchange(has_dropped, false);) {
+    for (Index bucket = 0; bucket < std::ssize(networks_); ++bucket) {
+      results[bucket] = try_network(bucket);
+      for (const std::string& warning : operators_.take_warnings()) {
+        engine.warn(warning);
+        has_dropped = true;
+      }
+      engine.progress("Checking the fused operators",
+                      static_cast<double>(bucket + 1) / static_cast<double>(networks_.size()));
+    }
+  }
+  return results;
+}
+
+bool Executable::resizes_rightly() {
+  const Probe& probe = program_.probe;
+  const Call call{.samples = {{.views = {{{}, probe.pixels.data(), probe.width, probe.height, probe.plan}}}}};
+  const at::Tensor expected = at::tensor(probe.patches);
+  return std::ranges::all_of(images_, [&](const auto& entry) {
+    const auto& [batch, cameras, canvas] = entry.first;
+    const Stage& stage = entry.second;
+    if (canvas == kNoCanvas) return true;
+    stage.tape.fill(call, static_cast<std::byte*>(host_uploads_.data_ptr()) + stage.start);
+    uploads_.slice(0, stage.start, stage.end()).copy_(host_uploads_.slice(0, stage.start, stage.end()));
+    patches_.zero_();
+    stage.run();
+    const at::Tensor made = patches_.narrow(0, 0, batch * cameras).cpu().flatten(1).narrow(1, 0, expected.numel());
+    return at::allclose(made, expected, 0, kPatchLimit);
+  });
+}
+
+void Executable::capture(const Tensors& eager_results, const Engine& engine) {
+  // The largest go first, so that the others fit into their memory. The host's patches need only a copy.
+  std::vector<Stage*> stages;
+  for (auto& [key, stage] : images_) {
+    if (key[2] != kNoCanvas) stages.push_back(&stage);
+  }
+  for (Stage& stage : networks_) stages.push_back(&stage);
+  std::ranges::reverse(stages);
+  // So a replay that has kept any input differs.
+  uploads_.zero_();
+  for (std::size_t i = 0; i < stages.size(); ++i) {
+    stages[i]->replay = device_.vendor.capture([&] { stages[i]->tape.run(); });
+    engine.progress("Capturing", static_cast<double>(i + 1) / static_cast<double>(stages.size()));
+  }
+  for (Index bucket = 0; bucket < std::ssize(networks_); ++bucket) {
+    TORCH_CHECK(!relative_difference(try_network(bucket), eager_results[bucket], kReplayLimit),
+                "a replay differs from the eager run");
+  }
+  TORCH_CHECK(resizes_rightly(), "a replay's pixels are not the host's");
+}
+
+}  // namespace sinew::aten
