@@ -188,10 +188,12 @@ def test_a_tighter_tolerance_keeps_more_layers_and_loses_no_recipe(pi05, tmp_pat
         flags = ["--observation", pi05.observation, "--precision", "int8", "--tolerance", tolerance, "--json"]
         return sinew("verify", pi05.checkpoint, *flags, cwd=tmp_path)
 
-    *results, last = (tighten(tolerance) for tolerance in (0.02, 0.002, 1e-9))
-    loose, tight, exact = map(report, [*results, last])
+    loose = report(tighten(0.02))
+    half = loose["rms_error"] / 2  # The error depends on the instruction set.
+    tight, last = report(tighten(half)), tighten(1e-9)
+    exact = report(last)
     assert 0 == len(loose["float_layers"]) < len(tight["float_layers"]) < len(exact["float_layers"])
-    assert 0 < tight["rms_error"] <= 0.002
+    assert 0 < tight["rms_error"] <= half
     assert (exact["rms_error"], exact["lowered_share"], "gains nothing" in last.stderr) == (0, 0, True)
     for result in (loose, tight, exact):
         assert read_json(tmp_path / result["recipe"])["float_layers"] == result["float_layers"]
@@ -200,14 +202,14 @@ def test_a_tighter_tolerance_keeps_more_layers_and_loses_no_recipe(pi05, tmp_pat
 @release_only
 def test_a_recipe_knows_what_it_was_verified_for(pi05, pi0, tmp_path):
     recipe = tmp_path / "recipe.json"
-    verify(pi05, "--precision", "int8", "--tolerance", 0.002, "--output", recipe)
+    verify(pi05, "--precision", "int8", "--tolerance", 0.001, "--output", recipe)
     flags = ["--precision", "int8", "--recipe", recipe]
     assert "verify it again" not in pi05.run(*flags).stderr
     assert "other weights" in pi0.run(*flags).stderr
     with edit_json(recipe) as content:
         content |= {"float_layers": [], "simd": "another"}
     assert "verified on another" in pi05.run(*flags).stderr
-    assert verify(pi05, *flags, status=1)["tolerance"] == 0.002
+    assert verify(pi05, *flags, status=1)["tolerance"] == 0.001
 
 
 @release_only
