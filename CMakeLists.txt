@@ -58,10 +58,13 @@ find_plain(zstd zstd.h)
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS src/*.cpp)
 file(GLOB_RECURSE cli_sources CONFIGURE_DEPENDS src/cli/*.cpp)
 file(GLOB_RECURSE serve_sources CONFIGURE_DEPENDS src/serve/*.cpp)
-list(REMOVE_ITEM core_sources ${cli_sources} ${serve_sources})
+file(GLOB train_sources CONFIGURE_DEPENDS src/data/*.cpp src/train/*.cpp)
+list(REMOVE_ITEM core_sources ${cli_sources} ${serve_sources} ${train_sources})
 list(FILTER cli_sources EXCLUDE REGEX /src/cli/main.cpp$)
-# That is a project of its own.
-list(FILTER core_sources EXCLUDE REGEX /src/backends/torch/module/)
+# Those are projects of their own.
+list(FILTER core_sources EXCLUDE REGEX "/src/(backends/torch|data)/module/")
+include(src/data/module/sources.cmake)
+set_property(SOURCE src/data/readers.cpp PROPERTY COMPILE_DEFINITIONS SINEW_DATA_DIGEST="${sinew_data_digest}")
 include(src/backends/torch/module/sources.cmake)
 set_property(SOURCE src/backends/torch/executable.cpp PROPERTY COMPILE_DEFINITIONS SINEW_TORCH_DIGEST="${sinew_torch_digest}")
 
@@ -84,8 +87,11 @@ set_target_properties(sinew PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PR
 add_library(sinew_serve OBJECT ${serve_sources})
 target_link_libraries(sinew_serve PUBLIC sinew_core Boost::headers cppzmq msgpack-cxx prometheus-cpp::core)
 
+add_library(sinew_train OBJECT ${train_sources})
+target_link_libraries(sinew_train PUBLIC sinew_core)
+
 add_library(sinew_command SHARED ${cli_sources})
-target_link_libraries(sinew_command PRIVATE sinew_core sinew_serve CLI11::CLI11)
+target_link_libraries(sinew_command PRIVATE sinew_core sinew_serve sinew_train CLI11::CLI11)
 add_executable(sinew_cli src/cli/main.cpp)
 target_include_directories(sinew_cli PRIVATE include src)
 target_link_libraries(sinew_cli PRIVATE sinew_command)

@@ -8,6 +8,7 @@ BUILD := build$(if $(filter-out release,$(PRESET)),/$(PRESET))
 TOOLS := $(CURDIR)/.deps/build/bin
 LINT := $(CURDIR)/.deps/lint/bin
 LEROBOT := PYTHONPATH=tools HF_HUB_OFFLINE=1 .deps/lerobot/bin/python
+SANITIZERS := $(if $(filter sanitizers,$(PRESET)),-fsanitize=address -fsanitize=undefined -fno-sanitize-recover=all -Wno-error)
 CPP_FILES = $(shell find include src python tests bench examples -name '*.cpp' -o -name '*.h' -o -name '*.cu')
 
 export CCACHE_DIR ?= $(CURDIR)/.deps/ccache
@@ -15,8 +16,8 @@ export PYTHONNOUSERSITE := 1
 # Another environment's flags would mix its libraries into the build.
 unexport CFLAGS CXXFLAGS CPPFLAGS LDFLAGS CMAKE_PREFIX_PATH PYTHONPATH
 
-.PHONY: all configure torch torch-for-tests cuda-build ascend-build demo test test-arm test-x86 test-packages test-lerobot sanitize sanitize-threads fuzz install wheel archive site \
-  lint format bench bench-serve bench-operators gpu-kit test-gpu-check bench-trained fixtures check-groot-oracle clean
+.PHONY: all configure data torch torch-for-tests cuda-build ascend-build demo test test-arm test-x86 test-packages test-lerobot sanitize sanitize-threads fuzz install wheel archive site \
+  lint format bench bench-serve bench-training bench-operators gpu-kit test-gpu-check bench-trained fixtures check-groot-oracle clean
 .NOTPARALLEL:
 
 all: configure
@@ -40,10 +41,16 @@ demo: all
 
 test: configure env-test
 	$(TOOLS)/cmake --build --preset $(PRESET) -j $(JOBS)
+	@$(MAKE) --no-print-directory data
 	$(TOOLS)/ctest --preset $(PRESET) -j $(JOBS)
 	$(if $(filter release,$(PRESET)),@$(MAKE) --no-print-directory site)
 	@$(MAKE) --no-print-directory torch-for-tests
 	SINEW_BUILD=$(BUILD) .deps/test/bin/python -m pytest -n $(JOBS)
+
+# The readers of datasets.
+data: all env-data
+	PATH="$(TOOLS):$$PATH" CXX=g++ CXXFLAGS="-Werror $(SANITIZERS)" $(BUILD)/bin/sinew build-data --prefix .deps/data \
+	  --work $(BUILD)/data-$$(cat .deps/build/.installed .deps/data/.installed | cksum | cut -d' ' -f1)
 
 # The torch back end, for the PyTorch of $(PYTHON). The compiler is the system's, as PyTorch's own is.
 torch: all
@@ -67,7 +74,8 @@ site: env-build env-test
 test-packages: wheel archive
 	scripts/test_packages.sh "$(PYTHON)" $(FROM_GIT)
 
-test-lerobot: site env-lerobot
+test-lerobot: site data torch-for-tests env-lerobot
+	$(LEROBOT) tools/check_lerobot_training.py
 	PYTHONPATH=build/site:tools HF_HUB_OFFLINE=1 .deps/lerobot/bin/python tools/check_lerobot_adapter.py
 
 test-arm: env-build env-arm
@@ -105,7 +113,7 @@ archive:
 install: all
 	$(TOOLS)/cmake --install $(BUILD) --prefix "$(PREFIX)"
 
-lint: configure env-lint env-test env-ascend
+lint: configure env-lint env-test env-ascend env-data
 	$(LINT)/python scripts/check_layers.py
 	$(LINT)/ruff format --check
 	$(LINT)/ruff check
@@ -119,7 +127,11 @@ format: env-lint
 	@$(LINT)/clang-format -i $(CPP_FILES)
 
 bench: all env-test
-	PYTHONPATH=tools .deps/test/bin/python bench/compare.py $(BENCH_ARGS)
+	PYTHONPATH=tools .deps/test/bin/python bench/compare.py $(BENCH_ARGS); status=$$?; \
+	  $(if $(BENCH_ARGS),,$(MAKE) --no-print-directory bench-training &&) exit $$status
+
+bench-training: data torch-for-tests
+	PYTHONPATH=tools .deps/test/bin/python bench/training.py $(BENCH_ARGS)
 
 bench-serve: all env-test
 	PYTHONPATH=tools .deps/test/bin/python bench/serving.py $(BENCH_ARGS)
@@ -141,6 +153,7 @@ bench-trained: configure env-lerobot
 fixtures: env-test env-lerobot env-lerobot-new env-openpi
 	$(if $(OPENPI),,$(error give OPENPI=a checkout of openpi))
 	$(LEROBOT) tools/make_fixtures.py
+	$(LEROBOT) tools/make_dataset_fixtures.py
 	HF_HUB_OFFLINE=1 .deps/lerobot-new/bin/python tools/make_rtc_fixtures.py
 	.deps/lerobot/bin/python tools/make_lerobot_releases.py "$(OPENPI)"
 	.deps/openpi/bin/python tools/make_openpi_fixtures.py "$(OPENPI)"

@@ -15,8 +15,10 @@ MAY_USE = {
     "backends": {"base", "graph"},
     "models": {"base", "graph"},
     "policy": {"base", "formats", "graph", "backends", "models"},
-    "serve": {"base", "formats", "policy"},
-    "cli": {"base", "formats", "graph", "backends", "models", "policy", "serve"},
+    "serve": {"base", "formats", "backends", "policy"},
+    "data": {"base", "formats"},
+    "train": {"base", "formats", "graph", "backends", "models", "policy", "data"},
+    "cli": {"base", "formats", "graph", "backends", "models", "policy", "serve", "data", "train"},
 }
 
 

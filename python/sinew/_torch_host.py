@@ -7,10 +7,12 @@ import importlib
 import importlib.util
 import json
 import os
+import runpy
 import signal
 import sys
 import warnings
 from pathlib import Path
+from typing import Any
 
 REBUILD = "run `sinew build-torch` again"
 NPU_REMEDY = "install the torch_npu for your PyTorch, and source CANN's set_env.sh"
@@ -59,16 +61,45 @@ def load(folder: Path, device: str) -> None:
         raise SetupError(f"{error}; {REBUILD}") from error
 
 
-def run_command(library: str, folder: str, device: str, *words: str) -> int:
+class Answerer:
+    """Serves the engine's requests to the Learner of _torch_train.py, which is loaded at the first."""
+
+    def __init__(self) -> None:
+        self.learner: Any = None
+        self.refusal: type[Exception] = SetupError
+
+    def make_learner(self) -> Any:
+        module = runpy.run_path(str(Path(__file__).with_name("_torch_train.py")))
+        self.refusal = module["RefusalError"]
+        return module["Learner"]()
+
+    def __call__(self, request: bytes) -> int:
+        try:
+            self.learner = self.learner or self.make_learner()
+            arguments = json.loads(request)
+            answer = {"result": getattr(self.learner, arguments.pop("method"))(**arguments)}
+        except self.refusal as error:
+            answer = {"refusal": str(error)}
+        except Exception as error:  # None may cross into C++.
+            answer = {"failure": (str(error).strip() or type(error).__name__).splitlines()[0]}
+        self.answer = ctypes.create_string_buffer(json.dumps(answer).encode())
+        return ctypes.addressof(self.answer)
+
+
+def run_command(library: str, folder: str, device: str, *words: str, answerer: Answerer | None = None) -> int:
     # First, since the first libstdc++ in a process serves all, and the command's is the newer as a rule.
     command = ctypes.CDLL(library).sinew_command
+    # Training's shapes vary, which would fragment the usual allocator's memory.
+    if "train" in words[1:2] and device.startswith("cuda") and "PYTORCH_CUDA_ALLOC_CONF" not in os.environ:
+        os.environ.setdefault("PYTORCH_ALLOC_CONF", "expandable_segments:True")
     try:
         load(Path(folder), device)
     except SetupError as error:
         print(f"error: {error}", file=sys.stderr)
         return 2
     arguments = (ctypes.c_char_p * (len(words) + 1))(*map(os.fsencode, words))
-    return int(command(len(words), arguments, ctypes.c_bool(True)))
+    callback = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_char_p)(answerer or Answerer())
+    return int(command(len(words), arguments, callback))
 
 
 if __name__ == "__main__":

@@ -44,9 +44,28 @@ void File::write(std::string_view bytes) const {
   }
 }
 
+void File::write_at(Index offset, std::string_view bytes) const {
+  for (Index done = 0; done < std::ssize(bytes);) {
+    const Index count = pwrite(descriptor_, bytes.data() + done, bytes.size() - done, offset + done);
+    check(count >= 0 || errno == EINTR, "write");
+    done += std::max<Index>(count, 0);
+  }
+}
+
+void File::read_at(Index offset, std::span<std::byte> bytes) const {
+  for (Index done = 0; done < std::ssize(bytes);) {
+    const Index count = pread(descriptor_, bytes.data() + done, bytes.size() - done, offset + done);
+    if (count == 0) fail_in(path_, "is cut off");
+    check(count > 0 || errno == EINTR, "read");
+    done += std::max<Index>(count, 0);
+  }
+}
+
 void File::sync() const { check(fsync(descriptor_) == 0, "write"); }
 void File::clear() const { check(ftruncate(descriptor_, 0) == 0, "write"); }
 void File::lock() const { check(flock(descriptor_, LOCK_EX) == 0, "lock"); }
+// Some network file systems have no locks, which must not stop the work.
+bool File::try_lock() const { return flock(descriptor_, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK; }
 
 MappedFile::MappedFile(const Path& path) {
   // Without O_NONBLOCK, opening a pipe would wait for a writer.
@@ -87,24 +106,34 @@ void check_writable(const Path& path) {
 }
 
 void write_file(const Path& path, std::string_view bytes) {
+  write_file(path, [&](const File& file) { file.write(bytes); });
+}
+
+void write_file(const Path& path, const std::function<void(const File&)>& write) {
   check_writable(path);
   std::error_code error;
   if (fs::exists(path, error) && !is_file(path)) {
     // A device or a pipe must be written to, not replaced.
-    File(path, O_WRONLY).write(bytes);
+    write(File(path, O_WRONLY));
     return;
   }
   const Path target = is_file(path) ? fs::canonical(path) : path;
   const Path partial = fmt::format("{}.{}.partial", target.string(), gettid());
   try {
     const File file(partial, O_WRONLY | O_CREAT | O_TRUNC);
-    file.write(bytes);
+    write(file);
     file.sync();
     if (rename(partial.c_str(), target.c_str()) != 0) fail_in(path, "cannot write it: {}", last_error());
   } catch (...) {
     unlink(partial.c_str());
     throw;
   }
+}
+
+void make_folder(const Path& path) {
+  std::error_code error;
+  fs::create_directories(path, error);
+  if (error) fail_in(path, "cannot be made: {}", error.message());
 }
 
 bool is_file(const Path& path) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -24,10 +25,14 @@ class File {
   int descriptor() const { return descriptor_; }
   Index size() const;
   void write(std::string_view bytes) const;
+  /// These two leave the position alone, so threads may share the file.
+  void write_at(Index offset, std::string_view bytes) const;
+  void read_at(Index offset, std::span<std::byte> bytes) const;
   void sync() const;
   void clear() const;
   /// Waits until no other process holds the file. Closing it lets go.
   void lock() const;
+  bool try_lock() const;
 
  private:
   void check(bool succeeded, const char* action) const;
@@ -62,6 +67,11 @@ void check_writable(const Path& path);
 
 /// Writes by rename, so that a reader finds the old file or the whole new one.
 void write_file(const Path& path, std::string_view bytes);
+/// The same for what is too large to hold.
+void write_file(const Path& path, const std::function<void(const File&)>& write);
+
+/// With all the folders above it.
+void make_folder(const Path& path);
 
 /// Unlike their twins in std::filesystem, these two never throw.
 bool is_file(const Path& path);

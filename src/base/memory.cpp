@@ -5,6 +5,7 @@
 #include <cstring>
 #include <fstream>
 #include <new>
+#include <sstream>
 #include <string>
 
 namespace sinew {
@@ -25,6 +26,19 @@ std::shared_ptr<std::byte> map_huge_pages(Index bytes) {
 
 }  // namespace
 
+namespace {
+
+std::optional<Index> number_after(std::string_view label, const char* file) {
+  std::ifstream lines(file);
+  for (std::string line; std::getline(lines, line);) {
+    Index number = 0;
+    if (line.starts_with(label) && std::istringstream(line.substr(label.size())) >> number) return number;
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
 Buffer::Buffer(Index bytes) {
   if (bytes >= kHugePage) {
     data_ = map_huge_pages(bytes);
@@ -36,13 +50,16 @@ Buffer::Buffer(Index bytes) {
   std::memset(data_.get(), 0, bytes);
 }
 
-Index peak_resident_bytes() {
-  // Not getrusage: its figure starts at that of the parent process.
-  std::ifstream status("/proc/self/status");
-  for (std::string line; std::getline(status, line);) {
-    if (line.starts_with("VmHWM:")) return std::stol(line.substr(6)) * 1024;
-  }
-  return 0;
+// Not getrusage: its figure starts at that of the parent process.
+Index peak_resident_bytes() { return number_after("VmHWM:", "/proc/self/status").value_or(0) * 1024; }
+
+Index resident_bytes() { return number_after("VmRSS:", "/proc/self/status").value_or(0) * 1024; }
+
+Index available_bytes() {
+  const Index of_system = number_after("MemAvailable:", "/proc/meminfo").value_or(0) * 1024;
+  const std::optional<Index> limit = number_after("", "/sys/fs/cgroup/memory.max");
+  return limit ? std::min(of_system, *limit - number_after("anon ", "/sys/fs/cgroup/memory.stat").value_or(0))
+               : of_system;
 }
 
 }  // namespace sinew

@@ -23,5 +23,8 @@ class Buffer {
 
 /// The most memory that this process has held, in bytes.
 Index peak_resident_bytes();
+Index resident_bytes();
+/// What the system and the process's container have left.
+Index available_bytes();
 
 }  // namespace sinew

@@ -2,14 +2,12 @@
 
 #include <fmt/ranges.h>
 
-#include <CLI/CLI.hpp>
-#include <charconv>
-
 #include "backends/cpu/backend.h"
 #include "backends/torch/executable.h"
 #include "base/file.h"
 #include "base/text.h"
-#include "cli/commands.h"
+#include "cli/flags.h"
+#include "cli/plot.h"
 #include "cli/terminal.h"
 #include "cli/torch.h"
 #include "graph/passes/passes.h"
@@ -20,30 +18,8 @@
 namespace sinew::cli {
 namespace {
 
-constexpr int kComparisonFailed = 1;
 constexpr int kBadInput = 2;
 constexpr int kFailure = 3;
-
-/// CLI11 on its own would read 010 as eight, and wrap a negative seed around.
-template <class Number, class Target>
-CLI::Option* add_number(CLI::App& command, const std::string& flag, Target& target, Number lowest, Number highest,
-                        const std::string& help) {
-  const auto parse = [=, &target](const std::string& text) {
-    Number number = 0;
-    const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
-    if (error != std::errc() || end != text.data() + text.size() || number < lowest || number > highest) {
-      fail("{} must be a whole number from {} to {}, but is {:?}", flag, lowest, highest, text);
-    }
-    target = number;
-  };
-  return command.add_option_function<std::string>(flag, parse, help)->type_name("N");
-}
-
-CLI::Option* add_path(CLI::App& command, const std::string& flag, std::string& path, const std::string& type,
-                      const std::string& help) {
-  const auto not_empty = [](const std::string& text) { return std::string(text.empty() ? "it is empty" : ""); };
-  return command.add_option(flag, path, help)->type_name(type)->check(not_empty);
-}
 
 /// For a command that computes.
 template <class Run>
@@ -223,9 +199,9 @@ void add_device_commands(CLI::App& app, Arguments& arguments, int& status) {
   pass_on("--work", "DIR", "Keep the compiler's files there, for a quick second build");
 }
 
-int run(int argc, char** argv, bool is_in_python) {
-  Arguments arguments{.words = {argv, argv + argc}, .is_in_python = is_in_python};
+int run(int argc, char** argv, sinew::train::Python python) {
   Terminal terminal;
+  Arguments arguments{.words = {argv, argv + argc}, .host = python, .terminal = &terminal};
   arguments.options.on_warning = [&](const std::string& message) { terminal.warn(message); };
   arguments.options.on_progress = [&](const std::string& task, double fraction) { terminal.progress(task, fraction); };
 
@@ -234,11 +210,17 @@ int run(int argc, char** argv, bool is_in_python) {
   app.require_subcommand(0, 1);
 
   CLI::App& infer_command =
-      add_policy_command(app, "infer", "Compute the action chunk for one observation", arguments, on_its_device(infer));
+      add_policy_command(app, "infer", "Compute the action chunk for one observation, or follow a dataset's episode",
+                         arguments, [](const Arguments& given) {
+                           if (given.observation.empty() && given.training.dataset.empty())
+                             fail("--observation is required, or --dataset; see --help");
+                           on_its_device(given.observation.empty() ? follow_episode : infer)(given);
+                         });
   add_request_flags(infer_command, arguments);
-  add_path(infer_command, "--plot", arguments.plot, "CHUNK.svg", "Save a picture of the chunk")->each(check_writable);
-
+  add_path(infer_command, "--plot", arguments.plot, "CHUNK.svg", "Save a picture of the actions")
+      ->each(check_plot_name);
   add_path(infer_command, "--rtc", arguments.rtc, "RTC.json", "Go on from an earlier chunk: real-time chunking");
+  add_dataset_flags(infer_command, arguments);
 
   add_serve(app, arguments);
   add_bench(app, arguments);
@@ -251,6 +233,7 @@ int run(int argc, char** argv, bool is_in_python) {
                                       "Also show its final prompt, and save its images as the model sees them");
   add_path(info_command, "--images", arguments.images, "DIR", "Where to save them. Default: model-view")
       ->needs(observation);
+  add_training_commands(app, arguments, status);
   add_device_commands(app, arguments, status);
 
   try {
@@ -276,10 +259,10 @@ int report(int status, const char* kind, const char* message) {
 }  // namespace
 }  // namespace sinew::cli
 
-int sinew_command(int argc, char** argv, bool is_in_python) {
+int sinew_command(int argc, char** argv, sinew::train::Python python) {
   namespace cli = sinew::cli;
   try {
-    return cli::run(argc, argv, is_in_python);
+    return cli::run(argc, argv, python);
   } catch (const sinew::Error& error) {
     return cli::report(cli::kBadInput, "error", error.what());
   } catch (const std::bad_alloc&) {

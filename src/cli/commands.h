@@ -5,15 +5,19 @@
 #include <map>
 #include <string>
 
+#include "cli/terminal.h"
 #include "graph/ops.h"
 #include "serve/settings.h"
 #include "sinew/policy.h"
+#include "train/python.h"
+#include "train/settings.h"
 
 namespace sinew::cli {
 
 struct Arguments {
   std::vector<std::string> words;  ///< As they were typed.
-  bool is_in_python = false;
+  train::Python host = nullptr;    ///< Set inside Python.
+  Terminal* terminal = nullptr;
 
   std::string checkpoint;
   Options options;
@@ -41,19 +45,31 @@ struct Arguments {
 
   serve::Settings server;
 
+  train::Settings training;  ///< Its dataset and choices are those of the other commands too.
+  Index episode = 0;
+  Index frame = 0;
+  std::optional<Index> frames;
+  bool decodes_all = false;
+
   std::string examined_device;  ///< Empty: all.
   std::string python;
   std::map<std::string, std::string> build_flags;
 };
 
 void infer(const Arguments& arguments);
+void follow_episode(const Arguments& arguments);
 void bench(const Arguments& arguments);
 void bench_kernels(const Arguments& arguments);
-/// These two say whether it passed.
+/// These say whether it passed.
 bool verify(const Arguments& arguments);
 bool doctor(const Arguments& arguments);
+bool check_dataset(const Arguments& arguments);
+void export_frame(const Arguments& arguments);
+/// Gives the exit status.
+int run_training(const Arguments& arguments);
 void run_server(const Arguments& arguments);
 void info(const Arguments& arguments);
 void build_torch(const Arguments& arguments);
+void build_data(const Arguments& arguments);
 
 }  // namespace sinew::cli

@@ -1,6 +1,5 @@
 #include <fmt/ranges.h>
 
-#include "base/text.h"
 #include "cli/plot.h"
 #include "cli/report.h"
 #include "cli/request.h"
@@ -9,19 +8,13 @@
 namespace sinew::cli {
 
 void infer(const Arguments& arguments) {
-  if (!arguments.plot.empty() && !ascii_lower(arguments.plot).ends_with(".svg")) {
-    fail_in(arguments.plot, "the plot is SVG, so its name must end in .svg");
-  }
   Request request(arguments);
   const Inputs inputs = request.prepare(request.observation());
   const Actions actions = request.run(inputs);
   request.save(actions);
   if (!arguments.plot.empty()) write_file(arguments.plot, plot_chunk(actions, inputs.frame.prompt));
 
-  std::vector<std::vector<float>> rows;
-  for (auto row = actions.values.begin(); row != actions.values.end(); row += actions.dim) {
-    rows.emplace_back(row, row + actions.dim);
-  }
+  const std::vector<std::vector<float>> rows = rows_of(actions);
   if (arguments.json) {
     print_json({{"horizon", actions.horizon},
                 {"action_dim", actions.dim},

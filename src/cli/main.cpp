@@ -1,3 +1,3 @@
 #include "cli/command_line.h"
 
-int main(int argc, char** argv) { return sinew_command(argc, argv, /*is_in_python=*/false); }
+int main(int argc, char** argv) { return sinew_command(argc, argv, /*python=*/nullptr); }

@@ -7,7 +7,18 @@
 
 namespace sinew::cli {
 
+struct Comparison {
+  Actions predicted;
+  Actions recorded;
+  std::vector<std::string> names;
+  std::ptrdiff_t chunk_steps = 0;
+};
+
+/// Refuses a file that cannot be written, or is no SVG.
+void check_plot_name(const std::string& file);
+
 /// An SVG with a panel for each action dimension, since their units differ.
 std::string plot_chunk(const Actions& actions, std::string_view prompt);
+std::string plot_episode(const Comparison& comparison, std::ptrdiff_t episode, std::string_view prompt);
 
 }  // namespace sinew::cli

@@ -4,6 +4,8 @@
 
 #include <nlohmann/json.hpp>
 
+#include "sinew/policy.h"
+
 namespace sinew::cli {
 
 using Report = nlohmann::ordered_json;
@@ -11,6 +13,13 @@ using Report = nlohmann::ordered_json;
 inline void print_json(const Report& report) {
   // A path need not be UTF-8.
   fmt::print("{}\n", report.dump(-1, ' ', false, Report::error_handler_t::replace));
+}
+
+inline std::vector<std::vector<float>> rows_of(const Actions& actions) {
+  std::vector<std::vector<float>> rows;
+  for (auto row = actions.values.begin(); row != actions.values.end(); row += actions.dim)
+    rows.emplace_back(row, row + actions.dim);
+  return rows;
 }
 
 /// One line of a two-column report for people.

@@ -16,7 +16,7 @@ void Terminal::warn(const std::string& message) {
   note(fmt::format("warning: {}\n", message));
 }
 
-void Terminal::progress(const std::string& task, double fraction) {
+void Terminal::progress(const std::string& task, double fraction, const std::string& details) {
   const Clock::time_point now = Clock::now();
   if (task != task_) next_update_ = now + 1s;
   task_ = task;
@@ -25,8 +25,9 @@ void Terminal::progress(const std::string& task, double fraction) {
   next_update_ = now + (interactive_ ? 100ms : 10s);
 
   const auto percent = static_cast<int>(fraction * 100);
-  if (!interactive_) return note(fmt::format("{}: {}%\n", task, percent));
-  note(fmt::format("\r\033[K{} [{:<20}] {}%", task, std::string(percent / 5, '#'), percent));
+  if (!interactive_) return note(fmt::format("{}: {}%{}\n", task, percent, details));
+  // A line that wrapped could not be erased.
+  note(fmt::format("\r\033[K\033[?7l{} [{:<20}] {}%{}\033[?7h", task, std::string(percent / 5, '#'), percent, details));
   bar_is_shown_ = true;
 }
 

@@ -18,7 +18,7 @@ class Terminal {
   ~Terminal() { erase_bar(); }
 
   void warn(const std::string& message);
-  void progress(const std::string& task, double fraction);
+  void progress(const std::string& task, double fraction, const std::string& details = "");
 
  private:
   using Clock = std::chrono::steady_clock;

@@ -1,9 +1,5 @@
 #include "cli/torch.h"
 
-#include <unistd.h>
-
-#include <cstring>
-
 #include "backends/torch/executable.h"
 #include "base/installation.h"
 #include "base/text.h"
@@ -15,17 +11,13 @@ namespace {
 [[noreturn]] void become_python(const std::string& python, std::string_view script, std::vector<std::string> words,
                                 std::string_view remedy) {
   words.insert(words.begin(), {python, installed_file("python/sinew") / script});
-  std::vector<char*> pointers;
-  for (std::string& word : words) pointers.push_back(word.data());
-  pointers.push_back(nullptr);
-  execvp(python.c_str(), pointers.data());
-  fail_in(python, "cannot be run: {}; {}", std::strerror(errno), remedy);
+  become(std::move(words), remedy);
 }
 
 }  // namespace
 
 void move_into_python(const Arguments& arguments, const std::string& device) {
-  if (arguments.is_in_python) return;
+  if (arguments.host != nullptr) return;
   aten::check_built();
   const Path folder = aten::module_folder();
   std::vector<std::string> words = {own_binary(), folder, device};

@@ -3,6 +3,7 @@
 #include <array>
 #include <cctype>
 
+#include "base/file.h"
 #include "formats/image/image.h"
 #include "formats/image/render.h"
 #include "formats/npy.h"
@@ -22,19 +23,16 @@ Image picture_of(const std::vector<float>& values, const ImagePlan& plan) {
   return image;
 }
 
-/// A camera's name may hold anything.
+}  // namespace
+
 std::string file_name(Index number, std::string camera) {
   constexpr std::size_t kLongest = 100;
   std::ranges::replace_if(camera, [](unsigned char c) { return std::isalnum(c) == 0 && c != '.' && c != '-'; }, '_');
   return fmt::format("{}-{}", number, camera.substr(0, kLongest));
 }
 
-}  // namespace
-
 std::vector<std::string> save_views(const std::vector<View>& views, const Path& folder) {
-  std::error_code error;
-  std::filesystem::create_directories(folder, error);
-  if (error) fail_in(folder, "cannot be made: {}", error.message());
+  make_folder(folder);
   std::vector<std::string> pictures;
   for (const View& view : views) {
     const std::string stem = folder / file_name(std::ssize(pictures) + 1, view.camera);

@@ -1,8 +1,11 @@
 #include "formats/safetensors.h"
 
 #include <array>
+#include <bit>
 #include <cstring>
+#include <nlohmann/json.hpp>
 
+#include "base/digest.h"
 #include "base/text.h"
 #include "formats/json.h"
 
@@ -32,7 +35,40 @@ std::string_view header_of(std::string_view bytes, const Path& file) {
   return bytes.substr(0, size);
 }
 
+void encode(const TensorMap& tensors, const std::function<void(std::string_view)>& write) {
+  // The widest go first, so that all are aligned.
+  std::vector<std::pair<std::string, Tensor>> ordered(tensors.begin(), tensors.end());
+  std::ranges::stable_sort(ordered, std::greater(), [](const auto& entry) { return size_of(entry.second.dtype()); });
+  nlohmann::json entries = {{"__metadata__", {{"format", "pt"}}}};
+  Index end = 0;
+  for (const auto& [name, tensor] : ordered) {
+    std::string dtype(name_of(tensor.dtype()));
+    for (char& letter : dtype) letter = static_cast<char>(std::toupper(letter));
+    entries[name] = {{"dtype", dtype}, {"shape", tensor.dims()}, {"data_offsets", {end, end + tensor.byte_size()}}};
+    end += tensor.byte_size();
+  }
+  std::string header = entries.dump();
+  header.resize(round_up(std::ssize(header), 8), ' ');
+  const auto size = std::bit_cast<std::array<char, 8>>(std::uint64_t{header.size()});
+  write(std::string(size.begin(), size.end()) + header);
+  for (const auto& [name, tensor] : ordered) {
+    const Tensor loaded = tensor.loaded();
+    write(as_chars(loaded.data(), loaded.byte_size()));
+    loaded.evict();
+  }
+}
+
 }  // namespace
+
+void write_safetensors(const File& file, const TensorMap& tensors) {
+  encode(tensors, [&](std::string_view bytes) { file.write(bytes); });
+}
+
+std::string encode_safetensors(const TensorMap& tensors) {
+  std::string all;
+  encode(tensors, [&](std::string_view bytes) { all += bytes; });
+  return all;
+}
 
 TensorMap read_safetensors(const Path& file) {
   const auto mapping = std::make_shared<const MappedFile>(file);

@@ -3,7 +3,7 @@
 #include <map>
 #include <string>
 
-#include "base/error.h"
+#include "base/file.h"
 #include "base/tensor.h"
 
 namespace sinew {
@@ -12,5 +12,10 @@ using TensorMap = std::map<std::string, Tensor>;
 
 /// Maps the file. Its header may be 100 MB at most, and must account for every byte after it.
 TensorMap read_safetensors(const Path& file);
+
+/// Deferred tensors pass through memory one at a time.
+void write_safetensors(const File& file, const TensorMap& tensors);
+/// For small ones.
+std::string encode_safetensors(const TensorMap& tensors);
 
 }  // namespace sinew

@@ -33,7 +33,15 @@ void allow_only(const Loading& loading, std::string_view framework, std::string_
   }
 }
 
-void read_layout(const Loading& loading) {
+enum class Framework : std::uint8_t { groot, openpi, lerobot };
+
+struct Layout {
+  Framework framework;
+  std::optional<Json> config;
+  bool is_jax;
+};
+
+Layout find_layout(const Loading& loading) {
   // As in openpi, PyTorch's file wins. JAX's folder has no config of openpi's, whatever else may lie in it.
   const bool is_jax = loading.files.find("params/_METADATA") && !loading.files.find("model.safetensors");
   const auto file = is_jax ? std::nullopt : loading.files.find("config.json");
@@ -45,14 +53,20 @@ void read_layout(const Loading& loading) {
   const std::optional<Json> config = file ? std::optional(Json::read(*file)) : std::nullopt;
   if (config && config->find("model_type") && !config->find("type")) {
     allow_only(loading, "Isaac-GR00T", "backbone embodiment");
-    groot::read(loading, *config);
-  } else if (!config || (config->find("action_horizon") && !config->find("type"))) {
-    allow_only(loading, "openpi", "robot statistics");
-    openpi::read(loading, config, is_jax);
-  } else {
-    allow_only(loading, "LeRobot", "robot base");
-    lerobot::read(loading, *config);
+    return {Framework::groot, config, is_jax};
   }
+  if (!config || (config->find("action_horizon") && !config->find("type"))) {
+    allow_only(loading, "openpi", "robot statistics");
+    return {Framework::openpi, config, is_jax};
+  }
+  allow_only(loading, "LeRobot", "robot base");
+  return {Framework::lerobot, config, is_jax};
+}
+
+void read_layout(const Loading& loading) {
+  const auto [framework, config, is_jax] = find_layout(loading);
+  if (framework == Framework::openpi || !config) return openpi::read(loading, config, is_jax);
+  (framework == Framework::groot ? groot::read : lerobot::read)(loading, *config);
 }
 
 /// Upstream takes such statistics as they are, and turns the actions around.
@@ -157,6 +171,27 @@ Checkpoint read_checkpoint(const std::string& name, const Options& options, Purp
           ? "arithmetic is float32, on the weights as stored"
           : fmt::format("the transformers' linear layers compute in {}, but for {} that a recipe keeps in float32",
                         name_of(recipe.precision), recipe.float_layers.size()));
+  return checkpoint;
+}
+
+pi::Base read_base(const std::string& name, const Options& options) {
+  check_options(options);
+  const Reporter reporter = reporter_of(options);
+  CheckpointFiles files(name, reporter);
+  Checkpoint unused;
+  const Loading loading{options, Purpose::run, reporter, files, unused};
+  const auto [framework, config, is_jax] = find_layout(loading);
+  if (framework == Framework::groot) fail_in(files.folder(), "is GR00T, but Sinew trains only π0 and π0.5");
+  return framework == Framework::openpi || !config ? openpi::read_base(loading, config, is_jax)
+                                                   : lerobot::read_base(loading, *config);
+}
+
+Checkpoint read_around(const Path& folder, const Options& options, pi::Base& base) {
+  const Reporter reporter = reporter_of(options);
+  CheckpointFiles files(folder, reporter);
+  Checkpoint checkpoint{.folder = base.folder};
+  const Loading loading{options, Purpose::run, reporter, files, checkpoint};
+  lerobot::read_around(loading, Json::read(folder / "config.json"), base);
   return checkpoint;
 }
 

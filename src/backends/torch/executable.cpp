@@ -1,10 +1,9 @@
 #include "backends/torch/executable.h"
 
-#include <dlfcn.h>
-
 #include "backends/torch/interface.h"
 #include "base/file.h"
 #include "base/installation.h"
+#include "base/plugin.h"
 #include "base/text.h"
 
 namespace sinew::aten {
@@ -12,19 +11,11 @@ namespace {
 
 Path module_file() { return module_folder() / "libsinew_torch.so"; }
 
-/// Python has loaded it already, after PyTorch. In a C++ program, PyTorch must not meet the engine's own Protobuf.
+/// Python has loaded it already, after PyTorch, unless this is a C++ program.
 const Interface* load_interface() {
   check_built();
-  const Path file = module_file();
-  const bool has_asan = dlsym(RTLD_DEFAULT, "__asan_init") != nullptr;
-  void* library = dlopen(file.c_str(), RTLD_NOW | RTLD_LOCAL | (has_asan ? 0 : RTLD_DEEPBIND));
-  void* symbol = library != nullptr ? dlsym(library, kInterfaceSymbol) : nullptr;
-  if (symbol == nullptr) fail("{}; run `sinew build-torch` again", dlerror());
-  const Interface* interface = reinterpret_cast<const Interface* (*)()>(symbol)();
-  if (std::string_view(interface->digest) != SINEW_TORCH_DIGEST) {
-    fail_in(file, "was built for another version of Sinew; run `sinew build-torch` again");
-  }
-  return interface;
+  return static_cast<const Interface*>(
+      load_plugin(module_file(), kInterfaceSymbol, SINEW_TORCH_DIGEST, "sinew build-torch"));
 }
 
 /// One request, and the callbacks that serve it.
@@ -85,6 +76,13 @@ class Exchange {
   std::exception_ptr thrown_;
 };
 
+void release(Verb verb, void* handle) noexcept {
+  try {
+    Exchange({}).ask(verb, &handle);
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): a device that has failed cannot free either.
+  }
+}
+
 }  // namespace
 
 Path module_folder() {
@@ -127,15 +125,20 @@ Executable::Executable(Program program, const graph::Graph& main, const graph::G
   reporter_.on_progress = {};  // It may point to the loader's own variables.
 }
 
-Executable::~Executable() {
-  try {
-    Exchange(reporter_).ask(Verb::release, &handle_);
-  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): a device that has failed cannot free either.
-  }
-}
+Executable::~Executable() { release(Verb::release, handle_); }
 
 void Executable::run(Call call) { Exchange(reporter_).ask(Verb::run, &handle_, wire::encode(std::move(call))); }
 
 Status Executable::status() const { return wire::decode<Status>(Exchange(reporter_).ask(Verb::status, &handle_)); }
+
+Loss::Loss(Program program, const graph::Graph& main, const graph::Graph& vision, Reporter reporter)
+    : reporter_(std::move(reporter)), graphs_{&main, &vision} {
+  program.folder = module_folder();
+  Exchange(reporter_, graphs_).ask(Verb::compile_loss, &handle_, wire::encode(std::move(program)));
+}
+
+Loss::~Loss() { release(Verb::release_loss, handle_); }
+
+void Loss::stage(Call call) { Exchange(reporter_, graphs_).ask(Verb::stage, &handle_, wire::encode(std::move(call))); }
 
 }  // namespace sinew::aten

@@ -42,4 +42,23 @@ class Executable {
   mutable void* handle_ = nullptr;
 };
 
+/// A program whose output is a loss. Python runs it, with autograd, through the handle.
+class Loss {
+ public:
+  /// The graphs must outlive it.
+  Loss(Program program, const graph::Graph& main, const graph::Graph& vision, Reporter reporter);
+  Loss(const Loss&) = delete;
+  Loss& operator=(const Loss&) = delete;
+  ~Loss();
+
+  std::uintptr_t handle() const { return reinterpret_cast<std::uintptr_t>(handle_); }
+  /// Its views hold finished patches.
+  void stage(Call call);
+
+ private:
+  Reporter reporter_;
+  std::array<const graph::Graph*, 2> graphs_;
+  void* handle_ = nullptr;
+};
+
 }  // namespace sinew::aten

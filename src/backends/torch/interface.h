@@ -17,6 +17,9 @@ enum class Verb : std::uint8_t {
   run,           ///< Call -> nothing.
   status,        ///< Nothing -> Status.
   release,
+  compile_loss,  ///< Program -> nothing. Sets the handle, which the operators sinew::bind and sinew::run take too.
+  stage,         ///< Call -> nothing. Uploads the batch that those compute.
+  release_loss,
 };
 
 /// Unless it is `done`, the reply is a message.
@@ -55,7 +58,7 @@ inline auto fields(Program& v) { auto& [a, b, c, d, e, f, g, h, i] = v; return s
 inline auto fields(Feed& v) { auto& [a, b] = v; return std::tie(a, b); }
 inline auto fields(View& v) { auto& [a, b, c, d, e] = v; return std::tie(a, b, c, d, e); }
 inline auto fields(Sample& v) { auto& [a, b, c] = v; return std::tie(a, b, c); }
-inline auto fields(Call& v) { auto& [a, b, c] = v; return std::tie(a, b, c); }
+inline auto fields(Call& v) { auto& [a, b, c, d] = v; return std::tie(a, b, c, d); }
 inline auto fields(Status& v) { auto& [a, b, c, d, e, f, g, h] = v; return std::tie(a, b, c, d, e, f, g, h); }
 // clang-format on
 

@@ -15,6 +15,10 @@ struct Net {
     graph::Shape shape;
     bool is_constant = false;
     DType stored = DType::f32;
+    /// In training, its place among the tensors that PyTorch gives: the parameters, the noise and the time.
+    int given = -1;
+    /// In training, where activations may be dropped, and computed again.
+    bool ends_layer = false;
   };
 
   std::vector<Value> values;
@@ -99,6 +103,7 @@ struct Call {
   Index bucket = 0;
   Index canvas = kNoCanvas;
   std::vector<Sample> samples;
+  bool is_plain = false;  ///< In training, whether to do without fused operators.
 };
 
 /// Follows the name of such a device, in the refusal of that precision.

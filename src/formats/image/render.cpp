@@ -81,7 +81,10 @@ std::vector<float> render(const Image& image, const ImagePlan& plan) {
 }
 
 std::vector<float> render_patches(const Image& image, const ImagePlan& plan) {
-  const std::vector<float> values = render(image, plan);
+  return cut_into_patches(render(image, plan), plan);
+}
+
+std::vector<float> cut_into_patches(const std::vector<float>& values, const ImagePlan& plan) {
   const auto [side, channels_first] = plan.patching;
   const Index width = plan.width();
   const Index height = plan.height();

@@ -11,5 +11,6 @@ std::vector<float> render(const Image& image, const ImagePlan& plan);
 
 /// The same, cut into the model's rows.
 std::vector<float> render_patches(const Image& image, const ImagePlan& plan);
+std::vector<float> cut_into_patches(const std::vector<float>& values, const ImagePlan& plan);
 
 }  // namespace sinew

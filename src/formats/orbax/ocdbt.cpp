@@ -2,6 +2,7 @@
 #include <cstring>
 #include <vector>
 
+#include "base/digest.h"
 #include "formats/orbax/store.h"
 #include "formats/orbax/zstd.h"
 
@@ -20,15 +21,6 @@ constexpr bool kIsFuzzed = true;
 #else
 constexpr bool kIsFuzzed = false;
 #endif
-
-std::uint32_t crc32c(std::string_view bytes) {
-  std::uint32_t crc = ~0U;
-  for (const char byte : bytes) {
-    crc ^= static_cast<std::uint8_t>(byte);
-    for (int bit = 0; bit < 8; ++bit) crc = (crc >> 1) ^ ((crc & 1) * 0x82f63b78U);
-  }
-  return ~crc;
-}
 
 /// Reads the fields of a manifest or a node.
 class Fields {

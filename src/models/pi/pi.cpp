@@ -82,7 +82,44 @@ Value denoise(const Scope& w, Value actions, const KvCache& cache, const Rotary&
   return pin(actions);
 }
 
+/// What the actions attend to.
+struct Context {
+  KvCache cache;
+  Rotary rotary;
+};
+
+/// Adds the inputs for the images' features, the tokens and π0's state.
+Context read_observation(graph::Builder& g, const Scope& w, Index rows_an_image, const Config& config) {
+  const Value table = (w / kLanguage).weight(kEmbeddings, {kAny, kAny});
+  const Value images = g.input("images", g.variable(config.cameras) * rows_an_image, table.cols());
+  const Value tokens = g.input(kTokensInput, g.variable(config.max_tokens), 1, DType::i32);
+  const Value prefix = embed_prefix(table, images, tokens);
+  Context context{{.layers = std::vector<KvCache::Layer>((w / kLanguage / "layers").count_layers())},
+                  make_rotary(g, w / kLanguage, g.graph().max_rows(prefix.id) + 1 + config.horizon, config)};
+  gemma(w / kLanguage, prefix, context.cache, context.rotary);
+  if (config.version == Version::pi0) {
+    // The state token does not see the actions, so one run serves every step.
+    const Value state = g.input(kStateInput, {1}, config.padded_state_dim);
+    const Index width = w.dims("action_in_proj.weight", {kAny, config.padded_action_dim})[0];
+    gemma(w / kExpert, linear(w / "state_proj", state, width), context.cache, context.rotary);
+  }
+  return context;
+}
+
 }  // namespace
+
+graph::Graph build_loss(const Config& config, Weights& weights, Index rows_an_image, Index action_dim) {
+  graph::Builder g;
+  const Scope w(g, weights);
+  const Value noise = g.input(kNoiseInput, {config.horizon}, config.padded_action_dim);
+  const auto [cache, rotary] = read_observation(g, w, rows_an_image, config);
+  const Value time = g.input(kTimeInput, {1}, 1);
+  const Value actions = g.input(kActionsInput, {config.horizon}, config.padded_action_dim);
+  const Value noisy = noise * time + actions * (time * -1 + 1);
+  const Value error =
+      columns(velocity(w, noisy, {time}, cache, rotary, config) + (actions + noise * -1), 0, action_dim);
+  return g.finish({(error * error).named("squared_errors")});
+}
 
 Model build(const Config& config, Weights& weights) {
   graph::Builder g;
@@ -90,22 +127,9 @@ Model build(const Config& config, Weights& weights) {
   const Value table = (w / kLanguage).weight(kEmbeddings, {kAny, kAny});
   graph::Graph vision = build_vision(weights, config.image_size, table.cols());
   const Value noise = g.input(kNoiseInput, {config.horizon}, config.padded_action_dim);
-  const Value images = g.input("images", g.variable(config.cameras) * vision.max_rows(vision.outputs[0]), table.cols());
-  const Value tokens = g.input("tokens", g.variable(config.max_tokens), 1, DType::i32);
-
-  const Value prefix = embed_prefix(table, images, tokens);
-  const Rotary rotary = make_rotary(g, w / kLanguage, g.graph().max_rows(prefix.id) + 1 + config.horizon, config);
-  const Index depth = (w / kLanguage / "layers").count_layers();
-  KvCache cache{.layers = std::vector<KvCache::Layer>(depth)};
-  gemma(w / kLanguage, prefix, cache, rotary);
-
+  const auto [cache, rotary] = read_observation(g, w, vision.max_rows(vision.outputs[0]), config);
+  const Index depth = std::ssize(cache.layers);
   const Index expert_width = w.dims("action_in_proj.weight", {kAny, config.padded_action_dim})[0];
-  if (config.version == Version::pi0) {
-    // The state token does not see the actions, so one run serves every step.
-    const Value state = g.input(kStateInput, {1}, config.padded_state_dim);
-    gemma(w / kExpert, linear(w / "state_proj", state, expert_width), cache, rotary);
-  }
-
   const Value actions = denoise(w, noise, cache, rotary, config);
 
   // The policy writes no text.

@@ -15,6 +15,10 @@ constexpr std::string_view kProjector = "paligemma_with_expert.paligemma.model.m
 constexpr std::string_view kLanguage = "paligemma_with_expert.paligemma.model.language_model";
 constexpr std::string_view kExpert = "paligemma_with_expert.gemma_expert.model";
 
+constexpr const char* kTokensInput = "tokens";
+constexpr const char* kTimeInput = "time";
+constexpr const char* kActionsInput = "actions";
+
 constexpr Index kVisionHeads = 16;
 constexpr double kRopeBase = 10'000;
 
@@ -44,5 +48,9 @@ constexpr std::string_view name_of(Version version) { return version == Version:
 /// The variables are the cameras and the prompt's tokens. After the noise and the features come the tokens.
 /// Refuses weights that are missing, misshapen or left over.
 Model build(const Config& config, Weights& weights);
+
+/// Flow matching, with the blocks of `build`: the velocity's squared error in each of the robot's dimensions. It has
+/// that graph's inputs up to the state, then the time and the recorded actions, normalised and padded.
+graph::Graph build_loss(const Config& config, Weights& weights, Index rows_an_image, Index action_dim);
 
 }  // namespace sinew::models::pi

@@ -69,6 +69,10 @@ void read_buffers(const Loading& loading, const Json& config, pi::Setup& setup, 
   if (is_aloha) processing.after.push_back(pi::aloha::adapt_actions(pi::aloha::Grippers::old));
 
   // What is left is for training, or for inputs that the model does not read.
+  ignore_buffers(weights);
+}
+
+void ignore_buffers(models::Weights& weights) {
   for (const char* module : {"normalize_inputs", "normalize_targets", "unnormalize_outputs"}) weights.ignore(module);
 }
 

@@ -26,7 +26,10 @@ bool holds_adapter(const Loading& loading, const Json& config) {
 class LazyWeights {
  public:
   LazyWeights(const Loading& loading, const Json& config, pi::Version version)
-      : loading_(loading), version_(version), is_adapter_(holds_adapter(loading, config)) {}
+      : loading_(loading), version_(version), is_adapter_(holds_adapter(loading, config)) {
+    if (!is_adapter_ && !loading.options.base.empty())
+      fail_in(loading.files.folder(), "is no PEFT adapter, so it takes no --base");
+  }
 
   bool is_adapter() const { return is_adapter_; }
 
@@ -119,9 +122,6 @@ void read(const Loading& loading, const Json& config) {
   Processing& processing = loading.checkpoint.processing;
   pi::Setup setup{.config = read_config(loading, config)};
   LazyWeights weights(loading, config, setup.config.version);
-  if (!weights.is_adapter() && !loading.options.base.empty()) {
-    fail_in(loading.files.folder(), "is no PEFT adapter, so it takes no --base");
-  }
   const std::string& chosen = loading.options.preprocessing;
   setup.profile = pi::profile_named(chosen.empty() ? detect_profile(loading, config, weights) : chosen);
   setup.state_in_prompt = setup.is_pi05();
@@ -149,6 +149,35 @@ void read(const Loading& loading, const Json& config) {
   pi::load_tokenizer(loading, pipelines.tokenizer);
   pi::finish(loading, setup, *weights);
   check_dtype(loading, config, setup);
+}
+
+pi::Base read_base(const Loading& loading, const Json& config) {
+  pi::Base base{loading.files.folder(), read_config(loading, config), models::Weights({}), config};
+  const bool is_pi05 = base.config.version == pi::Version::pi05;
+  base.config.max_tokens = config.integer_or("tokenizer_max_length", is_pi05 ? 200 : 48, 1, kMaxTokens);
+  const auto pipeline = loading.files.find(kPreprocessorFile);
+  for (const Json& step : pipeline ? Json::read(*pipeline)["steps"].items() : std::vector<Json>()) {
+    if (const auto options = step.find("config"))
+      base.tokenizer_name = options->string_or("tokenizer_name", base.tokenizer_name);
+    if (const auto file = step.find("state_file"))
+      base.statistics_file = loading.files.find(file->string()).value_or("");
+  }
+  pi::load_tokenizer(loading, base.tokenizer_name);
+  base.tokenizer_file = loading.checkpoint.tokenizer_file;
+  base.weights = std::move(*LazyWeights(loading, config, base.config.version));
+  ignore_buffers(base.weights);
+  return base;
+}
+
+void read_around(const Loading& loading, const Json& config, pi::Base& base) {
+  pi::Setup setup{.config = read_config(loading, config), .profile = pi::profile_named("lerobot-0.5")};
+  setup.state_in_prompt = setup.is_pi05();
+  read_pipelines(loading, config, setup, std::nullopt);
+  loading.checkpoint.tokenizer_file = base.tokenizer_file;
+  loading.checkpoint.tokenizer = read_gemma_tokenizer(base.tokenizer_file);
+  pi::finish(loading, setup, base.weights);
+  base.config = setup.config;
+  base.config.cameras = loading.checkpoint.model.cameras;
 }
 
 }  // namespace sinew::lerobot

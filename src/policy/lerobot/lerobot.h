@@ -1,6 +1,7 @@
 // The folders that LeRobot saves.
 #pragma once
 
+#include "policy/pi/base.h"
 #include "policy/pi/robot.h"
 
 namespace sinew::lerobot {
@@ -10,6 +11,8 @@ constexpr const char* kAction = "action";
 constexpr const char* kPreprocessorFile = "policy_preprocessor.json";
 
 void read(const Loading& loading, const Json& config);
+pi::Base read_base(const Loading& loading, const Json& config);
+void read_around(const Loading& loading, const Json& config, pi::Base& base);
 
 /// Whether the config is of the π0 that LeRobot had until 0.3.
 bool is_first_port(const Json& config);
@@ -33,8 +36,14 @@ Pipelines read_pipelines(const Loading& loading, const Json& config, pi::Setup& 
 Anchors relative_anchors(const Loading& loading, const Json& config, const std::optional<Json>& options,
                          const std::optional<Json>& absolute);
 
+/// Of the actions with these names, all are relative but those whose name holds an excluded word.
+Anchors relative_by_name(Index action_dim, const std::vector<std::string>& names,
+                         const std::vector<std::string>& excluded);
+
 /// As `read_pipelines` for LeRobot 0.3, which has no pipelines and keeps the statistics among the weights.
 void read_buffers(const Loading& loading, const Json& config, pi::Setup& setup, models::Weights& weights);
+
+void ignore_buffers(models::Weights& weights);
 
 /// The weights of the adapter's base, with the adapter merged.
 models::Weights read_adapted_weights(const Loading& loading, pi::Version version);

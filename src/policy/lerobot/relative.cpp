@@ -33,8 +33,13 @@ Anchors relative_anchors(const Loading& loading, const Json& config, const std::
   if (names.empty() && !excluded.empty()) {
     loading.assume("the actions have no names, so as in LeRobot all are relative, a gripper too");
   }
-  Anchors anchors(processing.action_dim);
-  for (Index i = 0; i < processing.action_dim; ++i) {
+  return relative_by_name(processing.action_dim, names, excluded);
+}
+
+Anchors relative_by_name(Index action_dim, const std::vector<std::string>& names,
+                         const std::vector<std::string>& excluded) {
+  Anchors anchors(action_dim);
+  for (Index i = 0; i < action_dim; ++i) {
     const auto is_in_name = [&](const std::string& joint) {
       return !joint.empty() && ascii_lower(names[i]).find(ascii_lower(joint)) != std::string::npos;
     };

@@ -1,25 +1,14 @@
 #include "policy/lerobot/statistics.h"
 
-#include <array>
-
 #include "base/text.h"
 
 namespace sinew::lerobot {
-namespace {
 
-struct Mode {
-  std::string_view name;
-  bool is_range;
-  const char* first;
-  const char* second;
-};
-
-constexpr auto kModes = std::to_array<Mode>({{"MEAN_STD", false, "mean", "std"},
-                                             {"MIN_MAX", true, "min", "max"},
-                                             {"QUANTILES", true, "q01", "q99"},
-                                             {"QUANTILE10", true, "q10", "q90"}});
-
-}  // namespace
+const Mode& mode_named(const Json& setting) {
+  const auto* const mode = std::ranges::find(kModes, setting.string(), &Mode::name);
+  if (mode == kModes.end()) setting.refuse(fmt::format("is the unknown mode {:?}", setting.string()));
+  return *mode;
+}
 
 Statistics::Statistics(CheckpointFiles& files, const Json& step, Formulas formulas)
     : config_(step["config"]), formulas_(formulas), file_(step.file()) {
@@ -50,8 +39,7 @@ std::optional<Normalizer> Statistics::normalizer(const std::string& feature, con
   const auto setting = mode_of(feature, type);
   if (!setting) return std::nullopt;
   const std::string name = setting->string();
-  const auto* const mode = std::ranges::find(kModes, name, &Mode::name);
-  if (mode == kModes.end()) setting->refuse(fmt::format("is the unknown mode {:?}", name));
+  const Mode* const mode = &mode_named(*setting);
   const auto epsilon = static_cast<float>(config_.number_or("eps", 1e-8));
   if (epsilon < 0 || epsilon > 1) config_["eps"].refuse("must be from 0 to 1");
   Normalizer normalizer{

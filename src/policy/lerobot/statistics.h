@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <optional>
 
 #include "formats/json.h"
@@ -8,6 +9,20 @@
 #include "policy/normalizer.h"
 
 namespace sinew::lerobot {
+
+struct Mode {
+  std::string_view name;
+  bool is_range;
+  const char* first;
+  const char* second;
+};
+
+inline constexpr auto kModes = std::to_array<Mode>({{"MEAN_STD", false, "mean", "std"},
+                                                    {"MIN_MAX", true, "min", "max"},
+                                                    {"QUANTILES", true, "q01", "q99"},
+                                                    {"QUANTILE10", true, "q10", "q90"}});
+
+const Mode& mode_named(const Json& setting);
 
 /// The modes and statistics of a normaliser or unnormaliser step.
 class Statistics {

@@ -68,8 +68,7 @@ std::vector<Camera> read_cameras(const Robot& robot) {
 void read_sizes(const Robot& robot, pi::Setup& setup, Processing& processing) {
   models::pi::Config& config = setup.config;
   config.horizon = robot["horizon"].integer(1, kMaxHorizon);
-  const auto max_tokens = robot.find("max_tokens");
-  config.max_tokens = max_tokens ? max_tokens->integer(1, kMaxTokens) : (setup.is_pi05() ? 200 : 48);
+  if (const auto max_tokens = robot.find("max_tokens")) config.max_tokens = max_tokens->integer(1, kMaxTokens);
   processing.cameras = read_cameras(robot);
   processing.state_groups = robot.state_groups();
   for (const Group& group : processing.state_groups) processing.state_dim += group.size;
@@ -135,7 +134,33 @@ JaxWeights read_jax(const Loading& loading, const std::optional<Robot>& robot) {
   return jax;
 }
 
+/// What the weights tell.
+models::pi::Config config_of(models::Weights& weights, bool is_jax) {
+  const Index padded = weights.take("action_in_proj.weight", {models::kAny, models::kAny}).dims()[1];
+  // JAX computes the frequencies anew in float32, while PyTorch keeps them with the weights.
+  const Tensor& matrix = weights.take(fmt::format("{}.layers.0.self_attn.k_proj.weight", models::pi::kLanguage),
+                                      {models::kAny, models::kAny});
+  const pi::Version version = pi::version_of(weights);
+  return {.version = version,
+          .max_tokens = version == pi::Version::pi05 ? 200 : 48,
+          .padded_state_dim = padded,
+          .padded_action_dim = padded,
+          .round_rope_frequencies = !is_jax && matrix.dtype() == DType::bf16,
+          .sums_time = true};
+}
+
 }  // namespace
+
+pi::Base read_base(const Loading& loading, const std::optional<Json>& config, bool is_jax) {
+  pi::load_tokenizer(loading, pi::kTokenizerName, /*prefers_openpis=*/true);
+  models::Weights weights = is_jax ? read_jax(loading, Robot::of(loading)).weights : read_pytorch(loading);
+  models::pi::Config model = config_of(weights, is_jax);
+  if (config) model.horizon = (*config)["action_horizon"].integer(1, kMaxHorizon);
+  return {.folder = loading.files.folder(),
+          .config = model,
+          .weights = std::move(weights),
+          .tokenizer_file = loading.checkpoint.tokenizer_file};
+}
 
 void read(const Loading& loading, const std::optional<Json>& config, bool is_jax) {
   pi::Setup setup{
@@ -146,14 +171,7 @@ void read(const Loading& loading, const std::optional<Json>& config, bool is_jax
   const std::optional<Robot> given = Robot::of(loading);
   auto [weights, lora_ranks] = is_jax ? read_jax(loading, given) : JaxWeights{read_pytorch(loading), {}};
 
-  setup.config.version = pi::version_of(weights);
-  setup.config.padded_action_dim = weights.take("action_in_proj.weight", {models::kAny, models::kAny}).dims()[1];
-  setup.config.padded_state_dim = setup.config.padded_action_dim;
-  // JAX computes the frequencies anew in float32, while PyTorch keeps them with the weights.
-  const Tensor& matrix = weights.take(fmt::format("{}.layers.0.self_attn.k_proj.weight", models::pi::kLanguage),
-                                      {models::kAny, models::kAny});
-  setup.config.round_rope_frequencies = !is_jax && matrix.dtype() == DType::bf16;
-  setup.config.sums_time = true;
+  setup.config = config_of(weights, is_jax);
   setup.state_in_prompt = setup.is_pi05();
 
   const Robot robot = choose_robot(loading, given, setup.config.version);

@@ -3,12 +3,14 @@
 
 #include <set>
 
+#include "policy/pi/base.h"
 #include "policy/pi/robot.h"
 
 namespace sinew::openpi {
 
 /// Only a folder that was converted to PyTorch has a `config`.
 void read(const Loading& loading, const std::optional<Json>& config, bool is_jax);
+pi::Base read_base(const Loading& loading, const std::optional<Json>& config, bool is_jax);
 
 struct JaxWeights {
   models::Weights weights;

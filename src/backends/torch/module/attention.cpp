@@ -18,6 +18,7 @@ at::Tensor in_heads(const at::Tensor& x, Index heads) { return x.unflatten(2, {h
 
 AttentionLowering::AttentionLowering(Values& values, Operators& operators, const Device& device)
     : values_(values), operators_(operators), device_(device) {
+  if (values.tape.is_differentiable()) return;
   const Net& net = values.scope.net;
   std::map<ValueId, int> readers;
   std::map<ValueId, const graph::Node*> ropes;
@@ -47,6 +48,11 @@ AttentionLowering::AttentionLowering(Values& values, Operators& operators, const
 AttentionLowering::Cached AttentionLowering::cached(Ids segments, at::ScalarType type, bool writes_last) {
   if (segments.size() == 1) return {values_.batched(segments[0], type), Tape::kNoSlot};
   Tape& tape = values_.tape;
+  if (tape.is_differentiable()) {
+    Tape::Slots parts;
+    for (const ValueId id : segments) parts.push_back(values_.batched(id, type));
+    return {tape.add(parts, [](const Tensors& in) { return at::cat(in, 1); }), Tape::kNoSlot};
+  }
   Cache& cache = caches_[{segments[0], type}];
   if (cache.buffer == Tape::kNoSlot) {
     const Dims dims = {values_.scope.batch, capacities_.at(segments[0]), values_.shape(segments[0]).cols};
@@ -102,9 +108,14 @@ void AttentionLowering::lower(const graph::Node& node, const op::Attention& atte
         });
   }
 
-  // Heads that all share their keys are as good as more rows of one head, which every kernel takes.
+  // Heads that all share their keys are as good as more rows of one head, which every kernel takes. But
+  // the kernels for gradients share their work out by heads, so there the keys repeat.
   const graph::AttentionLayout layout = attention.layout;
-  const Index heads = layout.kv_heads == 1 && !layout.causal ? 1 : layout.heads;
+  const bool repeats_keys = layout.kv_heads == 1 && tape.is_differentiable();
+  const Index heads = layout.kv_heads == 1 && !layout.causal && !repeats_keys ? 1 : layout.heads;
+  const auto as_keys = [=](const at::Tensor& x) {
+    return repeats_keys ? x.unsqueeze(2).expand({-1, -1, heads, -1}) : in_heads(x, layout.kv_heads);
+  };
   const Index rows = values_.rows(unturned) * layout.heads / heads;
   const Slot hidden = hidden_from(keys, layout.causal);
   const auto [mask, is_new] = masks_.try_emplace({hidden, rows, type}, Tape::kNoSlot);
@@ -114,12 +125,8 @@ void AttentionLowering::lower(const graph::Node& node, const op::Attention& atte
     });
   }
   const auto attend = [=, &run = operators_](const Tensors& in) {
-    const Attention operation{in[0].reshape({in[0].size(0), rows, heads, -1}),
-                              in_heads(in[1], layout.kv_heads),
-                              in_heads(in[2], layout.kv_heads),
-                              in[3],
-                              in[4],
-                              layout.causal};
+    const Attention operation{
+        in[0].reshape({in[0].size(0), rows, heads, -1}), as_keys(in[1]), as_keys(in[2]), in[3], in[4], layout.causal};
     return run(operation)[0].reshape(in[0].sizes());
   };
   values_.define(node.outputs[0], tape.add({queries, all_keys.all, all_values.all, hidden, mask->second}, attend),

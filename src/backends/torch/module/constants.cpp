@@ -15,7 +15,7 @@ double count_of(const Net::Value& value) { return static_cast<double>(value.shap
 }  // namespace
 
 Constants::Constants(const Program& program, const Device& device, const Engine& engine)
-    : program_(program), device_(device), engine_(engine), has_bf16_(device.has_bf16()) {
+    : program_(program), device_(device), engine_(&engine), has_bf16_(device.has_bf16()) {
   for (const auto& [part, net] : {std::pair(Part::main, &program.main), {Part::vision, &program.vision}}) {
     for (const graph::Node& node : net->nodes) {
       for (const graph::ValueId id : node.inputs) {
@@ -33,8 +33,8 @@ const Net::Value& Constants::value(Part part, graph::ValueId id) const {
 at::Tensor Constants::read(Part part, graph::ValueId id, at::ScalarType type) {
   const Net::Value& own = value(part, id);
   const at::Tensor stored = at::empty({1, own.shape.rows.fixed, own.shape.cols}, scalar_type(own.stored));
-  std::memcpy(stored.data_ptr(), engine_.load(part, id), stored.nbytes());
-  if (unread_.erase({part, id}) != 0) engine_.progress("Loading weights", (done_ += count_of(own)) / total_);
+  std::memcpy(stored.data_ptr(), engine_->load(part, id), stored.nbytes());
+  if (unread_.erase({part, id}) != 0) engine_->progress("Loading weights", (done_ += count_of(own)) / total_);
   return stored.to(type);
 }
 

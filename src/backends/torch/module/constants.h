@@ -12,6 +12,8 @@ namespace sinew::aten {
 class Constants {
  public:
   Constants(const Program& program, const Device& device, const Engine& engine);
+  /// For constants that are first needed in a later request.
+  void use(const Engine& engine) { engine_ = &engine; }
 
   /// [1, rows, columns].
   at::Tensor get(Part part, graph::ValueId id, at::ScalarType type) { return stacked(part, {id}, type); }
@@ -33,7 +35,7 @@ class Constants {
 
   const Program& program_;
   const Device& device_;
-  const Engine& engine_;
+  const Engine* engine_;
   bool has_bf16_;
   std::map<Key, at::Tensor> loaded_;
   std::set<std::pair<Part, graph::ValueId>> unread_;

@@ -51,7 +51,7 @@ Vendor generic_vendor() {
                                              a.queries.size(2) != a.keys.size(2))
                 .transpose(1, 2)};
   };
-  vendor.fused<Attention>() = {{"scaled_dot_product_attention", [](const Attention&) { return true; }, attend}};
+  vendor.fused<Attention>() = {{"scaled_dot_product_attention", [](const Attention&) { return true; }, attend, true}};
   return vendor;
 }
 

@@ -1,5 +1,6 @@
 // The module's one exported symbol.
 #include "backends/torch/module/executable.h"
+#include "backends/torch/module/loss.h"
 
 namespace sinew::aten {
 namespace {
@@ -23,6 +24,15 @@ std::string answer(Verb verb, void*& handle, std::string_view request, const Eng
       break;
     case Verb::release:
       delete executable;
+      break;
+    case Verb::compile_loss:
+      handle = new Loss(wire::decode<Program>(request), engine);
+      break;
+    case Verb::stage:
+      static_cast<Loss*>(handle)->stage(wire::decode<Call>(request), engine);
+      break;
+    case Verb::release_loss:
+      delete static_cast<Loss*>(handle);
   }
   return "";
 }

@@ -6,37 +6,9 @@
 #include <cstring>
 
 #include "backends/torch/module/images.h"
-#include "backends/torch/module/lowering.h"
+#include "backends/torch/module/network.h"
 
 namespace sinew::aten {
-namespace {
-
-using Slot = Tape::Slot;
-
-const Feed& feed_at(const Call& call, Index place) {
-  return call.samples[std::min(place, std::ssize(call.samples) - 1)].feed;
-}
-
-/// From [images, rows, columns] to each sample's own rows of one camera, then of the next.
-Slot features_of(Values& vision, Values& main, Index cameras) {
-  const graph::ValueId output = vision.scope.net.outputs[0];
-  const Index most = vision.rows(output);
-  const Slot padded = main.tape.add({vision.as(output, at::kFloat)}, [rows = cameras * most](const Tensors& in) {
-    return in[0].reshape({-1, rows, in[0].size(2)});
-  });
-  const graph::Length length = vision.shape(output).rows;
-  if (length.is_fixed()) return padded;
-  const auto fill = [=](const Call& call, Index place, void* out) {
-    const Index own = length.at(view_at(call, cameras, place * cameras).feed.counts);
-    for (Index row = 0; row < cameras * own; ++row) {
-      static_cast<std::int32_t*>(out)[row] = static_cast<std::int32_t>(row / own * most + row % own);
-    }
-  };
-  return main.pick(padded, cameras * most, true,
-                   main.tape.upload({main.scope.batch, cameras * most, 1}, at::kInt, fill));
-}
-
-}  // namespace
 
 Executable::Executable(Program program, const Engine& engine)
     : program_(std::move(program)), device_(program_.device, program_.folder), operators_(device_.vendor) {
@@ -73,32 +45,17 @@ Dims Executable::output_starts(const Bucket& bucket) const {
 }
 
 void Executable::write_network(const Bucket& bucket, Tape& tape, Constants& constants) {
-  Values main({Part::main, program_.main, bucket.batch, bucket.counts, feed_at}, tape, constants);
-  const auto upload_all_but = [](Values& values, graph::ValueId given) {
-    for (Index i = 0; i < std::ssize(values.scope.net.inputs); ++i) {
-      if (values.scope.net.inputs[i] != given) values.upload_input(i);
-    }
-  };
+  Tape::Slot patches = Tape::kNoSlot;
   if (bucket.cameras != 0) {
-    const auto feed_of = [cameras = bucket.cameras](const Call& call, Index place) -> const Feed& {
-      return view_at(call, cameras, place).feed;
-    };
-    Values vision({Part::vision, program_.vision, bucket.images(), bucket.vision_counts, feed_of}, tape, constants);
-    const graph::ValueId patches = program_.vision.inputs[0];
-    vision.define(patches, tape.constant(patches_.narrow(0, 0, bucket.images()).narrow(1, 0, vision.rows(patches))),
-                  at::kFloat);
-    upload_all_but(vision, patches);
-    lower(vision, operators_, device_);
-    main.define(program_.features, features_of(vision, main, bucket.cameras), at::kFloat);
+    const Index rows = program_.vision.values[program_.vision.inputs[0]].shape.rows.at(bucket.vision_counts);
+    patches = tape.constant(patches_.narrow(0, 0, bucket.images()).narrow(1, 0, rows));
   }
-  upload_all_but(main, program_.features);
-  lower(main, operators_, device_);
-
+  const Tape::Slots outputs = write_program(program_, bucket, patches, {tape, constants, operators_, device_});
   const Dims starts = output_starts(bucket);
-  for (std::size_t i = 0; i < program_.main.outputs.size(); ++i) {
-    const graph::ValueId id = program_.main.outputs[i];
-    const at::Tensor place = results_.slice(0, starts[i], starts[i + 1]).view({bucket.batch, main.rows(id), -1});
-    tape.add({main[id]}, [place](const Tensors& in) { return place.copy_(in[0]); });
+  for (std::size_t i = 0; i < outputs.size(); ++i) {
+    const Index cols = program_.main.values[program_.main.outputs[i]].shape.cols;
+    const at::Tensor place = results_.slice(0, starts[i], starts[i + 1]).view({bucket.batch, -1, cols});
+    tape.add({outputs[i]}, [place](const Tensors& in) { return place.copy_(in[0]); });
   }
 }
 
@@ -112,8 +69,10 @@ void Executable::write_images() {
       if (!is_new) continue;
       const at::Tensor patches = patches_.narrow(0, 0, bucket.images());
       if (canvas == kNoCanvas) {
-        upload_patches(stage->second.tape, program_.vision.values[program_.vision.inputs[0]].shape.rows, bucket.cameras,
-                       patches);
+        Tape& tape = stage->second.tape;
+        const graph::Length rows = program_.vision.values[program_.vision.inputs[0]].shape.rows;
+        tape.add({upload_patches(tape, rows, bucket.cameras, patches.sizes())},
+                 [patches](const Tensors& in) { return patches.copy_(in[0]); });
       } else {
         resize_images(stage->second.tape, program_.canvases[canvas], program_.probe.plan.patching, bucket.cameras,
                       patches);

@@ -160,12 +160,11 @@ void resize_images(Tape& tape, const Canvas& canvas, Patching patching, Index ca
   resizing.cut(resizing.normalized(images, side), side, patching, patches);
 }
 
-void upload_patches(Tape& tape, graph::Length rows, Index cameras, const at::Tensor& patches) {
-  const auto copy = [rows, cols = patches.size(2)](const View& view, Index /*place*/, float* out) {
+Slot upload_patches(Tape& tape, graph::Length rows, Index cameras, at::IntArrayRef dims) {
+  const auto copy = [rows, cols = dims[2]](const View& view, Index /*place*/, float* out) {
     std::copy_n(static_cast<const float*>(view.pixels), rows.at(view.feed.counts) * cols, out);
   };
-  const Slot given = Resizing(tape, cameras, patches.size(0)).upload<float>({patches.size(1), patches.size(2)}, copy);
-  tape.add({given}, [patches](const Tensors& in) { return patches.copy_(in[0]); });
+  return Resizing(tape, cameras, dims[0]).upload<float>({dims[1], dims[2]}, copy);
 }
 
 }  // namespace sinew::aten

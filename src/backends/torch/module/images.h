@@ -12,7 +12,7 @@ const View& view_at(const Call& call, Index cameras, Index place);
 /// Writes a tape that fills `patches`, which is [images, the most rows, columns].
 void resize_images(Tape& tape, const Canvas& canvas, Patching patching, Index cameras, const at::Tensor& patches);
 
-/// The same for patches that the host made.
-void upload_patches(Tape& tape, graph::Length rows, Index cameras, const at::Tensor& patches);
+/// For patches that the host made.
+Tape::Slot upload_patches(Tape& tape, graph::Length rows, Index cameras, at::IntArrayRef dims);
 
 }  // namespace sinew::aten

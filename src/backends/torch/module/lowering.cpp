@@ -116,6 +116,7 @@ class Lowering {
   void operator()(const Node& node, const op::Linear& linear) {
     const Type type = v_.constants.type_of(linear.precision);
     const Slot all = product(node, type, linear.activation);
+    if (node.outputs.size() == 1) return v_.define(node.outputs[0], all, type);
     Index first = 0;
     for (const ValueId id : node.outputs) {
       const Index count = v_.shape(id).cols;
@@ -186,8 +187,9 @@ class Lowering {
     if (sum != kNone) v_.define(sum, slots[1], of_sum);
   }
 
-  /// One product for all of the node's weights.
-  Slot product(const Node& node, Type type, graph::Activation activation) {
+  /// One weight and one bias for all of the node's. What is trained stands alone, and is cast on each run.
+  std::pair<Slot, Slot> weights_of(const Node& node, Type type) {
+    if (!v_.is_constant(node.inputs[1])) return {v_.as(node.inputs[1], type), v_.as(node.inputs[2], type)};
     std::vector<ValueId> weights;
     std::vector<ValueId> biases;
     Dims sizes;
@@ -196,11 +198,17 @@ class Lowering {
       biases.push_back(node.inputs[i + 1]);
       sizes.push_back(v_.rows(node.inputs[i]));
     }
-    const at::Tensor weight = v_.constants.stacked(v_.scope.part, weights, type)[0];
     const bool has_bias = std::ranges::count(biases, kNone) != std::ssize(biases);
-    const at::Tensor bias = has_bias ? v_.constants.biases(v_.scope.part, biases, sizes, type) : at::Tensor();
-    return v_.tape.add({v_.as(node.inputs[0], type)}, [=, &run = run_](const Tensors& in) {
-      return run(Product{in[0].flatten(0, 1), weight, bias, activation})[0].unflatten(0, {in[0].size(0), -1});
+    return {v_.tape.constant(v_.constants.stacked(v_.scope.part, weights, type)),
+            has_bias ? v_.tape.constant(v_.constants.biases(v_.scope.part, biases, sizes, type)) : Tape::kNoSlot};
+  }
+
+  Slot product(const Node& node, Type type, graph::Activation activation) {
+    const auto [weight, bias] = weights_of(node, type);
+    return v_.tape.add({v_.as(node.inputs[0], type), weight, bias}, [=, &run = run_](const Tensors& in) {
+      const Product product{in[0].flatten(0, 1), in[1].squeeze(0), in[2].defined() ? in[2].flatten() : in[2],
+                            activation};
+      return run(product)[0].unflatten(0, {in[0].size(0), -1});
     });
   }
 
@@ -215,7 +223,11 @@ class Lowering {
 
 void lower(Values& values, Operators& operators, const Device& device) {
   Lowering lowering(values, operators, device);
-  for (const Node& node : values.scope.net.nodes) std::visit([&](const auto& op) { lowering(node, op); }, node.op);
+  const Net& net = values.scope.net;
+  for (const Node& node : net.nodes) {
+    std::visit([&](const auto& op) { lowering(node, op); }, node.op);
+    if (net.values[node.outputs[0]].ends_layer) values.tape.cut();
+  }
 }
 
 }  // namespace sinew::aten

@@ -14,7 +14,8 @@ std::optional<double> relative_difference(const at::Tensor& given, const at::Ten
 /// compared with its twin on those very operands, and dropped for good if it fails or differs.
 class Operators {
  public:
-  explicit Operators(Vendor& vendor) : vendor_(vendor) {}
+  /// Training has a check of its own, since a recomputed layer must repeat its operators exactly.
+  explicit Operators(Vendor& vendor, bool compares = true) : vendor_(vendor), compares_(compares) {}
 
   template <class Operation>
   Tensors operator()(const Operation& operation) {
@@ -22,7 +23,7 @@ class Operators {
       if (dropped_.contains(fused.name) || !fused.fits(operation)) continue;
       const auto run = [&] { return fused.run(operation); };
       const auto twin = [&] { return plain(operation); };
-      if (is_trusted(fused.name, operation.operands(), operation.variant(), run, twin)) return run();
+      if (!compares_ || is_trusted(fused.name, operation.operands(), operation.variant(), run, twin)) return run();
     }
     return plain(operation);
   }
@@ -38,6 +39,7 @@ class Operators {
   bool is_trusted(const std::string& name, const Tensors& operands, int variant, Work fused, Work twin);
 
   Vendor& vendor_;
+  bool compares_;
   std::set<std::pair<std::string, std::vector<std::int64_t>>> compared_;
   std::set<std::string> dropped_;
   std::vector<std::string> warnings_;

@@ -2,6 +2,7 @@
 
 #include <cstring>
 #include <ranges>
+#include <set>
 
 namespace sinew::aten {
 
@@ -9,6 +10,8 @@ Tape::Slot Tape::constant(const at::Tensor& tensor) {
   given_.push_back(tensor);
   return static_cast<Slot>(given_.size() - 1);
 }
+
+Tape::Slot Tape::given(int position) { return bound_.emplace_back(constant({}), position).first; }
 
 Tape::Slot Tape::upload(const Dims& dims, at::ScalarType type, Fill fill, bool is_cleared) {
   constexpr Index kAlignment = 512;
@@ -29,11 +32,12 @@ Tape::Slot Tape::add(Slots inputs, const std::function<at::Tensor(const Tensors&
   return add(std::move(inputs), 1, [step](const Tensors& in) { return Tensors{step(in)}; })[0];
 }
 
-void Tape::finish(const at::Tensor& bytes) {
+void Tape::finish(const at::Tensor& bytes, const Slots& results) {
   for (const Upload& upload : uploads_) {
     given_[upload.slot] = bytes.narrow(0, upload.offset, upload.bytes).view(upload.type).view(upload.dims);
   }
   std::vector<bool> is_needed(given_.size());
+  for (const Slot slot : results) is_needed[slot] = true;
   for (Line& line : std::views::reverse(lines_)) {
     for (const Slots* slots : {&line.outputs, &line.inputs}) {
       for (const Slot slot : *slots) {
@@ -43,6 +47,16 @@ void Tape::finish(const at::Tensor& bytes) {
       }
     }
   }
+  cut();
+  std::set<Slot> alive;
+  for (std::size_t part = 0; part + 1 < cuts_.size(); ++part) {
+    for (std::size_t i = cuts_[part]; i < cuts_[part + 1]; ++i) {
+      alive.insert(lines_[i].outputs.begin(), lines_[i].outputs.end());
+      for (const Slot slot : lines_[i].spent) alive.erase(slot);
+    }
+    handed_on_.emplace_back(alive.begin(), alive.end());
+  }
+  handed_on_.back() = results;
 }
 
 void Tape::fill(const Call& call, std::byte* staging) const {
@@ -53,15 +67,31 @@ void Tape::fill(const Call& call, std::byte* staging) const {
   }
 }
 
-void Tape::run() const {
+void Tape::bind(const Tensors& tensors) {
+  for (const auto& [slot, position] : bound_) {
+    const at::Tensor& tensor = tensors.at(position);
+    given_[slot] = tensor.dim() == 2 ? tensor.unsqueeze(0) : tensor;
+  }
+}
+
+Tensors Tape::run(std::size_t part, const Tensors& taken) const {
   Tensors tensors = given_;
-  for (const Line& line : lines_) {
+  for (std::size_t i = 0; i < taken.size(); ++i) tensors[handed_on_.at(part - 1).at(i)] = taken[i];
+  tensors = run_lines(std::move(tensors), cuts_.at(part), cuts_.at(part + 1));
+  Tensors handed;
+  for (const Slot slot : handed_on_[part]) handed.push_back(tensors[slot]);
+  return handed;
+}
+
+Tensors Tape::run_lines(Tensors tensors, std::size_t first, std::size_t end) const {
+  for (const Line& line : std::span(lines_).subspan(first, end - first)) {
     Tensors inputs;
     for (const Slot slot : line.inputs) inputs.push_back(slot == kNoSlot ? at::Tensor() : tensors[slot]);
     Tensors outputs = line.step(inputs);
     for (std::size_t i = 0; i < line.outputs.size(); ++i) tensors[line.outputs[i]] = std::move(outputs.at(i));
     for (const Slot slot : line.spent) tensors[slot].reset();
   }
+  return tensors;
 }
 
 }  // namespace sinew::aten

@@ -13,6 +13,7 @@ Values::Values(Scope scope, Tape& tape, Constants& constants)
     : scope(std::move(scope)), tape(tape), constants(constants) {
   for (const Net::Value& value : this->scope.net.values) {
     types_.push_back(value.shape.dtype == DType::i32 ? at::kInt : at::kFloat);
+    if (value.given >= 0) define(static_cast<ValueId>(types_.size() - 1), tape.given(value.given), at::kFloat);
   }
 }
 

@@ -72,6 +72,7 @@ struct Fused {
   std::string name;
   std::function<bool(const Operation&)> fits;
   std::function<Tensors(const Operation&)> run;
+  bool has_gradient = false;
 };
 
 using Replay = std::function<void()>;
@@ -99,6 +100,8 @@ struct Vendor {
 /// A vendor's library exports this.
 using Extend = void(Vendor&);
 constexpr const char* kExtendSymbol = "sinew_torch_extend";
+
+inline bool is_one_row(const at::Tensor& x) { return x.size(0) == 1 && x.size(1) == 1; }
 
 /// [batch, rows, runs, width].
 inline at::Tensor in_runs(const at::Tensor& x, std::int64_t width) { return x.unflatten(2, {-1, width}); }

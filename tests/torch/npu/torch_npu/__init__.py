@@ -11,6 +11,7 @@ from pathlib import Path
 
 import torch
 import yaml
+from torch.utils._pytree import tree_map_only
 
 from . import operators
 
@@ -29,7 +30,18 @@ LISTED = {f"aten::{name}" for name in [*_schemas["supported"], *_schemas["autogr
 
 _device = ctypes.CDLL(os.environ["NPU_DOUBLE_LIBRARY"])
 _device.npu_double_start()
-torch._register_device_module("npu", types.ModuleType("npu"))
+_module = types.ModuleType("npu")
+_nothing = (
+    "set_device",
+    "synchronize",
+    "empty_cache",
+    "reset_peak_memory_stats",
+    "max_memory_allocated",
+    "memory_reserved",
+    "current_device",
+)
+vars(_module).update(dict.fromkeys(_nothing, lambda *device: 0), is_available=lambda: False)
+torch._register_device_module("npu", _module)
 _library = torch.library.Library("npu", "DEF")
 
 
@@ -42,10 +54,32 @@ def _define(name):
         given |= dict(zip(given, positional, strict=False)) | named
         return getattr(operators, name)(types.SimpleNamespace(**given))
 
+    def with_gradient(*positional, **named):
+        """Autograd follows the double's own operators, on the host."""
+        if not (torch.is_grad_enabled() and positional[0].requires_grad):
+            with torch._C._AutoDispatchBelowAutograd():
+                return getattr(torch.ops.npu, name)(*positional, **named)
+        on_host = tree_map_only(torch.Tensor, torch.Tensor.cpu, (positional, named))
+        results = tree_map_only(torch.Tensor, lambda tensor: tensor.to("npu"), kernel(*on_host[0], **on_host[1]))
+        return (
+            tree_map_only(torch.Tensor, torch.Tensor.detach, results)
+            if os.environ.get("NPU_DOUBLE") == "no-gradients"
+            else results
+        )
+
     _library.impl(name, kernel, "CPU")
+    if name in ("npu_rms_norm", "npu_rotary_mul", "npu_fusion_attention_v3"):
+        _library.impl(name, with_gradient, "AutogradPrivateUse1")
     _device.npu_double_add(b"npu", name.encode())
 
 
+def _matmul_backward(gradient, left, right, wanted):
+    """The wheel has it, and a CPU does not."""
+    return (gradient @ right.mT).sum_to_size(left.shape), (left.mT @ gradient).sum_to_size(right.shape)
+
+
+_aten = torch.library.Library("aten", "IMPL")
+_aten.impl("matmul_backward", _matmul_backward, "CPU")
 for _name in dir(operators):
     if _name.startswith("npu_"):
         _define(_name)

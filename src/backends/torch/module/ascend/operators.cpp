@@ -44,8 +44,6 @@ Tensors geglu(const Gating& g) {
 
 Tensors swiglu(const Gating& g) { return call("npu_swiglu", g.both.contiguous(), {{"dim", -1}}); }
 
-bool is_one_row(const at::Tensor& x) { return x.size(0) == 1 && x.size(1) == 1; }
-
 at::Tensor sum_of(const Normalization& n) {
   if (!n.y.defined()) return n.x;
   return n.gate.defined() ? at::addcmul(n.x, n.y, n.gate) : n.x + n.y;
@@ -164,7 +162,7 @@ void add_operators(Vendor& vendor) {
   };
   vendor.fused<Normalization>() = {
       {"npu_add_rms_norm", [=](const Normalization& n) { return is_rms(n) && n.y.defined(); }, add_rms_norm},
-      {"npu_rms_norm", is_rms, rms_norm},
+      {"npu_rms_norm", is_rms, rms_norm, true},
       {"npu_add_layer_norm",
        [=](const Normalization& n) { return is_shared_layer(n) && n.y.defined() && n.shift.defined(); },
        add_layer_norm},
@@ -175,13 +173,13 @@ void add_operators(Vendor& vendor) {
     return width < 896 && std::max(r.x.size(0), r.x.size(2) / width) < 1000 && r.cos.size(1) == r.x.size(1) &&
            r.cos.size(0) <= r.x.size(0) && r.sin.sizes() == r.cos.sizes();
   };
-  vendor.fused<Rotation>() = {{"npu_rotary_mul", can_rotate, rotary_mul}};
+  vendor.fused<Rotation>() = {{"npu_rotary_mul", can_rotate, rotary_mul, true}};
 
   const auto is_small = [](const Attention& a) { return a.queries.size(3) <= 512 && a.queries.size(2) <= 256; };
   vendor.fused<Attention>() = {
       {"npu_prompt_flash_attention", [=](const Attention& a) { return is_small(a) && a.queries.element_size() == 2; },
        prompt_flash_attention},
-      {"npu_fusion_attention_v3", is_small, fusion_attention}};
+      {"npu_fusion_attention_v3", is_small, fusion_attention, true}};
 }
 
 }  // namespace sinew::aten::ascend

@@ -1,0 +1,219 @@
+"""The part of `sinew train` that only Python offers: PyTorch's optimiser, recomputation, DDP and the process group.
+
+The engine reads the data, builds the loss and keeps the run. It calls Learner's public methods by name.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import math
+import os
+import time
+from collections.abc import Iterator
+from datetime import timedelta
+from typing import Any
+
+import torch
+import torch.distributed as dist
+from torch.nn.parallel import DistributedDataParallel
+from torch.utils.checkpoint import checkpoint
+
+COLLECTIVES = {"cpu": "gloo", "cuda": "nccl", "npu": "hccl"}
+
+
+class RefusalError(Exception):
+    """What the user can mend."""
+
+
+def _finite(number: float) -> float | None:
+    return number if math.isfinite(number) else None
+
+
+@contextlib.contextmanager
+def _printing_to_stderr() -> Iterator[None]:
+    """Gloo greets on standard output, which is for the result."""
+    output = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        yield
+    finally:
+        os.dup2(output, 1)
+        os.close(output)
+
+
+class Loss(torch.nn.Module):  # type: ignore[misc]
+    """The engine's graph on the batch that it has staged. It gives each sample's loss."""
+
+    def __init__(self, handle: int, weights: list[torch.nn.Parameter], recomputes: bool) -> None:
+        super().__init__()
+        self.handle, self.weights, self.recomputes = handle, torch.nn.ParameterList(weights), recomputes
+
+    def forward(self, noise: torch.Tensor, times: torch.Tensor) -> torch.Tensor:
+        def run(part: int, *taken: torch.Tensor) -> Any:
+            return torch.ops.sinew.run(self.handle, part, taken)
+
+        handed: list[torch.Tensor] = []
+        for part in range(torch.ops.sinew.bind(self.handle, [*self.weights, noise, times])):
+            if self.recomputes:
+                handed = checkpoint(run, part, *handed, use_reentrant=False, preserve_rng_state=False)
+            else:
+                handed = run(part, *handed)
+        return handed[0].mean((1, 2))
+
+
+class Learner:
+    def join(self, device: str, threads: int, cores: int) -> dict[str, Any]:
+        self.ranks = int(os.environ.get("WORLD_SIZE", 1))
+        on_host = int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+        if ":" in device and on_host > 1:
+            raise RefusalError(f"each rank takes its own device, so give --device {device.split(':')[0]}")
+        if device != "cpu" and ":" not in device:
+            device += ":" + os.environ.get("LOCAL_RANK", "0")
+        self.device = torch.device(device)
+        self.accelerator = None if device == "cpu" else torch.get_device_module(self.device)
+        if self.accelerator:
+            self.accelerator.set_device(self.device)
+        torch.set_num_threads(threads or max(1, cores // on_host))
+        if self.ranks > 1:
+            with _printing_to_stderr():
+                # The others wait while the first writes a checkpoint.
+                dist.init_process_group(COLLECTIVES[self.device.type], timeout=timedelta(hours=1))
+        rank = dist.get_rank() if self.ranks > 1 else 0
+        return {"rank": rank, "ranks": self.ranks, "ranks_on_host": on_host, "device": device}
+
+    def start(
+        self,
+        handle: int,
+        shapes: list[tuple[str, list[int]]],
+        noise_shape: list[int],
+        recomputes: bool,
+        step: int,
+        betas: tuple[float, float],
+        epsilon: float,
+        weight_decay: float,
+        clip: float,
+        ema: float,
+    ) -> list[tuple[str, str]]:
+        """Gives the kinds and names of the state that this rank keeps."""
+        self.noise_shape, self.clip, self.ema = noise_shape, clip or math.inf, ema
+        self.weights = {name: torch.nn.Parameter(torch.empty(shape, device=self.device)) for name, shape in shapes}
+        weights = list(self.weights.values())
+        self.loss = self.shared_loss = Loss(handle, weights, recomputes)
+        options = {"betas": tuple(betas), "eps": epsilon, "weight_decay": weight_decay, "fused": True}
+        if self.ranks == 1:
+            self.optimizer = local = torch.optim.AdamW(weights, **options)
+        else:
+            from torch.distributed.optim import ZeroRedundancyOptimizer  # Slow to import.
+
+            self.shared_loss = DistributedDataParallel(self.loss, gradient_as_bucket_view=True, init_sync=False)
+            self.optimizer = ZeroRedundancyOptimizer(weights, torch.optim.AdamW, **options)
+            local = self.optimizer.optim
+
+        # Made now, so that they can be loaded, and so that a trial of batch sizes meets them.
+        own = {id(weight) for group in local.param_groups for weight in group["params"]}
+        self.state: dict[str, dict[str, torch.Tensor]] = {}
+        for name, weight in self.weights.items():
+            if id(weight) in own:
+                moments = {kind: torch.zeros_like(weight) for kind in ("exp_avg", "exp_avg_sq")}
+                local.state[weight] = moments | {"step": torch.full((), float(step), device=self.device)}
+                self.state[name] = moments | {"weights": weight} | ({"ema": torch.empty_like(weight)} if ema else {})
+        self.gradients: torch.Tensor | None = None
+        return [(kind, name) for name, kinds in self.state.items() for kind in kinds]
+
+    def _both_sides(self, kind: str, name: str, address: int) -> tuple[torch.Tensor, torch.Tensor]:
+        own = (self.weights[name] if kind == "weights" else self.state[name][kind]).detach()
+        engines = torch.frombuffer((ctypes.c_float * own.numel()).from_address(address), dtype=torch.float32)
+        return own, engines.view(own.shape)
+
+    def put(self, kind: str, name: str, address: int) -> None:
+        own, engines = self._both_sides(kind, name, address)
+        own.copy_(engines)
+
+    def get(self, kind: str, name: str, address: int) -> None:
+        own, engines = self._both_sides(kind, name, address)
+        engines.copy_(own)
+
+    def greatest(self, value: float) -> float:
+        if self.ranks == 1:
+            return value
+        tensor = torch.tensor([value], dtype=torch.float32).to(self.device)
+        dist.all_reduce(tensor, dist.ReduceOp.MAX)
+        return float(tensor)
+
+    def draw(self, seed: int, count: int) -> tuple[torch.Tensor, torch.Tensor]:
+        """Noise and times. Beta(1.5, 1) has the distribution function t ** 1.5, so its inverse draws from it."""
+        generator = torch.Generator(self.device).manual_seed(seed)
+        noise = torch.randn(count, *self.noise_shape, generator=generator, device=self.device)
+        uniform = torch.rand(count, 1, 1, generator=generator, device=self.device)
+        return noise, uniform ** (1 / 1.5) * 0.999 + 0.001
+
+    def begin(self, seed: int, total: int) -> None:
+        """Each rank draws for the whole step, so a sample's noise does not depend on who computes it."""
+        self.noise, self.times = self.draw(seed, total)
+        self.losses = torch.zeros(total, device=self.device)
+
+    def backward(self, first: int, count: int, is_last: bool) -> None:
+        own = slice(first, first + count)
+        with contextlib.nullcontext() if is_last or self.ranks == 1 else self.shared_loss.no_sync():
+            losses = self.shared_loss(self.noise[own], self.times[own])
+            # DDP divides by the ranks.
+            (losses.sum() * (self.ranks / len(self.losses))).backward()
+        self.losses[own] = losses.detach()
+
+    def update(self, rate: float, must_stop: bool) -> dict[str, Any]:
+        """Changes nothing if the loss or the gradient is not finite."""
+        shared = torch.cat([self.losses, self.losses.new_full((1,), must_stop)])
+        if self.ranks > 1:
+            dist.all_reduce(shared)
+        norm = torch.nn.utils.clip_grad_norm_(self.weights.values(), self.clip, foreach=self.device.type != "npu")
+        *losses, stops, norm = torch.cat([shared, norm[None]]).tolist()
+        loss = sum(losses) / len(losses)
+        if math.isfinite(loss + norm):
+            self.optimizer.param_groups[0]["lr"] = rate
+            self.optimizer.step()
+            for kinds in self.state.values() if self.ema else ():
+                kinds["ema"].lerp_(kinds["weights"].detach(), 1 - self.ema)
+        self.loss.zero_grad()
+        result = {"loss": _finite(loss), "gradient_norm": _finite(norm), "must_stop": stops > 0}
+        if self.accelerator:
+            result |= {
+                "allocated": self.accelerator.max_memory_allocated(),
+                "reserved": self.accelerator.memory_reserved(),
+            }
+        return result | {"not_finite": [place for place, own in enumerate(losses) if not math.isfinite(own)]}
+
+    def measure(self, count: int) -> float | None:
+        """The seconds for the staged batch, or None if it leaves no room for longer prompts."""
+        seconds = []
+        try:
+            while len(seconds) < 2 or (len(seconds) < 5 and sum(seconds) < 1):
+                start = time.perf_counter()
+                self.loss(*self.draw(0, count)).sum().backward()
+                if self.accelerator:
+                    self.accelerator.synchronize()
+                seconds.append(time.perf_counter() - start)
+        except torch.OutOfMemoryError:
+            seconds = []
+        self.loss.zero_grad()
+        if self.accelerator:
+            peak = self.accelerator.max_memory_allocated()
+            self.accelerator.empty_cache()
+            self.accelerator.reset_peak_memory_stats()
+            if peak > 0.9 * self.accelerator.mem_get_info()[1]:
+                return None
+        return min(seconds, default=None)
+
+    def compare_gradients(self) -> float | None:
+        """How far a part of each gradient for the staged sample is from that of the call before, as a share."""
+        try:
+            self.loss(*self.draw(0, 1)).sum().backward()
+            gradients = torch.cat([weight.grad.flatten()[:4096] for weight in self.weights.values()]).cpu()
+        finally:
+            self.loss.zero_grad()
+        before, self.gradients = self.gradients, gradients
+        return None if before is None else _finite(float((gradients - before).norm() / before.norm()))
+
+    def leave(self) -> None:
+        if dist.is_available() and dist.is_initialized():
+            dist.destroy_process_group()

@@ -1,0 +1,75 @@
+#include "backends/torch/module/loss.h"
+
+#include <torch/library.h>
+
+#include "backends/torch/module/images.h"
+
+namespace sinew::aten {
+namespace {
+
+// NOLINTNEXTLINE(performance-no-int-to-ptr): an operator takes no pointer.
+Tape& tape_of(std::int64_t handle) { return reinterpret_cast<Loss*>(handle)->tape(); }
+
+std::int64_t bind(std::int64_t handle, at::TensorList tensors) {
+  tape_of(handle).bind(tensors.vec());
+  return static_cast<std::int64_t>(tape_of(handle).parts());
+}
+
+Tensors run(std::int64_t handle, std::int64_t part, at::TensorList taken) {
+  return tape_of(handle).run(part, taken.vec());
+}
+
+void define_operators() {
+  [[maybe_unused]] static const torch::Library* const kLibrary = [] {
+    auto* library = new torch::Library(torch::Library::DEF, "sinew", std::nullopt, __FILE__, __LINE__);
+    library->def("bind", bind).def("run", run);
+    return library;
+  }();
+}
+
+bool is_whole_row(const Normalization& n) {
+  return !n.y.defined() && n.scale.size(2) == n.x.size(2) && n.scale.dtype() == n.x.dtype();
+}
+
+/// ATen's norms keep less for their gradients than the plain twin does.
+Tensors by_aten(const Normalization& n) {
+  const bool is_layer = n.norm.kind == graph::NormKind::layer;
+  const bool is_shared = is_one_row(n.scale) && (!n.shift.defined() || (is_layer && is_one_row(n.shift)));
+  const auto inside = [&](const at::Tensor& x) {
+    return is_shared && x.defined() ? std::optional(x.flatten()) : std::nullopt;
+  };
+  at::Tensor x = is_layer ? at::layer_norm(n.x, {n.x.size(2)}, inside(n.scale), inside(n.shift), n.norm.epsilon)
+                          : at::rms_norm(n.x, {n.x.size(2)}, inside(n.scale), n.norm.epsilon);
+  if (!is_shared) x = n.shift.defined() ? at::addcmul(n.shift, x, n.scale) : x * n.scale;
+  return {x.to(n.type), n.x};
+}
+
+}  // namespace
+
+Loss::Loss(Program program, const Engine& engine)
+    : program_(std::move(program)), device_(program_.device, program_.folder), constants_(program_, device_, engine) {
+  define_operators();
+  std::apply([](auto&... lists) { (std::erase_if(lists, [](const auto& fused) { return !fused.has_gradient; }), ...); },
+             device_.vendor.lists);
+  device_.vendor.fused<Normalization>().push_back({"norm", is_whole_row, by_aten, true});
+}
+
+void Loss::stage(const Call& call, const Engine& engine) {
+  Bucket bucket{.batch = std::ssize(call.samples), .cameras = std::ssize(call.samples.at(0).views)};
+  for (const Sample& sample : call.samples) {
+    std::ranges::transform(bucket.counts, sample.feed.counts, bucket.counts.begin(), std::ranges::max);
+  }
+  constants_.use(engine);
+  tape_ = Tape(/*is_differentiable=*/true);
+  const graph::Shape& shape = program_.vision.values[program_.vision.inputs[0]].shape;
+  const Tape::Slot patches =
+      upload_patches(tape_, shape.rows, bucket.cameras, {bucket.images(), shape.rows.fixed, shape.cols});
+  const Tape::Slots outputs =
+      write_program(program_, bucket, patches, {tape_, constants_, call.is_plain ? plain_ : fused_, device_});
+
+  const at::Tensor staging = device_.staging(tape_.upload_bytes(), at::kByte);
+  tape_.fill(call, static_cast<std::byte*>(staging.data_ptr()));
+  tape_.finish(staging.to(device_.options(at::kByte), /*non_blocking=*/true), outputs);
+}
+
+}  // namespace sinew::aten

@@ -1,0 +1,63 @@
+#include "backends/torch/module/network.h"
+
+#include "backends/torch/module/images.h"
+#include "backends/torch/module/lowering.h"
+
+namespace sinew::aten {
+namespace {
+
+using Slot = Tape::Slot;
+
+const Feed& feed_at(const Call& call, Index place) {
+  return call.samples[std::min(place, std::ssize(call.samples) - 1)].feed;
+}
+
+/// From [images, rows, columns] to each sample's own rows of one camera, then of the next.
+Slot features_of(Values& vision, Values& main, Index cameras) {
+  const graph::ValueId output = vision.scope.net.outputs[0];
+  const Index most = vision.rows(output);
+  const Slot padded = main.tape.add({vision.as(output, at::kFloat)}, [rows = cameras * most](const Tensors& in) {
+    return in[0].reshape({-1, rows, in[0].size(2)});
+  });
+  const graph::Length length = vision.shape(output).rows;
+  if (length.is_fixed()) return padded;
+  const auto fill = [=](const Call& call, Index place, void* out) {
+    const Index own = length.at(view_at(call, cameras, place * cameras).feed.counts);
+    for (Index row = 0; row < cameras * own; ++row) {
+      static_cast<std::int32_t*>(out)[row] = static_cast<std::int32_t>(row / own * most + row % own);
+    }
+  };
+  return main.pick(padded, cameras * most, true,
+                   main.tape.upload({main.scope.batch, cameras * most, 1}, at::kInt, fill));
+}
+
+void upload_all_but(Values& values, graph::ValueId made) {
+  const Net& net = values.scope.net;
+  for (Index i = 0; i < std::ssize(net.inputs); ++i) {
+    if (net.inputs[i] != made && net.values[net.inputs[i]].given < 0) values.upload_input(i);
+  }
+}
+
+}  // namespace
+
+Tape::Slots write_program(const Program& program, const Bucket& bucket, Slot patches, const Workshop& shop) {
+  Values main({Part::main, program.main, bucket.batch, bucket.counts, feed_at}, shop.tape, shop.constants);
+  if (bucket.cameras != 0) {
+    const auto feed_of = [cameras = bucket.cameras](const Call& call, Index place) -> const Feed& {
+      return view_at(call, cameras, place).feed;
+    };
+    Values vision({Part::vision, program.vision, bucket.images(), bucket.vision_counts, feed_of}, shop.tape,
+                  shop.constants);
+    vision.define(program.vision.inputs[0], patches, at::kFloat);
+    upload_all_but(vision, program.vision.inputs[0]);
+    lower(vision, shop.operators, shop.device);
+    main.define(program.features, features_of(vision, main, bucket.cameras), at::kFloat);
+  }
+  upload_all_but(main, program.features);
+  lower(main, shop.operators, shop.device);
+  Tape::Slots outputs;
+  for (const graph::ValueId id : program.main.outputs) outputs.push_back(main[id]);
+  return outputs;
+}
+
+}  // namespace sinew::aten

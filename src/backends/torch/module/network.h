@@ -1,0 +1,20 @@
+#pragma once
+
+#include "backends/torch/module/constants.h"
+#include "backends/torch/module/operators.h"
+#include "backends/torch/module/tape.h"
+
+namespace sinew::aten {
+
+/// What a program is written with.
+struct Workshop {
+  Tape& tape;
+  Constants& constants;
+  Operators& operators;
+  const Device& device;
+};
+
+/// Writes the vision net, if the bucket has cameras, and then the main one. Gives that one's outputs.
+Tape::Slots write_program(const Program& program, const Bucket& bucket, Tape::Slot patches, const Workshop& shop);
+
+}  // namespace sinew::aten

@@ -1,0 +1,34 @@
+#pragma once
+
+#include "base/reporter.h"
+#include "data/findings.h"
+#include "data/selection.h"
+
+namespace sinew::data {
+
+/// Each frame's task, state and action. Parquet cannot be read a row at a time, so they are copied to a scratch file
+/// while every row is checked.
+class Frames {
+ public:
+  /// Sets each episode's first row.
+  Frames(Catalog& catalog, const Selection& selection, Findings& findings, const Reporter& reporter);
+
+  /// Frames are numbered through all episodes.
+  Index count() const { return starts_.back(); }
+  Index start_of(Index episode) const { return starts_[episode]; }
+  /// Its place in the catalog's list.
+  Index episode_of(Index frame) const { return std::ranges::upper_bound(starts_, frame) - starts_.begin() - 1; }
+
+  /// A record is the task's number, the state, and the action.
+  Index record_size() const { return 1 + state_dim + action_dim; }
+  std::vector<float> records(Index first, Index count) const;
+
+  const Index state_dim;
+  const Index action_dim;
+
+ private:
+  std::vector<Index> starts_;
+  std::unique_ptr<File> file_;
+};
+
+}  // namespace sinew::data

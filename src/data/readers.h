@@ -1,0 +1,72 @@
+// Parquet and video, through the module that `sinew build-data` builds.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "base/error.h"
+#include "base/numbers.h"
+#include "data/module/interface.h"
+#include "sinew/observation.h"
+
+namespace sinew::data {
+
+/// $SINEW_DATA, or else lib/sinew-data of this installation.
+Path module_folder();
+/// Says how to build it, if that is needed.
+void load_module();
+
+/// Some rows of the columns that were asked for.
+class Rows {
+ public:
+  Rows(std::span<const std::string> names, std::span<const raw::Cells> cells, Index count)
+      : names_(names), cells_(cells), count_(count) {}
+
+  Index count() const { return count_; }
+  /// These refuse a column of another kind or width.
+  std::span<const double> numbers(Index column, Index row, Index width) const;
+  double number(Index column, Index row) const { return numbers(column, row, 1)[0]; }
+  Index integer(Index column, Index row) const;
+  /// Nothing if the cell is null.
+  std::optional<std::string_view> bytes(Index column, Index row) const;
+
+ private:
+  std::span<const std::string> names_;
+  std::span<const raw::Cells> cells_;
+  Index count_;
+};
+
+class Table {
+ public:
+  static constexpr int kAllGroups = -1;
+
+  explicit Table(Path file);
+
+  bool has(const std::string& column) const { return table_->has(column.c_str()); }
+  /// Each row group's first row, and then the end.
+  std::vector<Index> group_starts() const;
+  /// Until `visit` gives false. Its refusals name the file.
+  void read(const std::vector<std::string>& columns, const std::function<bool(const Rows&)>& visit,
+            int group = kAllGroups, int rows_at_once = 2048);
+
+ private:
+  Path file_;
+  std::unique_ptr<raw::Table> table_;
+};
+
+using Video = std::unique_ptr<raw::Video>;
+
+Video open_video(const Path& file);
+
+/// Each thread has its own.
+class Decoder {
+ public:
+  Image decode(raw::Video& video, Index frame);
+
+ private:
+  std::unique_ptr<raw::Decoder> decoder_;
+};
+
+}  // namespace sinew::data

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/text.h"
+
+namespace sinew::data {
+
+/// $TMPDIR, or else /var/tmp, since /tmp is often memory.
+inline Path scratch_folder() {
+  if (const std::string chosen = environment("TMPDIR"); !chosen.empty()) return chosen;
+  return access("/var/tmp", W_OK) == 0 ? "/var/tmp" : "/tmp";
+}
+
+/// A file with no name, so it goes with the process, however that ends.
+inline std::unique_ptr<File> make_scratch_file() {
+  std::string name = scratch_folder() / "sinew-XXXXXX";
+  const int descriptor = mkstemp(name.data());
+  if (descriptor < 0) fail_in(scratch_folder(), "cannot hold a scratch file; set TMPDIR to a folder that can");
+  close(descriptor);
+  auto file = std::make_unique<File>(name, O_RDWR);
+  unlink(name.c_str());
+  return file;
+}
+
+/// Removed with all that it holds.
+struct ScratchFolder {
+  ScratchFolder() {
+    std::string name = scratch_folder() / "sinew-XXXXXX";
+    if (mkdtemp(name.data()) == nullptr)
+      fail_in(scratch_folder(), "cannot hold a scratch folder; set TMPDIR to one that can");
+    path = name;
+  }
+  ScratchFolder(const ScratchFolder&) = delete;
+  ScratchFolder& operator=(const ScratchFolder&) = delete;
+  ~ScratchFolder() {
+    std::error_code error;
+    std::filesystem::remove_all(path, error);
+  }
+
+  Path path;
+};
+
+}  // namespace sinew::data

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <nlohmann/json.hpp>
+
+#include "base/tensor.h"
+#include "train/python.h"
+
+namespace sinew::train {
+
+/// The engine's side of python/sinew/_torch_train.py, which has what only Python offers: PyTorch's optimiser, its
+/// recomputation, DDP and the process group.
+class Learner {
+ public:
+  /// Joins the other ranks, if torchrun started any.
+  Learner(Python python, const std::string& device, int threads);
+
+  nlohmann::json ask(const char* method, nlohmann::json arguments = nlohmann::json::object()) const;
+
+  /// A `kind` is "weights", "exp_avg", "exp_avg_sq" or "ema".
+  void put(const std::string& kind, const std::string& name, const Tensor& tensor) const;
+  /// Deferred.
+  Tensor get(const std::string& kind, const std::string& name, const Dims& dims) const;
+  /// Waits for all ranks, and gives the greatest of their values.
+  double greatest(double value) const { return ask("greatest", {{"value", value}}); }
+
+  Index rank = 0;
+  Index ranks = 1;
+  Index ranks_on_host = 1;
+  std::string device;  ///< With its number.
+
+ private:
+  Python python_;
+};
+
+}  // namespace sinew::train

@@ -1,0 +1,158 @@
+#include "train/normalization.h"
+
+#include "base/text.h"
+#include "formats/safetensors.h"
+#include "policy/lerobot/lerobot.h"
+#include "policy/lerobot/statistics.h"
+
+namespace sinew::train {
+namespace {
+
+using data::Summary;
+/// A stored statistic of the state or the action, if it is there.
+using Lookup = std::function<std::optional<std::vector<float>>(const std::string& name)>;
+
+/// What would swamp the loss.
+constexpr double kMostNormalized = 100;
+
+std::string mode_of(const pi::Base& base, const char* type) {
+  const char* usual = base.config.version == pi::Version::pi05 ? "QUANTILES" : "MEAN_STD";
+  const auto mapping = base.settings ? base.settings->find("normalization_mapping") : std::nullopt;
+  if (!mapping || !mapping->find(type)) return usual;
+  const Json mode = (*mapping)[type];
+  return mode.string() == "IDENTITY" ? mode.string() : std::string(lerobot::mode_named(mode).name);
+}
+
+data::Relativity relativity_of(const Normalization& chosen, const data::Dataset& dataset, Index horizon,
+                               const Reporter& reporter) {
+  if (!chosen.is_relative) return {};
+  const data::Frames& frames = dataset.frames();
+  const Path info = dataset.catalog().info_file();
+  if (frames.state_dim < frames.action_dim) {
+    fail_in(info, "relative actions need a state value for each of the {} action values, but it has {}",
+            frames.action_dim, frames.state_dim);
+  }
+  if (chosen.action_names.empty())
+    reporter.warn(info.string() + ": the actions have no names, so all are relative, a gripper too");
+  const std::vector<std::string>& state_names = dataset.catalog().find(dataset.selection().state[0].column)->labels;
+  if (frames.state_dim != frames.action_dim && (state_names.empty() || chosen.action_names.empty())) {
+    reporter.warn(fmt::format("{}: the actions are made relative to the first {} of the state's {} values",
+                              info.string(), frames.action_dim, frames.state_dim));
+  }
+  data::Relativity relativity{.horizon = horizon};
+  for (const std::optional<Index>& anchor :
+       lerobot::relative_by_name(frames.action_dim, chosen.action_names, chosen.absolute_joints)) {
+    relativity.is_relative.push_back(anchor.has_value());
+    if (!anchor || chosen.action_names.empty() || state_names.empty() ||
+        state_names[*anchor] == chosen.action_names[*anchor])
+      continue;
+    reporter.warn(fmt::format("the action {:?} is made relative to the state's {:?}", chosen.action_names[*anchor],
+                              state_names[*anchor]));
+  }
+  return relativity;
+}
+
+/// Takes what is stored in place of what was computed. Says if a value of the frames would then be huge.
+void adopt(Summary& summary, const Lookup& stored, const std::string& mode, const std::string& feature,
+           const Path& file, const Reporter& reporter) {
+  const Summary of_frames = summary;
+  for (auto& [name, values] : summary) {
+    std::optional<std::vector<float>> given = stored(name);
+    if (!given) continue;
+    if (given->size() != values.size() || first_not_finite(*given)) {
+      fail_in(file, "{} of {:?} must be {} finite numbers, as the dataset has", name, feature, values.size());
+    }
+    values = std::move(*given);
+  }
+  const auto* used = std::ranges::find(lerobot::kModes, mode, &lerobot::Mode::name);
+  for (std::size_t i = 0; used != lerobot::kModes.end() && i < summary["min"].size(); ++i) {
+    const double start = summary[used->first][i];
+    const double unit = summary[used->second][i] - (used->is_range ? start : 0);
+    const double farthest = std::max(of_frames.at("max")[i] - start, start - of_frames.at("min")[i]);
+    if (unit == 0 || farthest <= kMostNormalized * unit) continue;
+    reporter.warn(
+        fmt::format("{}: its statistics take {}[{}] to {:.0f} times its usual range; --normalize-by frames would not",
+                    file.string(), feature, i, farthest / unit));
+  }
+}
+
+void adopt_datasets(Normalization& chosen, const data::Dataset& dataset, const Reporter& reporter) {
+  const Path file = dataset.catalog().root / "meta/stats.json";
+  if (!is_file(file)) return reporter.warn(file.string() + ": is missing, so the statistics come from the frames");
+  const Json all = Json::read_with_nans(file, 64 * kMiB);
+  const auto adopt_column = [&](Summary& summary, const std::string& mode, const std::string& column) {
+    const auto stored = [&](const std::string& name) -> std::optional<std::vector<float>> {
+      const auto entry = all.find(column) ? all[column].find(name) : std::nullopt;
+      if (!entry) return std::nullopt;
+      std::vector<float> values;
+      for (const double value : entry->numbers()) values.push_back(to_float(value));
+      return values;
+    };
+    adopt(summary, stored, mode, column, file, reporter);
+  };
+  adopt_column(chosen.statistics.state, chosen.state_mode, dataset.selection().state[0].column);
+  // Its statistics are of absolute actions.
+  if (!chosen.is_relative)
+    adopt_column(chosen.statistics.action, chosen.action_mode, dataset.selection().action[0].column);
+}
+
+void adopt_checkpoints(Normalization& chosen, const pi::Base& base, const Reporter& reporter) {
+  const TensorMap all = base.statistics_file.empty() ? TensorMap() : read_safetensors(base.statistics_file);
+  for (const auto& [summary, mode, feature] : {std::tuple(&chosen.statistics.state, chosen.state_mode, lerobot::kState),
+                                               {&chosen.statistics.action, chosen.action_mode, lerobot::kAction}}) {
+    const auto stored = [&](const std::string& name) {
+      const auto found = all.find(fmt::format("{}.{}", feature, name));
+      return found == all.end() ? std::nullopt : std::optional(found->second.floats());
+    };
+    const auto* used = std::ranges::find(lerobot::kModes, mode, &lerobot::Mode::name);
+    if (used != lerobot::kModes.end() && !(stored(used->first) && stored(used->second))) {
+      fail_in(base.folder, "has no statistics of {:?} in a pipeline of LeRobot's, for --normalize-by checkpoint",
+              feature);
+    }
+    adopt(*summary, stored, mode, feature, base.statistics_file, reporter);
+  }
+}
+
+void widen_for_rare_values(Summary& summary, const std::string& mode, const std::string& feature,
+                           const Reporter& reporter) {
+  if (!mode.starts_with("QUANTILE")) return;
+  const auto* used = std::ranges::find(lerobot::kModes, mode, &lerobot::Mode::name);
+  for (Index i = 0; i < std::ssize(summary["min"]); ++i) {
+    if (!data::has_rare_values(summary, i, used->first, used->second)) continue;
+    summary[used->first][i] = summary["min"][i];
+    summary[used->second][i] = summary["max"][i];
+    reporter.warn(fmt::format(
+        "{}[{}] is normalised by its least and greatest value, since its quantiles would blow those up", feature, i));
+  }
+}
+
+}  // namespace
+
+Normalization choose_normalization(const Settings& settings, const pi::Base& base, const data::Dataset& dataset,
+                                   const Reporter& reporter) {
+  const data::Selection& columns = dataset.selection();
+  const bool was_relative = base.settings && base.settings->boolean_or("use_relative_actions", false);
+  const auto joints = base.settings ? base.settings->find("relative_exclude_joints") : std::nullopt;
+  Normalization chosen{mode_of(base, "STATE"), mode_of(base, "ACTION"),
+                       settings.relative_actions.value_or(was_relative),
+                       dataset.catalog().find(columns.action[0].column)->labels,
+                       joints ? joints->strings() : std::vector<std::string>{"gripper"}};
+  chosen.statistics =
+      data::compute_statistics(dataset, relativity_of(chosen, dataset, base.config.horizon, reporter), reporter);
+  for (const data::Finding& finding : data::find_near_constants(dataset, chosen.statistics))
+    reporter.warn(finding.message);
+  if (settings.normalize_by == "checkpoint") {
+    if (chosen.is_relative != was_relative) {
+      fail_in(base.folder, "has statistics of {} actions, so --normalize-by checkpoint does not fit",
+              was_relative ? "relative" : "absolute");
+    }
+    adopt_checkpoints(chosen, base, reporter);
+    return chosen;
+  }
+  widen_for_rare_values(chosen.statistics.state, chosen.state_mode, columns.state[0].column, reporter);
+  widen_for_rare_values(chosen.statistics.action, chosen.action_mode, columns.action[0].column, reporter);
+  if (settings.normalize_by == "dataset") adopt_datasets(chosen, dataset, reporter);
+  return chosen;
+}
+
+}  // namespace sinew::train

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <array>
+
+#include "train/settings.h"
+
+namespace sinew::train {
+
+/// AdamW and its schedule, as LeRobot has them.
+struct Optimizer {
+  /// `config` is the base's.
+  Optimizer(const Settings& settings, const std::optional<Json>& config);
+
+  /// For a step from 0 on. It rises in a line, then follows a cosine that is counted from step 0.
+  double rate_at(Index step) const;
+
+  double peak_rate = 2.5e-5;
+  double final_rate = 2.5e-6;
+  Index warmup_steps = 1000;
+  Index decay_steps = 30'000;
+  std::array<double, 2> betas = {0.9, 0.95};
+  double epsilon = 1e-8;
+  double weight_decay = 0.01;
+  double clip = 1;
+};
+
+}  // namespace sinew::train

@@ -1,0 +1,50 @@
+#pragma once
+
+#include "formats/safetensors.h"
+#include "train/job.h"
+#include "train/learner.h"
+
+namespace sinew::train {
+
+/// Where a run stands. The random numbers and the data's order follow from the seed and these.
+struct Position {
+  Index step = 0;
+  Index batch_size = 0;
+  Index total_batch = 0;
+  double first_loss = 0;
+  double last_loss = 0;
+};
+
+/// A run's output, in LeRobot's layout. A step's folder gets its name only once it is whole.
+class RunFolder {
+ public:
+  /// Refuses a folder that another run is using, or that holds a run with other settings.
+  RunFolder(const Job& job, const Learner& learner);
+
+  /// Of its newest checkpoint.
+  const std::optional<Position>& saved() const { return saved_; }
+  /// The state there by kind and name, such as "exp_avg/action_in_proj.weight". Refuses one that is missing.
+  Tensor saved_tensor(const std::string& key, const Dims& dims);
+
+  /// All ranks call it, each with the state that it owns. Only the newest checkpoint keeps its state.
+  void save(const Position& position, const TensorMap& state);
+  Path policy_folder(Index step) const;
+
+ private:
+  Path step_folder(Index step) const;
+  std::vector<Index> saved_steps() const;
+  void read_position(Index step);
+  void finish(const Path& partial, const Position& position) const;
+  void make_last(Index step) const;
+
+  const Job& job_;
+  const Learner& learner_;
+  Path checkpoints_;
+  nlohmann::json identity_;
+  std::optional<File> lock_;
+  std::optional<Position> saved_;
+  Index saved_shards_ = 0;
+  TensorMap saved_state_;
+};
+
+}  // namespace sinew::train

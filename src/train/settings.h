@@ -1,0 +1,49 @@
+#pragma once
+
+#include "data/selection.h"
+
+namespace sinew::train {
+
+/// What `sinew train` is told. What is left open comes from the checkpoint's config, or is LeRobot's default.
+struct Settings {
+  std::string dataset;
+  data::Choices choices;
+  std::string output;
+  Index steps = 0;
+  std::uint64_t seed = 0;
+
+  // The policy.
+  std::optional<Index> horizon;
+  std::optional<bool> relative_actions;
+  std::string normalize_by = "frames";
+  std::string dtype;
+
+  std::string mode = "full";
+  bool from_scratch = false;
+  Index lora_rank = 16;
+  std::optional<double> lora_alpha;
+
+  // The batch. A size of 0 is to be measured.
+  Index batch_size = 8;
+  Index accumulate = 1;
+  std::optional<Index> total_batch;
+  bool recompute = false;
+  bool shuffles = true;
+  bool augments = false;
+  int workers = 0;
+
+  std::optional<double> learning_rate;
+  std::optional<double> final_learning_rate;
+  std::optional<Index> warmup_steps;
+  std::optional<Index> decay_steps;
+  std::optional<double> weight_decay;
+  std::optional<double> clip;
+  double ema = 0;
+
+  Index save_every = 1000;
+  bool is_dry_run = false;
+
+  double lora_scale() const { return lora_alpha.value_or(lora_rank) / static_cast<double>(lora_rank); }
+};
+
+}  // namespace sinew::train

@@ -1,0 +1,202 @@
+#include "train/trainer.h"
+
+#include <fmt/ranges.h>
+
+#include "base/cores.h"
+#include "base/stopwatch.h"
+#include "data/order.h"
+#include "policy/target.h"
+#include "train/tensorboard.h"
+
+namespace sinew::train {
+namespace {
+
+/// On a CPU, they are the process's resident memory and its peak.
+std::map<std::string, double> scalars_of(const nlohmann::json& result) {
+  const auto in_gib = [](Index bytes) { return static_cast<double>(bytes) / (1024 * kMiB); };
+  return {{"train/loss", result["loss"]},
+          {"train/gradient_norm", result["gradient_norm"]},
+          {"memory/allocated_gib", in_gib(result.value("allocated", resident_bytes()))},
+          {"memory/reserved_gib", in_gib(result.value("reserved", peak_resident_bytes()))}};
+}
+
+}  // namespace
+
+int workers_for(const Settings& settings, Index ranks_on_host) {
+  constexpr Index kMost = 12;
+  return settings.workers != 0 ? settings.workers
+                               : static_cast<int>(std::clamp<Index>(available_cores() / ranks_on_host, 1, kMost));
+}
+
+Trainer::Trainer(Job& job, const Learner& learner)
+    : job_(job),
+      learner_(learner),
+      folder_(job, learner),
+      objective_(job, learner.device),
+      position_(folder_.saved().value_or(Position())) {
+  if (position_.step > job.settings.steps) {
+    fail_in(job.settings.output, "is at step {} already, past --train-steps {}", position_.step, job.settings.steps);
+  }
+  if (position_.step == job.settings.steps) return;
+  nlohmann::json shapes = nlohmann::json::array();
+  for (const auto& [name, tensor] : objective_.parameters()) shapes.push_back({name, tensor.dims()});
+  const Optimizer& optimizer = job.optimizer;
+  owned_ = learner.ask("start", {{"handle", objective_.handle()},
+                                 {"shapes", shapes},
+                                 {"noise_shape", job.policy.model.noise_dims()},
+                                 {"recomputes", job.settings.recompute},
+                                 {"step", position_.step},
+                                 {"betas", optimizer.betas},
+                                 {"epsilon", optimizer.epsilon},
+                                 {"weight_decay", optimizer.weight_decay},
+                                 {"clip", optimizer.clip},
+                                 {"ema", job.settings.ema}});
+  load_state();
+  if (learner.device != "cpu") check_fused_operators();
+  choose_batch();
+}
+
+Index Trainer::trained_values() const {
+  Index count = 0;
+  for (const auto& [name, tensor] : objective_.parameters()) count += tensor.count();
+  return count;
+}
+
+void Trainer::load_state() {
+  const TensorMap& parameters = objective_.parameters();
+  std::set<std::pair<std::string, std::string>> all(owned_.begin(), owned_.end());
+  for (const auto& [name, tensor] : parameters) all.emplace("weights", name);
+  double done = 0;
+  for (const auto& [kind, name] : all) {
+    if (folder_.saved()) {
+      learner_.put(kind, name, folder_.saved_tensor(fmt::format("{}/{}", kind, name), parameters.at(name).dims()));
+    } else if (kind == "weights" || kind == "ema") {
+      learner_.put(kind, name, parameters.at(name));
+    }
+    job_.reporter.progress("Loading the weights to train", ++done / static_cast<double>(all.size()));
+  }
+}
+
+void Trainer::check_fused_operators() {
+  data::Decoder decoder;
+  const std::array examples = {job_.example_at(0, decoder)};
+  const auto sample_gradients = [&](bool is_plain) {
+    objective_.is_plain = is_plain;
+    objective_.stage(std::array{examples.data()});
+    return learner_.ask("compare_gradients");
+  };
+  sample_gradients(true);
+  std::string fault;
+  try {
+    const nlohmann::json share = sample_gradients(false);
+    const double limit = target_of(job_.options).precision == graph::Precision::f32 ? 1e-3 : 0.1;
+    if (share.is_null() || share > limit) fault = "give other gradients than their plain twins";
+  } catch (const aten::DeviceFailure& error) {
+    fault = fmt::format("fail ({})", error.what());
+  }
+  objective_.is_plain = learner_.greatest(fault.empty() ? 0 : 1) != 0;
+  if (!objective_.is_plain) return;
+  job_.reporter.warn(fmt::format("the fused operators {}, so none is used, which is slower",
+                                 fault.empty() ? "fail on another rank" : fault));
+}
+
+void Trainer::choose_batch() {
+  const Settings& settings = job_.settings;
+  const Index ranks = learner_.ranks;
+  const Position saved = position_;
+  Index size = settings.batch_size;
+  if (size == 0 && saved.step != 0) size = saved.batch_size;
+  if (size == 0 && settings.total_batch.value_or(ranks) % ranks == 0) {
+    trials_ = try_batch_sizes(job_, objective_, learner_);
+    size = std::ranges::max(trials_, {}, &BatchTrial::samples_per_second).size;
+  }
+  position_.batch_size = size = std::max<Index>(size, 1);
+  const Index total = position_.total_batch = settings.total_batch.value_or(size * settings.accumulate * ranks);
+  if (total % (size * ranks) != 0)
+    fail("--total-batch {} is no multiple of {} ranks with batches of {}", total, ranks, size);
+  if (saved.step != 0 && total != saved.total_batch) {
+    fail_in(settings.output, "holds a run with {} samples a step, not {}; give --total-batch {}", saved.total_batch,
+            total, saved.total_batch);
+  }
+}
+
+std::pair<nlohmann::json, double> Trainer::step(data::Prefetcher<Example>& examples, bool must_stop) {
+  const Index share = position_.total_batch / learner_.ranks;
+  learner_.ask("begin", {{"seed", data::mix(data::mix(job_.settings.seed, ~0ULL), position_.step) >> 1},
+                         {"total", position_.total_batch}});
+  double waited = 0;
+  for (Index first = 0; first < share; first += position_.batch_size) {
+    const Stopwatch watch;
+    std::vector<Example> own(position_.batch_size);
+    std::vector<const Example*> batch;
+    for (Example& example : own) batch.push_back(&(example = examples.next()));
+    waited += watch.seconds();
+    objective_.stage(batch);
+    learner_.ask("backward", {{"first", learner_.rank * share + first},
+                              {"count", batch.size()},
+                              {"is_last", first + position_.batch_size == share}});
+  }
+  return {learner_.ask("update", {{"rate", job_.optimizer.rate_at(position_.step)}, {"must_stop", must_stop}}), waited};
+}
+
+void Trainer::refuse_step(const nlohmann::json& result) const {
+  constexpr Index kMostNamed = 16;
+  std::vector<Index> places = result["not_finite"];
+  const bool is_loss = !places.empty();
+  for (Index place = 0; !is_loss && place < position_.total_batch; ++place) places.push_back(place);
+  std::vector<std::string> names;
+  for (const Index place : std::span(places).first(std::min(kMostNamed, std::ssize(places)))) {
+    names.push_back(job_.dataset.name_of(job_.frame_at(position_.step * position_.total_batch + place)));
+  }
+  throw aten::DeviceFailure(
+      fmt::format("the {} is not finite at step {}, for {} of its batch of {}: {}{}. The step was not applied",
+                  is_loss ? "loss" : "gradient", position_.step + 1, is_loss ? std::to_string(places.size()) : "some",
+                  position_.total_batch, fmt::join(names, ", "), names.size() < places.size() ? " and more" : ""));
+}
+
+void Trainer::save() {
+  TensorMap state;
+  for (const auto& [kind, name] : owned_) {
+    state[fmt::format("{}/{}", kind, name)] = learner_.get(kind, name, objective_.parameters().at(name).dims());
+  }
+  folder_.save(position_, state);
+}
+
+void Trainer::run(const std::function<void(const StepReport&)>& on_step, const std::atomic<bool>& must_stop) {
+  const Settings& settings = job_.settings;
+  const Index first_step = position_.step;
+  if (first_step == settings.steps) return;
+  const Index total = position_.total_batch;
+  const Index share = total / learner_.ranks;
+  const auto make = [&](Index number, data::Decoder& decoder) {
+    return job_.example_at((first_step + number / share) * total + learner_.rank * share + number % share, decoder);
+  };
+  data::Prefetcher<Example> examples(make, (settings.steps - first_step) * share,
+                                     workers_for(settings, learner_.ranks_on_host), 2 * position_.batch_size);
+  std::optional<EventLog> log;
+  if (learner_.rank == 0) log.emplace(Path(settings.output) / "tensorboard", first_step + 1);
+
+  for (bool is_last = false; !is_last;) {
+    const Stopwatch watch;
+    const auto [result, waited] = step(examples, must_stop);
+    // Python writes null for a number that is not finite.
+    if (result["loss"].is_null() || result["gradient_norm"].is_null()) refuse_step(result);
+    const double seconds = watch.seconds();
+    std::map<std::string, double> scalars = scalars_of(result);
+    scalars.insert({{"train/learning_rate", job_.optimizer.rate_at(position_.step)},
+                    {"speed/samples_per_second", static_cast<double>(total) / seconds},
+                    {"speed/waiting_for_data", waited / seconds}});
+    position_.last_loss = result["loss"];
+    if (position_.step == 0) position_.first_loss = position_.last_loss;
+    if (position_.step++ == first_step + 1) std::tie(timed_seconds_, timed_steps_) = std::pair(0, 0);
+    timed_seconds_ += seconds;
+    ++timed_steps_;
+    if (log) log->add(position_.step, scalars);
+    on_step({position_.step, position_.last_loss, samples_per_second(),
+             static_cast<double>((settings.steps - position_.step) * total) / samples_per_second()});
+    is_last = position_.step == settings.steps || result["must_stop"].get<bool>();
+    if (is_last || position_.step % settings.save_every == 0) save();
+  }
+}
+
+}  // namespace sinew::train

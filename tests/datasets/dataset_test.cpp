@@ -1,0 +1,71 @@
+#include "data/dataset.h"
+
+#include <gmock/gmock.h>
+
+#include "data/order.h"
+#include "data/prefetcher.h"
+#include "formats/safetensors.h"
+#include "support/files.h"
+
+namespace sinew::data {
+namespace {
+
+using ::testing::ElementsAreArray;
+
+std::vector<float> every_fifth_pixel(const Image& image) {
+  std::vector<float> levels;
+  for (Index y = 0; y < image.height; y += 5) {
+    for (Index x = 0; x < image.width; x += 5)
+      std::copy_n(&image.rgb[3 * (y * image.width + x)], 3, std::back_inserter(levels));
+  }
+  return levels;
+}
+
+class LeRobotsDataset : public ::testing::TestWithParam<const char*> {};
+
+TEST_P(LeRobotsDataset, GivesWhatItsReaderGives) {
+  const Path all = testing::in_repository("tests/data/datasets");
+  const TensorMap expected = read_safetensors(all / fmt::format("{}.safetensors", GetParam()));
+  const std::vector<std::string> prompts = Json::read(all / "prompts.json").strings();
+  const Catalog catalog(all / GetParam());
+  const Dataset dataset(catalog, select(catalog, {}), {});
+  for (const Finding& finding : dataset.findings().listed) ADD_FAILURE() << finding.message;
+  const Index frames = dataset.frames().count();
+  ASSERT_EQ(frames, std::ssize(prompts));
+
+  // In two shuffled epochs, on threads that share the open files.
+  Prefetcher<Observation> observations(
+      [&](Index at, Decoder& decoder) { return dataset.observation(shuffled(at, frames, 1), decoder); }, 2 * frames, 3,
+      4);
+  for (Index at = 0; at < 2 * frames; ++at) {
+    const Index frame = shuffled(at, frames, 1);
+    SCOPED_TRACE(dataset.name_of(frame));
+    const Observation observation = observations.next();
+    EXPECT_EQ(observation.prompt, prompts[frame]);
+    EXPECT_EQ(observation.state, expected.at("state")[frame].floats());
+    ASSERT_EQ(observation.images.size(), expected.size() - 2);
+    for (const auto& [camera, image] : observation.images)
+      ASSERT_EQ(every_fifth_pixel(image), expected.at(camera)[frame].floats()) << camera;
+    const Tensor chunk = expected.at("actions")[frame];
+    const Chunk actions = dataset.actions(frame, chunk.dims()[0]);
+    for (Index step = 0; step < chunk.dims()[0]; ++step)
+      EXPECT_THAT(actions[step], ElementsAreArray(chunk[step].floats()));
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Fixtures, LeRobotsDataset,
+                         ::testing::Values("v2.1-av1", "v2.1-images", "v3.0-av1", "v3.0-images", "v3.0-h264-many-files",
+                                           "v3.0-hevc", "v3.0-h264-long-groups", "v3.0-hevc-long-groups"));
+
+TEST(Prefetcher, ThrowsAFailureInItsTurn) {
+  Prefetcher<Index> numbers([](Index number, Decoder&) { return number == 5 ? throw Error("five") : number; }, 100, 4,
+                            8);
+  for (Index number = 0; number < 5; ++number) EXPECT_EQ(numbers.next(), number);
+  EXPECT_THROW(numbers.next(), Error);
+  EXPECT_EQ(numbers.next(), 6);
+}
+
+TEST(Episodes, AreListedAsRanges) { EXPECT_EQ(as_ranges({0, 1, 2, 5, 7, 8}), "0-2,5,7-8"); }
+
+}  // namespace
+}  // namespace sinew::data
