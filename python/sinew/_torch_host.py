@@ -89,9 +89,13 @@ class Answerer:
 def run_command(library: str, folder: str, device: str, *words: str, answerer: Answerer | None = None) -> int:
     # First, since the first libstdc++ in a process serves all, and the command's is the newer as a rule.
     command = ctypes.CDLL(library).sinew_command
-    # Training's shapes vary, which would fragment the usual allocator's memory.
-    if "train" in words[1:2] and device.startswith("cuda") and "PYTORCH_CUDA_ALLOC_CONF" not in os.environ:
-        os.environ.setdefault("PYTORCH_ALLOC_CONF", "expandable_segments:True")
+    if "train" in words[1:2]:
+        # Its shapes vary, which would fragment the usual allocator's memory.
+        if device.startswith("cuda") and "PYTORCH_CUDA_ALLOC_CONF" not in os.environ:
+            os.environ.setdefault("PYTORCH_ALLOC_CONF", "expandable_segments:True")
+        # A CPU maps every large tensor anew, and huge pages spare most of those faults.
+        if device == "cpu":
+            os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
     try:
         load(Path(folder), device)
     except SetupError as error:

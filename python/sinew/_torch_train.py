@@ -153,9 +153,9 @@ class Learner:
         self.noise, self.times = self.draw(seed, total)
         self.losses = torch.zeros(total, device=self.device)
 
-    def backward(self, first: int, count: int, is_last: bool) -> None:
+    def backward(self, first: int, count: int, reduces: bool) -> None:
         own = slice(first, first + count)
-        with contextlib.nullcontext() if is_last or self.ranks == 1 else self.shared_loss.no_sync():
+        with contextlib.nullcontext() if reduces or self.ranks == 1 else self.shared_loss.no_sync():
             losses = self.shared_loss(self.noise[own], self.times[own])
             # DDP divides by the ranks.
             (losses.sum() * (self.ranks / len(self.losses))).backward()
@@ -174,7 +174,7 @@ class Learner:
             self.optimizer.step()
             for kinds in self.state.values() if self.ema else ():
                 kinds["ema"].lerp_(kinds["weights"].detach(), 1 - self.ema)
-        self.loss.zero_grad()
+        self.loss.zero_grad(set_to_none=self.ranks == 1)  # Else they are views of DDP's buckets.
         result = {"loss": _finite(loss), "gradient_norm": _finite(norm), "must_stop": stops > 0}
         if self.accelerator:
             result |= {

@@ -113,6 +113,7 @@ bool check_dataset(const Arguments& arguments) {
 }
 
 void export_frame(const Arguments& arguments) {
+  data::check_outside(arguments.training.dataset, arguments.output);
   data::Choices choices = arguments.training.choices;
   choices.episodes = std::to_string(arguments.episode);
   const data::Dataset dataset = open_dataset(arguments, choices);

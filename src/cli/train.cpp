@@ -1,3 +1,6 @@
+#include <fmt/ranges.h>
+#include <malloc.h>
+
 #include <csignal>
 
 #include "base/stopwatch.h"
@@ -13,15 +16,23 @@ namespace {
 std::atomic<bool> must_stop;
 volatile std::sig_atomic_t stopping_signal = 0;
 
-/// A second signal ends the process at once.
+/// A second Ctrl-C ends the process at once. SIGTERM does not, since a scheduler and torchrun may both send one.
 void stop_gently_on_signals() {
   struct sigaction action{};
   action.sa_handler = [](int signal) {
     stopping_signal = signal;
     must_stop = true;
   };
+  action.sa_flags = SA_RESTART;
+  sigaction(SIGTERM, &action, nullptr);
   action.sa_flags = static_cast<int>(SA_RESTART | SA_RESETHAND);
-  for (const int signal : {SIGINT, SIGTERM}) sigaction(signal, &action, nullptr);
+  sigaction(SIGINT, &action, nullptr);
+}
+
+/// Or each image's memory would go back to the system, and be faulted in again for the next.
+void keep_freed_memory() {
+  mallopt(M_MMAP_THRESHOLD, 4 * kMiB);
+  mallopt(M_TRIM_THRESHOLD, 64 * kMiB);
 }
 
 std::string as_duration(double seconds) {
@@ -69,6 +80,7 @@ void announce(const train::Job& job, const train::Learner& learner, const train:
       name_of(target_of(job.options).precision), learner.ranks, job.options.device, at.total_batch, at.batch_size,
       static_cast<double>(job.settings.steps * at.total_batch) / static_cast<double>(job.dataset.frames().count()),
       job.dataset.frames().count()));
+  note(fmt::format("The cameras, in the model's order: {}\n", fmt::join(job.dataset.selection().cameras, ", ")));
   if (at.step != 0) note(fmt::format("Going on from step {}\n", at.step));
 }
 
@@ -96,15 +108,10 @@ void print_result(const Arguments& arguments, const train::Job& job, const train
   print_json(report);
 }
 
-/// The dataset is never changed, and a checkpoint in the output would hide the run's own.
+/// A checkpoint in the output would hide the run's own.
 void check_output(const train::Settings& settings) {
   std::error_code error;
-  const auto resolved = [&](const std::string& path) {
-    return std::filesystem::weakly_canonical(std::filesystem::absolute(path), error);
-  };
-  const Path from_dataset = resolved(settings.output).lexically_relative(resolved(settings.dataset));
-  if (!from_dataset.empty() && *from_dataset.begin() != "..")
-    fail_in(settings.output, "lies in the dataset; give an --output outside it");
+  data::check_outside(settings.dataset, settings.output);
   for (const char* name : {"config.json", "model.safetensors", "pretrained_model", "params"}) {
     if (std::filesystem::exists(Path(settings.output) / name, error))
       fail_in(settings.output, "holds a checkpoint; give another --output");
@@ -117,6 +124,7 @@ int run_training(const Arguments& arguments) {
   const train::Settings& settings = arguments.training;
   target_of(arguments.options);
   check_output(settings);
+  keep_freed_memory();
   if (settings.is_dry_run) {
     run_loader_alone(arguments);
     return 0;

@@ -111,6 +111,9 @@ void add_train(CLI::App& app, Arguments& arguments, int& status) {
   add_path(command, "--output", s.output, "DIR", "For the checkpoints and the log")->required();
   add_number<Index>(command, "--train-steps", s.steps, 1, kMost, "Of the optimiser")->required();
   add_number<Index>(command, "--save-every", s.save_every, 1, kMost, "Steps between checkpoints. Default: 1000");
+  add_number<Index>(command, "--keep", s.keep, 1, kMost,
+                    "Remove all checkpoints but the newest so many. Default: keep all");
+  command.add_flag("--allow-changes", s.allows_changes, "Go on though the episodes, the seed or the rates differ");
   add_number<std::uint64_t>(command, "--seed", s.seed, 0, UINT64_MAX, "Of all that is random. Default: 0");
   command.add_flag("--dry-run", s.is_dry_run, "Only check everything, and time the loader on those steps' samples");
   command.add_flag("--json", arguments.json, "Print the result as one JSON object");

@@ -38,6 +38,9 @@ class Dataset {
   mutable Stills stills_;
 };
 
+/// A dataset is never changed.
+void check_outside(const Path& dataset, const Path& output);
+
 /// Such as "0-3,7".
 std::string as_ranges(const std::set<Index>& numbers);
 

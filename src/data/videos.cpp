@@ -55,14 +55,21 @@ std::optional<Fault> place_clip(Clip& clip, Index length, const raw::Video& vide
     const double due = start + static_cast<double>(frame) / fps;
     drift = std::max(drift, std::abs(video.seconds_at(clip.first_frame + frame) - due));
   }
-  if (drift > 1e-4) {
-    // Isaac-GR00T's datasets have videos at other rates than their own, and it too goes by the index.
-    return Fault{Finding::warning, "timestamps",
-                 fmt::format("has drifting timestamps, off by {:.4g} s; frames are taken by their index", drift)};
+  const Index end = clip.to ? nearest_frame(video, *clip.to - 1 / fps) + 1 : video.frames();
+  const Index spare = end - clip.first_frame - length;
+  if (spare > 0 && drift * fps >= 0.5) {
+    return Fault{Finding::error, "timestamps",
+                 fmt::format("has {} frames for {} rows, and their timestamps are off by {:.4g} s; the video's rate is "
+                             "not the dataset's",
+                             length + spare, length, drift)};
   }
-  const double spare = (clip.to ? frames_stated : static_cast<double>(video.frames())) - static_cast<double>(length);
-  if (spare < 0.5) return std::nullopt;
-  return Fault{Finding::warning, "frames", fmt::format("has {:.0f} more frames than rows; the last are unused", spare)};
+  if (spare > 0)
+    return Fault{Finding::warning, "frames", fmt::format("has {} more frames than rows; the last are unused", spare)};
+  if (drift <= 1e-4) return std::nullopt;
+  // With a frame for each row, the times do not matter. Some of Isaac-GR00T's videos have another rate than their
+  // dataset.
+  return Fault{Finding::warning, "timestamps",
+               fmt::format("has drifting timestamps, off by {:.4g} s; frames are taken by their index", drift)};
 }
 
 }  // namespace

@@ -45,7 +45,8 @@ data::Dataset open_dataset(const Settings& settings, const pi::Base& base, const
     // A camera that the base knows keeps its place.
     const auto known = (*base.settings)["input_features"].members();
     std::ranges::stable_sort(selection.cameras, {}, [&](const std::string& camera) {
-      return std::ranges::find(known, camera, &std::pair<std::string, Json>::first) - known.begin();
+      const std::string& name = base.renames.contains(camera) ? base.renames.at(camera) : camera;
+      return std::ranges::find(known, name, &std::pair<std::string, Json>::first) - known.begin();
     });
   }
   return {std::move(catalog), std::move(selection), reporter};
@@ -110,8 +111,8 @@ Index Job::frame_at(Index position) const {
 
 Example Job::example_at(Index position, data::Decoder& decoder) const {
   Example example{.frame = frame_at(position)};
-  const Observation observation = dataset.observation(example.frame, decoder);
-  const std::string place = fmt::format("{}, {}", settings.dataset, dataset.name_of(example.frame));
+  const std::string place = dataset.name_of(example.frame);
+  const Observation observation = blaming(place, [&] { return dataset.observation(example.frame, decoder); });
   Inputs inputs = blaming(place, [&] { return prepare_inputs(policy, observation); });
   if (!inputs.warnings.empty()) {
     warn_(fmt::format("some prompts are cut to the checkpoint's {} tokens", policy.processing.max_tokens));

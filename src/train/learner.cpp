@@ -2,16 +2,21 @@
 
 #include "backends/torch/executable.h"
 #include "base/cores.h"
+#include "base/text.h"
 
 namespace sinew::train {
 
 Learner::Learner(Python python, const std::string& device, int threads) : python_(python) {
-  aten::check_device(device);
+  // Looking at a device opens it, so it must be this rank's own.
+  const std::string place_on_host = environment("LOCAL_RANK");
+  aten::check_device(is_one_of(device, {"cuda", "npu"}) && !place_on_host.empty() ? device + ":" + place_on_host
+                                                                                  : device);
   const nlohmann::json place = ask("join", {{"device", device}, {"threads", threads}, {"cores", available_cores()}});
   rank = place["rank"];
   ranks = place["ranks"];
   ranks_on_host = place["ranks_on_host"];
   this->device = place["device"];
+  greatest(0);  // HCCL connects at the first collective, with a short timeout of its own.
 }
 
 nlohmann::json Learner::ask(const char* method, nlohmann::json arguments) const {

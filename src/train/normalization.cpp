@@ -4,6 +4,7 @@
 #include "formats/safetensors.h"
 #include "policy/lerobot/lerobot.h"
 #include "policy/lerobot/statistics.h"
+#include "train/layout.h"
 
 namespace sinew::train {
 namespace {
@@ -96,8 +97,8 @@ void adopt_datasets(Normalization& chosen, const data::Dataset& dataset, const R
     adopt_column(chosen.statistics.action, chosen.action_mode, dataset.selection().action[0].column);
 }
 
-void adopt_checkpoints(Normalization& chosen, const pi::Base& base, const Reporter& reporter) {
-  const TensorMap all = base.statistics_file.empty() ? TensorMap() : read_safetensors(base.statistics_file);
+void adopt_checkpoints(Normalization& chosen, const Path& file, const Path& folder, const Reporter& reporter) {
+  const TensorMap all = file.empty() ? TensorMap() : read_safetensors(file);
   for (const auto& [summary, mode, feature] : {std::tuple(&chosen.statistics.state, chosen.state_mode, lerobot::kState),
                                                {&chosen.statistics.action, chosen.action_mode, lerobot::kAction}}) {
     const auto stored = [&](const std::string& name) {
@@ -106,10 +107,9 @@ void adopt_checkpoints(Normalization& chosen, const pi::Base& base, const Report
     };
     const auto* used = std::ranges::find(lerobot::kModes, mode, &lerobot::Mode::name);
     if (used != lerobot::kModes.end() && !(stored(used->first) && stored(used->second))) {
-      fail_in(base.folder, "has no statistics of {:?} in a pipeline of LeRobot's, for --normalize-by checkpoint",
-              feature);
+      fail_in(folder, "has no statistics of {:?} in a pipeline of LeRobot's, for --normalize-by checkpoint", feature);
     }
-    adopt(*summary, stored, mode, feature, base.statistics_file, reporter);
+    adopt(*summary, stored, mode, feature, file, reporter);
   }
 }
 
@@ -141,12 +141,19 @@ Normalization choose_normalization(const Settings& settings, const pi::Base& bas
       data::compute_statistics(dataset, relativity_of(chosen, dataset, base.config.horizon, reporter), reporter);
   for (const data::Finding& finding : data::find_near_constants(dataset, chosen.statistics))
     reporter.warn(finding.message);
+  if (const std::vector<Index> saved = saved_steps(settings.output); settings.allows_changes && !saved.empty()) {
+    // Its weights have learnt with these, whatever episodes are left.
+    const Path policy = step_folder(settings.output, saved.back()) / kPolicyFolder;
+    adopt_checkpoints(chosen, policy / "policy_postprocessor_step_0_unnormalizer_processor.safetensors", policy,
+                      reporter);
+    return chosen;
+  }
   if (settings.normalize_by == "checkpoint") {
     if (chosen.is_relative != was_relative) {
       fail_in(base.folder, "has statistics of {} actions, so --normalize-by checkpoint does not fit",
               was_relative ? "relative" : "absolute");
     }
-    adopt_checkpoints(chosen, base, reporter);
+    adopt_checkpoints(chosen, base.statistics_file, base.folder, reporter);
     return chosen;
   }
   widen_for_rare_values(chosen.statistics.state, chosen.state_mode, columns.state[0].column, reporter);

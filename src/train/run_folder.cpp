@@ -1,8 +1,10 @@
 #include "train/run_folder.h"
 
 #include <fcntl.h>
+#include <unistd.h>
 
 #include "base/digest.h"
+#include "train/identity.h"
 #include "train/weights.h"
 
 namespace sinew::train {
@@ -11,12 +13,10 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr int kVersion = 1;
-constexpr const char* kPartial = "unfinished";
-constexpr const char* kPolicy = "pretrained_model";
-constexpr const char* kState = "training_state";
+constexpr const char* kPartial = "unfinished-";
 constexpr const char* kRecord = "sinew.json";
 
-Path shard_file(const Path& step, Index rank) { return step / kState / fmt::format("rank-{}.safetensors", rank); }
+Path shard_file(const Path& step, Index rank) { return step / kStateFolder / fmt::format("rank-{}.safetensors", rank); }
 
 TensorMap read_shards(const Path& step, Index count) {
   TensorMap all;
@@ -31,32 +31,24 @@ void remove_quietly(const Path& path) {
   fs::remove_all(path, error);
 }
 
-/// What a run must keep when it goes on, each under the words that a refusal uses.
-nlohmann::json identity_of(const Job& job) {
-  const Settings& s = job.settings;
-  const Optimizer& o = job.optimizer;
-  const Processing& processing = job.policy.processing;
-  std::vector<std::string> transforms;
-  for (const Transform& transform : processing.after) transforms.push_back(transform.description);
-  std::vector<std::vector<double>> statistics;
-  for (const Normalizer& n : processing.statistics)
-    statistics.insert(statistics.end(), {n.first.values, n.second.values});
-  const auto digest = [](const nlohmann::json& of) { return digest_of(of.dump()); };
-  return {
-      {"CHECKPOINT's weights", digest({sample_fingerprint(job.policy.model), s.from_scratch})},
-      {"--dataset's frames", job.dataset.frames().count()},
-      {"--cameras", job.dataset.selection().cameras},
-      {"the prompts' tokens", digest(job.vocabulary)},
-      {"the normalisation", digest({transforms, statistics})},
-      {"--horizon", processing.horizon},
-      {"--dtype", job.base.config.round_rope_frequencies ? "bfloat16" : "float32"},
-      {"--mode", s.mode == "lora" ? fmt::format("lora of rank {} and scale {}", s.lora_rank, s.lora_scale()) : s.mode},
-      {"--seed", std::to_string(s.seed)},
-      {"--no-shuffle", !s.shuffles},
-      {"--augment", s.augments},
-      {"--learning-rate", o.peak_rate},
-      {"--weight-decay", o.weight_decay},
-      {"--ema", s.ema}};
+/// Piece by piece, so that the file is never resident.
+std::string digest_of_file(const Path& path) {
+  constexpr std::size_t kPiece = 64 * kMiB;
+  const MappedFile file(path);
+  std::string digests;
+  for (std::size_t start = 0; start < file.bytes().size(); start += kPiece) {
+    digests += digest_of(file.bytes().substr(start, kPiece));
+    file.evict();
+  }
+  return digest_of(digests);
+}
+
+Path digest_file(Path shard) { return shard.replace_extension(".digest"); }
+
+/// A network file system may remember for a minute that it was not there.
+bool comes_into_view(const Path& folder) {
+  for (int second = 0; second < 70 && !is_folder(folder); ++second) sleep(1);
+  return is_folder(folder);
 }
 
 }  // namespace
@@ -72,33 +64,45 @@ RunFolder::RunFolder(const Job& job, const Learner& learner)
       fail_in(job.settings.output, "is in use by another run");
   }
   learner.greatest(0);
-  if (!is_folder(checkpoints_))
+  if (!comes_into_view(checkpoints_))
     fail_in(job.settings.output, "must be the same folder on every host, but rank {} does not see it", learner.rank);
-  const std::vector<Index> steps = saved_steps();
+  const std::vector<Index> steps = saved_steps(job.settings.output);
   if (!steps.empty()) read_position(steps.back());
   if (learner.rank != 0) return;
-  remove_quietly(checkpoints_ / kPartial);
+  for (const fs::directory_entry& entry : fs::directory_iterator(checkpoints_)) {
+    if (entry.path().filename().string().starts_with(kPartial)) remove_quietly(entry.path());
+  }
   if (!steps.empty()) make_last(steps.back());
 }
 
-Path RunFolder::step_folder(Index step) const { return checkpoints_ / fmt::format("{:06}", step); }
+Path RunFolder::policy_folder(Index step) const { return step_folder(step) / kPolicyFolder; }
 
-Path RunFolder::policy_folder(Index step) const { return step_folder(step) / kPolicy; }
-
-std::vector<Index> RunFolder::saved_steps() const {
-  std::vector<Index> steps;
-  for (const fs::directory_entry& entry : fs::directory_iterator(checkpoints_)) {
-    const std::string name = entry.path().filename();
-    if (name.size() <= 18 && name.find_first_not_of("0123456789") == std::string::npos)
-      steps.push_back(std::stol(name));
-  }
-  std::ranges::sort(steps);
-  return steps;
+void RunFolder::warn_if_no_room(const TensorMap& parameters) const {
+  const Settings& settings = job_.settings;
+  const Index done = saved_.value_or(Position()).step;
+  const Index to_save = ceil_div(settings.steps - done, settings.save_every);
+  const auto bytes_of = [](const TensorMap& tensors) {
+    double bytes = 0;
+    for (const auto& [name, tensor] : tensors) bytes += static_cast<double>(tensor.byte_size());
+    return bytes;
+  };
+  double values = 0;
+  for (const auto& [name, tensor] : parameters) values += static_cast<double>(tensor.count());
+  const double state = values * (settings.ema > 0 ? 16 : 12);
+  const double needed = state * (to_save > 1 && done == 0 ? 2 : 1) +
+                        bytes_of(policy_weights(job_.base, {}, {}, 0)) *
+                            static_cast<double>(std::min(to_save, settings.keep.value_or(to_save) + 1));
+  std::error_code error;
+  const auto free = static_cast<double>(fs::space(checkpoints_, error).available);
+  if (needed <= free) return;
+  job_.reporter.warn(fmt::format(
+      "{}: has {:.3g} GB free, but its checkpoints will take at least {:.3g} GB; see --keep and --save-every",
+      settings.output, free / 1e9, needed / 1e9));
 }
 
 void RunFolder::read_position(Index step) {
   constexpr Index kMost = Index{1} << 24;
-  const Path file = step_folder(step) / kState / kRecord;
+  const Path file = step_folder(step) / kStateFolder / kRecord;
   if (!is_file(file))
     fail_in(file, "is missing, so that run cannot go on; give another --output, and it as the CHECKPOINT");
   const Json record = Json::read(file);
@@ -106,17 +110,15 @@ void RunFolder::read_position(Index step) {
     record["version"].refuse(
         fmt::format("is {}, but this Sinew reads version {}", record["version"].brief(), kVersion));
   }
-  for (const auto& [what, value] : identity_.items()) {
-    const Json stored = record["settings"][what];
-    if (nlohmann::json::parse(stored.dump()) == value) continue;
-    const bool is_digest = what.starts_with("the ") || what.starts_with("CHECKPOINT");
-    fail_in(job_.settings.output,
-            "holds a run that differs in {}{}; repeat its command to go on, or give another --output", what,
-            is_digest ? "" : fmt::format(" ({}, not {})", stored.brief(), value.dump()));
-  }
+  check_identity(identity_, record["settings"], job_);
   saved_ = {record["step"].integer(step, step), record["batch_size"].integer(1, kMost),
             record["total_batch"].integer(1, kMost), record["first_loss"].number(), record["last_loss"].number()};
   saved_shards_ = record["ranks"].integer(1, kMost);
+  for (Index shard = learner_.rank; shard < saved_shards_; shard += learner_.ranks) {
+    const Path own = shard_file(step_folder(step), shard);
+    if (digest_of_file(own) == read_file(digest_file(own), kMiB)) continue;
+    fail_in(own, "is damaged, so that run cannot go on; give another --output, and it as the CHECKPOINT");
+  }
 }
 
 Tensor RunFolder::saved_tensor(const std::string& key, const Dims& dims) {
@@ -124,13 +126,14 @@ Tensor RunFolder::saved_tensor(const std::string& key, const Dims& dims) {
   if (saved_state_.empty()) saved_state_ = read_shards(step, saved_shards_);
   const auto found = saved_state_.find(key);
   if (found == saved_state_.end() || found->second.dims() != dims)
-    fail_in(step / kState, "lacks the tensor {:?} of this run", key);
+    fail_in(step / kStateFolder, "lacks the tensor {:?} of this run", key);
   return found->second;
 }
 
 void RunFolder::save(const Position& position, const TensorMap& state) {
   saved_state_.clear();  // Or its files would keep their room.
-  const Path partial = checkpoints_ / kPartial;
+  // With one name for all, another host might take it for the checkpoint that it became.
+  const Path partial = checkpoints_ / fmt::format("{}{}", kPartial, position.step);
   std::optional<Error> failure;
   const auto on_all_ranks = [&](const auto& work) {
     try {
@@ -144,8 +147,9 @@ void RunFolder::save(const Position& position, const TensorMap& state) {
          failure ? failure->what() : "another rank failed");
   };
   on_all_ranks([&] {
-    make_folder(partial / kState);
+    make_folder(partial / kStateFolder);
     write_file(shard_file(partial, learner_.rank), [&](const File& file) { write_safetensors(file, state); });
+    write_file(digest_file(shard_file(partial, learner_.rank)), digest_of_file(shard_file(partial, learner_.rank)));
   });
   on_all_ranks([&] {
     if (learner_.rank == 0) finish(partial, position);
@@ -158,8 +162,8 @@ void RunFolder::finish(const Path& partial, const Position& position) const {
   for (const auto& [key, tensor] : read_shards(partial, learner_.ranks)) {
     if (key.starts_with(kind)) trained[key.substr(kind.size())] = tensor;
   }
-  write_files(partial / kPolicy, job_.files);
-  write_file(partial / kPolicy / "model.safetensors", [&](const File& file) {
+  write_files(partial / kPolicyFolder, job_.files);
+  write_file(partial / kPolicyFolder / "model.safetensors", [&](const File& file) {
     write_safetensors(file, policy_weights(job_.base, trained, job_.vocabulary, job_.settings.lora_scale()));
   });
   const nlohmann::json record = {{"version", kVersion},
@@ -170,8 +174,8 @@ void RunFolder::finish(const Path& partial, const Position& position) const {
                                  {"last_loss", position.last_loss},
                                  {"ranks", learner_.ranks},
                                  {"settings", identity_}};
-  write_file(partial / kState / kRecord, record.dump(2) + '\n');
-  for (const Path& folder : {partial / kPolicy, partial / kState, partial}) sync_folder(folder);
+  write_file(partial / kStateFolder / kRecord, record.dump(2) + '\n');
+  for (const Path& folder : {partial / kPolicyFolder, partial / kStateFolder, partial}) sync_folder(folder);
   std::error_code error;
   fs::rename(partial, step_folder(position.step), error);
   if (error) fail_in(step_folder(position.step), "cannot be made: {}", error.message());
@@ -187,8 +191,10 @@ void RunFolder::make_last(Index step) const {
   fs::create_directory_symlink(step_folder(step).filename(), link, error);
   if (!error) fs::rename(link, checkpoints_ / "last", error);
   if (error) fs::remove(checkpoints_ / "last", error);
-  for (const Index earlier : saved_steps()) {
-    if (earlier < step) remove_quietly(step_folder(earlier) / kState);
+  const std::vector<Index> steps = saved_steps(job_.settings.output);
+  for (Index i = 0, count = std::ssize(steps); i + 1 < count; ++i) {
+    const bool is_kept = count - i <= job_.settings.keep.value_or(count);
+    remove_quietly(is_kept ? step_folder(steps[i]) / kStateFolder : step_folder(steps[i]));
   }
 }
 

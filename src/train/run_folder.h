@@ -2,6 +2,7 @@
 
 #include "formats/safetensors.h"
 #include "train/job.h"
+#include "train/layout.h"
 #include "train/learner.h"
 
 namespace sinew::train {
@@ -29,10 +30,10 @@ class RunFolder {
   /// All ranks call it, each with the state that it owns. Only the newest checkpoint keeps its state.
   void save(const Position& position, const TensorMap& state);
   Path policy_folder(Index step) const;
+  void warn_if_no_room(const TensorMap& parameters) const;
 
  private:
-  Path step_folder(Index step) const;
-  std::vector<Index> saved_steps() const;
+  Path step_folder(Index step) const { return train::step_folder(job_.settings.output, step); }
   void read_position(Index step);
   void finish(const Path& partial, const Position& position) const;
   void make_last(Index step) const;

@@ -41,6 +41,8 @@ struct Settings {
   double ema = 0;
 
   Index save_every = 1000;
+  std::optional<Index> keep;
+  bool allows_changes = false;
   bool is_dry_run = false;
 
   double lora_scale() const { return lora_alpha.value_or(lora_rank) / static_cast<double>(lora_rank); }

@@ -38,6 +38,7 @@ Trainer::Trainer(Job& job, const Learner& learner)
     fail_in(job.settings.output, "is at step {} already, past --train-steps {}", position_.step, job.settings.steps);
   }
   if (position_.step == job.settings.steps) return;
+  folder_.warn_if_no_room(objective_.parameters());
   nlohmann::json shapes = nlohmann::json::array();
   for (const auto& [name, tensor] : objective_.parameters()) shapes.push_back({name, tensor.dims()});
   const Optimizer& optimizer = job.optimizer;
@@ -125,21 +126,34 @@ std::pair<nlohmann::json, double> Trainer::step(data::Prefetcher<Example>& examp
   learner_.ask("begin", {{"seed", data::mix(data::mix(job_.settings.seed, ~0ULL), position_.step) >> 1},
                          {"total", position_.total_batch}});
   double waited = 0;
+  std::optional<std::string> unreadable;
   for (Index first = 0; first < share; first += position_.batch_size) {
     const Stopwatch watch;
     std::vector<Example> own(position_.batch_size);
     std::vector<const Example*> batch;
-    for (Example& example : own) batch.push_back(&(example = examples.next()));
+    try {
+      for (Example& example : own) batch.push_back(&(example = examples.next()));
+    } catch (const Error& error) {
+      unreadable = unreadable.value_or(error.what());
+    }
     waited += watch.seconds();
+    // DDP's first reduction moves the gradients into its buckets. Until then, they would take their memory twice.
+    const bool reduces = first + position_.batch_size == share || timed_steps_ == 0;
+    if (reduces && learner_.greatest(unreadable ? 1 : 0) != 0) {
+      save();
+      fail(
+          "{}. The steps before it are saved. `sinew dataset check --every-frame` finds all such frames; mend them, or "
+          "add --skip-episodes and --allow-changes",
+          unreadable.value_or("another rank cannot read a frame"));
+    }
+    if (unreadable) continue;
     objective_.stage(batch);
-    learner_.ask("backward", {{"first", learner_.rank * share + first},
-                              {"count", batch.size()},
-                              {"is_last", first + position_.batch_size == share}});
+    learner_.ask("backward", {{"first", learner_.rank * share + first}, {"count", batch.size()}, {"reduces", reduces}});
   }
   return {learner_.ask("update", {{"rate", job_.optimizer.rate_at(position_.step)}, {"must_stop", must_stop}}), waited};
 }
 
-void Trainer::refuse_step(const nlohmann::json& result) const {
+void Trainer::refuse_step(const nlohmann::json& result) {
   constexpr Index kMostNamed = 16;
   std::vector<Index> places = result["not_finite"];
   const bool is_loss = !places.empty();
@@ -148,13 +162,15 @@ void Trainer::refuse_step(const nlohmann::json& result) const {
   for (const Index place : std::span(places).first(std::min(kMostNamed, std::ssize(places)))) {
     names.push_back(job_.dataset.name_of(job_.frame_at(position_.step * position_.total_batch + place)));
   }
+  save();
   throw aten::DeviceFailure(
-      fmt::format("the {} is not finite at step {}, for {} of its batch of {}: {}{}. The step was not applied",
+      fmt::format("the {} is not finite at step {}, for {} of its batch of {}: {}{}. The steps before it are saved",
                   is_loss ? "loss" : "gradient", position_.step + 1, is_loss ? std::to_string(places.size()) : "some",
                   position_.total_batch, fmt::join(names, ", "), names.size() < places.size() ? " and more" : ""));
 }
 
 void Trainer::save() {
+  if (std::exchange(saved_step_, position_.step) == position_.step) return;
   TensorMap state;
   for (const auto& [kind, name] : owned_) {
     state[fmt::format("{}/{}", kind, name)] = learner_.get(kind, name, objective_.parameters().at(name).dims());

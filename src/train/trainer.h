@@ -40,7 +40,8 @@ class Trainer {
   void choose_batch();
   /// What Python says of the step, and how long it waited for data.
   std::pair<nlohmann::json, double> step(data::Prefetcher<Example>& examples, bool must_stop);
-  [[noreturn]] void refuse_step(const nlohmann::json& result) const;
+  [[noreturn]] void refuse_step(const nlohmann::json& result);
+  /// Unless that step is saved.
   void save();
 
   Job& job_;
@@ -48,6 +49,7 @@ class Trainer {
   RunFolder folder_;
   Objective objective_;
   Position position_;
+  Index saved_step_ = position_.step;
   /// The kinds and names of the state that this rank keeps.
   std::vector<std::pair<std::string, std::string>> owned_;
   std::vector<BatchTrial> trials_;

@@ -24,7 +24,9 @@ class Answerer(host["Answerer"]):
         learner = super().make_learner()
         random, update = np.random.default_rng(int(source) if source.isdigit() else 0), learner.update
 
-        def draw(seed, count):
+        def draw(seed, count, own=learner.draw):
+            if seed == 0:  # That is a trial, and no step.
+                return own(seed, count)
             if source.isdigit():
                 drawn = (
                     random.standard_normal((count, *learner.noise_shape), np.float32),

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import subprocess
 from xml.etree import ElementTree
 
 import numpy as np
@@ -9,7 +10,7 @@ import pytest
 from PIL import Image
 
 from dataset_support import DATASETS, EPISODES, FRONT, TABLE, WRIST, contents, copy_dataset, edit_rows, write_episode
-from support import DEMO, FIXTURES, TOKENIZER, assert_refused, edit_json, read_json, read_tensors, report, sinew
+from support import DEMO, FIXTURES, ROOT, TOKENIZER, assert_refused, edit_json, read_json, read_tensors, report, sinew
 
 VIDEO = f"videos/{FRONT}/chunk-000/file-000.mp4"
 
@@ -153,6 +154,20 @@ def test_a_late_episode_is_read_by_index_though_its_time_has_drifted(tmp_path):
     assert "drifting timestamps" in result.stderr
     image = np.array(Image.open(tmp_path / f"1-{FRONT}.png"))
     np.testing.assert_array_equal(image[::5, ::5], read_tensors(DATASETS / "v3.0-av1.safetensors")[FRONT][20])
+
+
+def test_videos_that_were_cut_or_have_another_rate(tmp_path):
+    folder = copy_dataset("v2.1-av1", tmp_path)
+    short, long = (folder / f"videos/chunk-000/{FRONT}/episode_00000{episode}.mp4" for episode in (0, 2))
+    ffmpeg = [ROOT / ".deps/data/bin/ffmpeg", "-v", "error", "-y"]
+    # Frame 3 needs the one before it, which stays in the file, hidden.
+    subprocess.run([*ffmpeg, "-ss", "0.1", "-i", long, "-c", "copy", short], check=True)
+    assert sinew("dataset", "export", folder, "--output", tmp_path).returncode == 0
+    image = np.array(Image.open(tmp_path / f"1-{FRONT}.png"))
+    np.testing.assert_array_equal(image[::5, ::5], read_tensors(DATASETS / "v2.1-av1.safetensors")[FRONT][13 + 3])
+    subprocess.run([*ffmpeg, "-itsscale", "0.5", "-i", long, "-c", "copy", short], check=True)
+    assert "the video's rate is not the dataset's" in check(folder)["findings"][0]["message"]
+    assert_refused(sinew("dataset", "export", folder, "--output", folder), "lies in the dataset")
 
 
 def test_damaged_images_are_found(tmp_path):

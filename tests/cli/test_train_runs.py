@@ -13,10 +13,10 @@ import time
 import numpy as np
 import pytest
 
-from dataset_support import TABLE, contents, copy_dataset, edit_rows, write_episode
+from dataset_support import FRONT, TABLE, WRIST, contents, copy_dataset, edit_rows, write_episode
 from support import DEMO, ROOT, assert_refused, edit_json, read_json, read_tensors, report, sinew
 from torch_support import needs_package
-from train_support import Run, relative_difference, with_torch  # noqa: F401
+from train_support import PI05, Run, relative_difference, with_torch  # noqa: F401
 
 pytestmark = needs_package
 FLAGS = ["--learning-rate", 1e-3, "--augment", "--ema", 0.9, "--seed", 5]
@@ -53,7 +53,7 @@ def test_two_ranks_give_the_weights_of_one(tmp_path):
     flags = [*FLAGS, "--decay-steps", 10, "--warmup-steps", 0]
     alone = one.train(6, "--batch-size", 4, *flags)
     torchrun(two, 4, "--batch-size", 1, "--accumulate", 2, *flags)
-    shards = [read_tensors(file).keys() for file in two.last.glob("training_state/rank-*")]
+    shards = [read_tensors(file).keys() for file in two.last.glob("training_state/rank-*.safetensors")]
     assert (len(shards), shards[0] & shards[1], min(map(len, shards)) > 20) == (2, set(), True)
     # One rank goes on from their shards.
     together = two.train(6, "--batch-size", 2, "--total-batch", 4, *flags)
@@ -86,7 +86,10 @@ def test_a_killed_run_ends_with_the_weights_of_an_unbroken_one(tmp_path):
         [*FLAGS, "--batch-size", 2, "--save-every", 3],
     )
     expected = whole.train(90, *flags)
-    unfinished = broken.output / "checkpoints/unfinished"
+
+    def is_saving():
+        return any(broken.output.glob("checkpoints/unfinished-*"))
+
     for moment in ("in a save", "at random", "gently"):
         start = newest_step(broken)
         with subprocess.Popen(
@@ -95,12 +98,7 @@ def test_a_killed_run_ends_with_the_weights_of_an_unbroken_one(tmp_path):
             wait_for(process, lambda start=start: newest_step(broken) > start)
             if moment == "in a save":
                 # It is stopped first, to be sure of where it dies.
-                while (
-                    not unfinished.exists()
-                    or process.send_signal(signal.SIGSTOP)
-                    or time.sleep(0.02)
-                    or not unfinished.exists()
-                ):
+                while not is_saving() or process.send_signal(signal.SIGSTOP) or time.sleep(0.02) or not is_saving():
                     assert process.poll() is None
                     process.send_signal(signal.SIGCONT)
                 assert_refused(broken.attempt(90, *flags), "in use by another run")
@@ -108,7 +106,7 @@ def test_a_killed_run_ends_with_the_weights_of_an_unbroken_one(tmp_path):
                 time.sleep(random.Random(start).uniform(0, 0.08))
             process.send_signal(signal.SIGTERM if moment == "gently" else signal.SIGKILL)
             errors = process.communicate()[1]
-        assert moment != "in a save" or unfinished.exists()
+        assert moment != "in a save" or is_saving()
         assert sinew("info", broken.output).returncode == 0
     assert (process.returncode, f"stopped after step {newest_step(broken)}, which is saved" in errors) == (143, True)
     result = broken.train(90, *flags, "--workers", 3)
@@ -135,18 +133,43 @@ def test_a_full_disk_and_other_settings_leave_the_checkpoint_whole(tmp_path):
     assert_refused(run.attempt(4, "--batch-size", 2), "give --total-batch 8")
     assert run.train(2)["last_loss"] == first["last_loss"]
     assert (contents(run.output / "checkpoints"), contents(run.dataset)) == (before, dataset)
+    shard = run.last / "training_state/rank-0.safetensors"
+    shard.write_bytes(shard.read_bytes()[:-4] + b"\1\2\3\4")
+    assert_refused(run.attempt(4), "rank-0.safetensors: is damaged")
     with edit_json(run.last / "training_state/sinew.json") as record:
         record["version"] = 2
     assert_refused(run.attempt(4), "this Sinew reads version 1")
+
+
+def test_a_run_goes_on_without_an_episode_that_cannot_be_read(tmp_path):
+    run, flags = (
+        Run(tmp_path / "run", dataset=copy_dataset("v3.0-images", tmp_path)),
+        ["--no-shuffle", "--batch-size", 2, "--accumulate", 2],
+    )
+    with edit_rows(run.dataset / TABLE) as rows:
+        rows[13]["image"]["bytes"] = b"damaged"
+    assert_refused(run.attempt(9, *flags), "episode 2 frame 0: ", "--skip-episodes and --allow-changes")
+    assert newest_step(run) == 3
+    (statistics,) = [file.read_bytes() for file in run.last.glob("pretrained_model/policy_post*.safetensors")]
+    result = run.attempt(12, *flags, "--skip-episodes", 2, "--allow-changes", "--keep", 1)
+    assert ("frames (26, not 13)" in result.stderr, "now decays over 12 steps" in result.stderr) == (True, True)
+    assert (report(result)["step"], [step.name for step in run.output.glob("checkpoints/0*")]) == (12, ["000012"])
+    assert [file.read_bytes() for file in run.last.glob("pretrained_model/policy_post*.safetensors")] == [statistics]
+
+
+def test_cameras_keep_the_slots_that_the_base_gave_them(tmp_path):
+    base = shutil.copytree(PI05, tmp_path / "base")
+    first, second, *_ = read_json(base / "config.json")["input_features"]
+    with edit_json(base / "policy_preprocessor.json") as pipeline:
+        pipeline["steps"][0]["config"]["rename_map"] = {WRIST: first, FRONT: second}
+    assert Run(tmp_path / "run", base).train(1, "--dry-run")["cameras"] == [WRIST, FRONT]
 
 
 def test_a_loss_that_is_not_finite_names_its_frames(tmp_path):
     run = Run(tmp_path / "run", dataset=copy_dataset("v3.0-av1", tmp_path))
     with edit_rows(run.dataset / TABLE) as rows:
         rows[9]["action"][1] = 1e30
-    result = run.attempt(
-        9, "--no-shuffle", "--batch-size", 4, "--save-every", 2, "--normalize-by", "dataset", "--absolute-actions"
-    )
+    result = run.attempt(9, "--no-shuffle", "--batch-size", 4, "--normalize-by", "dataset", "--absolute-actions")
     assert (result.returncode, result.stdout, newest_step(run)) == (3, "", 2)
     assert "times its usual range" in result.stderr
     assert "the loss is not finite at step 3, for 1 of its batch of 4: episode 1 frame 0." in result.stderr

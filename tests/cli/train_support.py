@@ -52,7 +52,7 @@ class Run:
     def state(self):
         return {
             key: tensor
-            for file in self.last.glob("training_state/rank-*")
+            for file in self.last.glob("training_state/rank-*.safetensors")
             for key, tensor in read_tensors(file).items()
         }
 

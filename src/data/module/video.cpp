@@ -42,24 +42,33 @@ class Mp4 final : public Video {
       if (is_first) stream = file->streams[i];
       file->streams[i]->discard = is_first ? AVDISCARD_DEFAULT : AVDISCARD_ALL;
     }
-    if (stream == nullptr || frames() == 0) throw std::runtime_error("holds no video");
+    const int stored = stream == nullptr ? 0 : avformat_index_get_entries_count(stream);
+    if (stored == 0) throw std::runtime_error("holds no video");
     size_ = avio_size(file->pb);
     const Owned<AVPacket, av_packet_free> first(av_packet_alloc());
     check(av_read_frame(file.get(), first.get()), "read");
     start_ = first->pts - entry(0).timestamp;
+    // A file that was trimmed without encoding keeps frames that are only for decoding others.
+    int leading = 0;
+    for (int i = 0; i < stored; ++i) {
+      frames_ += (entry(i).flags & AVINDEX_DISCARD_FRAME) == 0 ? 1 : 0;
+      leading += shown_at(i) < 0 ? 1 : 0;
+    }
+    hidden = std::min<std::int64_t>(leading, stored - frames_);
+    if (frames_ == 0) throw std::runtime_error("holds no video");
   }
 
-  std::int64_t frames() const override { return avformat_index_get_entries_count(stream); }
+  std::int64_t frames() const override { return frames_; }
   double seconds_at(std::int64_t frame) const override {
     return static_cast<double>(shown_at(frame) - shown_at(0)) * av_q2d(stream->time_base);
   }
   bool holds(std::int64_t frame) const override { return entry(frame).pos + entry(frame).size <= size_; }
 
   const AVIndexEntry& entry(std::int64_t frame) const {
-    return *avformat_index_get_entry(stream, static_cast<int>(frame));
+    return *avformat_index_get_entry(stream, static_cast<int>(hidden + frame));
   }
   std::int64_t key_frame_at(std::int64_t frame) const {
-    while (frame > 0 && (entry(frame).flags & AVINDEX_KEYFRAME) == 0) --frame;
+    while (frame > -hidden && (entry(frame).flags & AVINDEX_KEYFRAME) == 0) --frame;
     return frame;
   }
   /// The index is in the order of decoding. Frames are shown in another, but at the same times plus a fixed delay.
@@ -67,8 +76,10 @@ class Mp4 final : public Video {
 
   Owned<AVFormatContext, avformat_close_input> file;
   AVStream* stream = nullptr;
+  std::int64_t hidden = 0;  ///< Before the first. They have negative numbers.
 
  private:
+  std::int64_t frames_ = 0;
   std::int64_t size_ = 0;
   std::int64_t start_ = 0;
 };
@@ -81,7 +92,7 @@ class VideoDecoder final : public Decoder {
       // Where frames are stored out of order, a seek may land too late, or a frame may need the key frame before its
       // own.
       const std::int64_t key = mp4.key_frame_at(frame);
-      const std::array starts = {frame, key, mp4.key_frame_at(std::max<std::int64_t>(key - 1, 0))};
+      const std::array starts = {frame, key, mp4.key_frame_at(std::max<std::int64_t>(key - 1, -mp4.hidden))};
       if (std::ranges::none_of(starts, [&](std::int64_t from) { return find(mp4, from, frame); })) {
         throw std::runtime_error("is not there, though the file's index lists it");
       }

@@ -17,27 +17,36 @@ template <class Number, class Level, class Keep, class Weigh, class Finish>
 std::vector<float> resample(Raster<Level> source, const Resampling& step, Keep keep, Weigh weigh, Finish finish) {
   const Index height = std::ssize(source.levels) / (3 * source.width);
   const Index stride = 3 * step.across.size();
-  std::vector<Number> rows(height * stride);
+  std::vector<bool> is_read(height);
+  for (const std::int32_t y : step.down.sources) is_read[y] = true;
+  std::vector<Number> rows(std::ranges::count(is_read, true) * stride);
+  std::vector<const Number*> row_at(height);
+  std::vector<Number> line(3 * source.width);
+  Number* out = rows.data();
   for (Index y = 0; y < height; ++y) {
-    const Level* row = &source.levels[3 * y * source.width];
-    for (Index at = 0; at < stride; ++at) {
-      Number sum = 0;
-      for (Index tap = at / 3 * step.across.taps, end = tap + step.across.taps; tap < end; ++tap) {
-        sum += static_cast<Number>(row[Index{3} * step.across.sources[tap] + at % 3]) *
-               static_cast<Number>(step.across.weights[tap]);
+    if (!is_read[y]) continue;
+    row_at[y] = out;
+    std::copy_n(&source.levels[3 * y * source.width], line.size(), line.begin());
+    for (Index tap = 0; tap < std::ssize(step.across.sources);) {
+      std::array<Number, 3> sums{};
+      for (const Index end = tap + step.across.taps; tap < end; ++tap) {
+        const Number* pixel = &line[Index{3} * step.across.sources[tap]];
+        const auto weight = static_cast<Number>(step.across.weights[tap]);
+        for (int channel = 0; channel < 3; ++channel) sums[channel] += pixel[channel] * weight;
       }
-      rows[y * stride + at] = keep(sum);
+      for (const Number sum : sums) *out++ = keep(sum);
     }
   }
-  std::vector<float> result;
+  std::vector<float> result(step.down.size() * stride);
+  std::vector<Number> sums(stride);
   for (Index y = 0; y < step.down.size(); ++y) {
-    std::vector<Number> sums(stride);
+    std::ranges::fill(sums, 0);
     for (Index tap = y * step.down.taps, end = tap + step.down.taps; tap < end; ++tap) {
-      const Number* row = &rows[step.down.sources[tap] * stride];
+      const Number* row = row_at[step.down.sources[tap]];
       const auto weight = static_cast<Number>(step.down.weights[tap]);
       for (Index at = 0; at < stride; ++at) sums[at] += weigh(row[at], weight);
     }
-    for (const Number sum : sums) result.push_back(static_cast<float>(finish(sum)));
+    for (Index at = 0; at < stride; ++at) result[y * stride + at] = static_cast<float>(finish(sums[at]));
   }
   return result;
 }
@@ -53,9 +62,10 @@ std::vector<float> resample(Raster<Level> source, const Resampling& step) {
         source, step, [](int sum) { return sum >> 4; }, [](int sum, int weight) { return sum * weight >> 16; },
         [](int sum) { return std::min((sum + 2) >> 2, 255); });
   }
-  return resample<float>(source, step, std::identity(), std::multiplies(), [&](float sum) {
-    return step.arithmetic == Arithmetic::floats ? sum : std::min(std::rint(sum * step.share + step.nudge), 255.0F);
-  });
+  if (step.arithmetic == Arithmetic::floats)
+    return resample<float>(source, step, std::identity(), std::multiplies(), std::identity());
+  return resample<float>(source, step, std::identity(), std::multiplies(),
+                         [&](float sum) { return std::min(std::rint(sum * step.share + step.nudge), 255.0F); });
 }
 
 }  // namespace
@@ -65,15 +75,15 @@ std::vector<float> render(const Image& image, const ImagePlan& plan) {
   for (std::size_t i = 1; i < plan.steps.size(); ++i) {
     levels = resample<float>({levels, plan.steps[i - 1].across.size()}, plan.steps[i]);
   }
-  const Levels& map = plan.levels;
+  const Levels map = plan.levels;
   const Index width = plan.width();
   std::vector<float> values(levels.size(), plan.padding);
   for (Index channel = 0; channel < 3; ++channel) {
     float* plane = &values[channel * width * plan.height()];
     for (Index y = plan.rows.first; plan.rows.holds(y); ++y) {
-      for (Index x = plan.columns.first; plan.columns.holds(x); ++x) {
+      for (Index x = plan.columns.first, end = x + plan.columns.count; x < end; ++x) {
         const float value = (levels[3 * (y * width + x) + channel] - map.centre[channel]) / map.spread[channel];
-        plane[y * width + x] = std::clamp(value, map.lowest, map.highest);
+        plane[y * width + x] = std::min(std::max(value, map.lowest), map.highest);
       }
     }
   }
@@ -94,10 +104,11 @@ std::vector<float> cut_into_patches(const std::vector<float>& values, const Imag
     const Index pixel = channels_first ? i % (side * side) : i / 3;
     offsets.push_back((channel * height + pixel / side) * width + pixel % side);
   }
-  std::vector<float> patches;
+  std::vector<float> patches(height / side * (width / side) * offsets.size());
+  auto out = patches.begin();
   for (Index top = 0; top + side <= height; top += side) {
     for (Index left = 0; left + side <= width; left += side) {
-      for (const Index offset : offsets) patches.push_back(values[top * width + left + offset]);
+      for (const Index offset : offsets) *out++ = values[top * width + left + offset];
     }
   }
   return patches;

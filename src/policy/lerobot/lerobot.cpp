@@ -159,6 +159,10 @@ pi::Base read_base(const Loading& loading, const Json& config) {
   for (const Json& step : pipeline ? Json::read(*pipeline)["steps"].items() : std::vector<Json>()) {
     if (const auto options = step.find("config"))
       base.tokenizer_name = options->string_or("tokenizer_name", base.tokenizer_name);
+    if (const auto map = step.find("config") ? step["config"].find("rename_map") : std::nullopt;
+        map && !map->is_off()) {
+      for (const auto& [from, to] : map->members()) base.renames[from] = to.string();
+    }
     if (const auto file = step.find("state_file"))
       base.statistics_file = loading.files.find(file->string()).value_or("");
   }

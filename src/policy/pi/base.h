@@ -12,7 +12,8 @@ struct Base {
   std::optional<Json> settings;  ///< LeRobot's config.json.
   std::string tokenizer_name = kTokenizerName;
   Path tokenizer_file;
-  Path statistics_file;  ///< Of LeRobot's normaliser, if it has one.
+  std::map<std::string, std::string> renames;  ///< From a dataset's names to the config's.
+  Path statistics_file;                        ///< Of LeRobot's normaliser, if it has one.
 };
 
 }  // namespace sinew::pi

@@ -3,6 +3,7 @@
 #include <torch/library.h>
 
 #include "backends/torch/module/images.h"
+#include "backends/torch/module/onednn.h"
 
 namespace sinew::aten {
 namespace {
@@ -52,6 +53,7 @@ Loss::Loss(Program program, const Engine& engine)
   std::apply([](auto&... lists) { (std::erase_if(lists, [](const auto& fused) { return !fused.has_gradient; }), ...); },
              device_.vendor.lists);
   device_.vendor.fused<Normalization>().push_back({"norm", is_whole_row, by_aten, true});
+  device_.vendor.fused<Product>().push_back(product_by_onednn());
 }
 
 void Loss::stage(const Call& call, const Engine& engine) {

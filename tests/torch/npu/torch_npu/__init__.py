@@ -73,16 +73,11 @@ def _define(name):
     _device.npu_double_add(b"npu", name.encode())
 
 
-def _matmul_backward(gradient, left, right, wanted):
-    """The wheel has it, and a CPU does not."""
-    return (gradient @ right.mT).sum_to_size(left.shape), (left.mT @ gradient).sum_to_size(right.shape)
-
-
-_aten = torch.library.Library("aten", "IMPL")
-_aten.impl("matmul_backward", _matmul_backward, "CPU")
 for _name in dir(operators):
     if _name.startswith("npu_"):
         _define(_name)
 for _name in LISTED & set(torch._C._dispatch_get_all_op_names()):
-    if _name.startswith("aten::"):
+    # One that only calls others is left to do so, so that autograd follows it.
+    is_composite = torch._C._dispatch_has_kernel_for_dispatch_key(_name, "CompositeImplicitAutograd")
+    if _name.startswith("aten::") and not is_composite:
         _device.npu_double_add(b"aten", _name.removeprefix("aten::").encode())

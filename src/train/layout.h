@@ -1,0 +1,28 @@
+// Where things are in a run's output. It is LeRobot's layout.
+#pragma once
+
+#include <vector>
+
+#include "base/file.h"
+
+namespace sinew::train {
+
+constexpr const char* kPolicyFolder = "pretrained_model";
+constexpr const char* kStateFolder = "training_state";
+
+inline Path step_folder(const Path& output, Index step) { return output / "checkpoints" / fmt::format("{:06}", step); }
+
+/// In order.
+inline std::vector<Index> saved_steps(const Path& output) {
+  std::vector<Index> steps;
+  std::error_code error;
+  for (const auto& entry : std::filesystem::directory_iterator(output / "checkpoints", error)) {
+    const std::string name = entry.path().filename();
+    if (name.size() <= 18 && name.find_first_not_of("0123456789") == std::string::npos)
+      steps.push_back(std::stol(name));
+  }
+  std::ranges::sort(steps);
+  return steps;
+}
+
+}  // namespace sinew::train
