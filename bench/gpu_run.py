@@ -16,7 +16,7 @@ import sys
 import tarfile
 import time
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor, as_completed
+from concurrent.futures import Future, ThreadPoolExecutor, as_completed
 from pathlib import Path
 from typing import Any
 
@@ -101,7 +101,7 @@ class Check:
         with tarfile.open(self.args.kit) as kit:
             kit.extractall(self.kit, filter="data")
         with ThreadPoolExecutor() as pool:
-            writing = pool.submit(
+            writing: Future[Any] = pool.submit(
                 self.run, "write the checkpoint", *WORKER, "peer", "write", self.checkpoint, *self.thin, peer=True
             )
             try:

@@ -42,7 +42,7 @@ def write_dataset(
         phases = random.uniform(0, 6, max(dims))
         for step in range(length):
             state, action = (np.sin(phases + 0.2 * at) * np.arange(1, max(dims) + 1) for at in (step, step + 1))
-            frame = {keys[0]: np.float32(state[: dims[0]]), keys[1]: np.float32(action[: dims[1]])}
+            frame: dict[str, Any] = {keys[0]: np.float32(state[: dims[0]]), keys[1]: np.float32(action[: dims[1]])}
             for photo, (name, (_, width, height)) in zip(photos, cameras.items(), strict=False):
                 left, top = photo.width * step / length / 2, photo.height * episode / len(lengths) / 2
                 box = (left, top, left + photo.width / 2, top + photo.height / 2)

@@ -92,11 +92,13 @@ def record_curve(kind: str) -> None:
 
     states, chunks = (np.stack([sample[key] for sample in samples]) for key in ("observation.state", "action"))
     actions = (
-        (chunks - states[:, None, :4] * np.float32([1, 1, 1, 0])) if config.use_relative_actions else chunks[:, :1]
+        (chunks - states[:, None, :4] * np.array([1, 1, 1, 0], np.float32))
+        if config.use_relative_actions
+        else chunks[:, :1]
     )
     statistics = {
-        "observation.state": statistics_of(np.float64(states)),
-        "action": statistics_of(np.float64(actions).reshape(-1, 4)),
+        "observation.state": statistics_of(states.astype(np.float64)),
+        "action": statistics_of(actions.astype(np.float64).reshape(-1, 4)),
     }
     with lerobot_peer.stand_ins(kind, SIZES):
         policy = factory.get_policy_class(kind).from_pretrained(base, config=config).float()

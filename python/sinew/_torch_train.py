@@ -185,7 +185,7 @@ class Learner:
 
     def measure(self, count: int) -> float | None:
         """The seconds for the staged batch, or None if it leaves no room for longer prompts."""
-        seconds = []
+        seconds: list[float] = []
         try:
             while len(seconds) < 2 or (len(seconds) < 5 and sum(seconds) < 1):
                 start = time.perf_counter()

@@ -212,8 +212,9 @@ int run(int argc, char** argv, sinew::train::Python python) {
   CLI::App& infer_command =
       add_policy_command(app, "infer", "Compute the action chunk for one observation, or follow a dataset's episode",
                          arguments, [](const Arguments& given) {
-                           if (given.observation.empty() && given.training.dataset.empty())
+                           if (given.observation.empty() && given.training.dataset.empty()) {
                              fail("--observation is required, or --dataset; see --help");
+                           }
                            on_its_device(given.observation.empty() ? follow_episode : infer)(given);
                          });
   add_request_flags(infer_command, arguments);

@@ -42,8 +42,9 @@ void decode_images(const data::Dataset& dataset, bool decodes_all, data::Finding
   data::Prefetcher<std::string> faults(check, std::ssize(episodes), available_cores(), 0);
   double done = 0;
   for (const data::Episode& episode : episodes) {
-    if (std::string fault = faults.next(); !fault.empty())
+    if (std::string fault = faults.next(); !fault.empty()) {
       findings.add({Finding::error, "image", episode.number, std::move(fault)});
+    }
     reporter.progress("Decoding images", ++done / static_cast<double>(episodes.size()));
   }
 }
@@ -57,15 +58,17 @@ void print(const data::Dataset& dataset, const data::Findings& findings) {
        {std::pair("State", dataset.selection().state[0]), {"Action", dataset.selection().action[0]}}) {
     print_field(label, "{}, {} values", slice.column, slice.count);
   }
-  for (const Finding& finding : findings.listed)
+  for (const Finding& finding : findings.listed) {
     print_field(finding.severity == Finding::error ? "ERROR" : "Warning", "{}", finding.message);
+  }
   for (const auto& [kind, count] : findings.counts) {
     if (count <= data::Findings::kMostOfAKind) continue;
     print_field(kind.second ? "ERROR" : "Warning", "and {} more of the kind {:?}", count - data::Findings::kMostOfAKind,
                 kind.first);
   }
-  if (findings.errors == 0)
+  if (findings.errors == 0) {
     return print_field("PASS", "it can be trained on{}", findings.warnings == 0 ? "" : ", but see the warnings");
+  }
   if (findings.faulty_episodes.size() == catalog.episodes.size()) return print_field("FAIL", "no episode is sound");
   print_field("FAIL", "mend those, or train with --skip-episodes {}", data::as_ranges(findings.faulty_episodes));
 }
@@ -138,8 +141,9 @@ void export_frame(const Arguments& arguments) {
   for (const std::vector<double>& action : chunk) values.insert(values.end(), action.begin(), action.end());
   write_npy(folder / "actions.npy", {{std::ssize(chunk), dataset.frames().action_dim}, values});
   write_file(folder / "observation.json", saved.dump(2) + '\n');
-  if (arguments.json)
+  if (arguments.json) {
     return print_json({{"observation", folder / "observation.json"}, {"actions", folder / "actions.npy"}});
+  }
   note(fmt::format("Saved {}, its images and actions.npy\n", (folder / "observation.json").string()));
 }
 

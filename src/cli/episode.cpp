@@ -19,14 +19,16 @@ Comparison follow(Engine& engine, const data::Dataset& dataset, const train::Fit
   for (Index frame = 0; frame < frames; frame += both.chunk_steps) {
     Observation observation = dataset.observation(frame, decoder);
     const std::map<std::string, Image> images = std::exchange(observation.images, {});
-    for (std::size_t i = 0; i < fit.camera_keys.size(); ++i)
+    for (std::size_t i = 0; i < fit.camera_keys.size(); ++i) {
       observation.images[fit.camera_keys[i]] = images.at(fit.selection.cameras[i]);
+    }
     const Inputs inputs = blaming(dataset.name_of(frame), [&] { return engine.prepare(observation); });
     const Actions actions = engine.run(inputs, engine.checkpoint().noise_from(seed++));
     const Index steps = std::min(both.chunk_steps, frames - frame);
     std::copy_n(actions.values.begin(), steps * actions.dim, std::back_inserter(both.predicted.values));
-    for (const std::vector<double>& action : dataset.actions(frame, steps))
+    for (const std::vector<double>& action : dataset.actions(frame, steps)) {
       std::ranges::copy(action, std::back_inserter(both.recorded.values));
+    }
     reporter_of(arguments.options)
         .progress("Following the episode", static_cast<double>(frame + steps) / static_cast<double>(frames));
   }

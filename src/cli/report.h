@@ -17,8 +17,9 @@ inline void print_json(const Report& report) {
 
 inline std::vector<std::vector<float>> rows_of(const Actions& actions) {
   std::vector<std::vector<float>> rows;
-  for (auto row = actions.values.begin(); row != actions.values.end(); row += actions.dim)
+  for (auto row = actions.values.begin(); row != actions.values.end(); row += actions.dim) {
     rows.emplace_back(row, row + actions.dim);
+  }
   return rows;
 }
 

@@ -71,8 +71,9 @@ void run_loader_alone(const Arguments& arguments) {
 void announce(const train::Job& job, const train::Learner& learner, const train::Trainer& trainer) {
   const train::Position& at = trainer.position();
   if (at.step == job.settings.steps) return note("That run is complete already.\n");
-  for (const auto& [size, rate] : trainer.trials())
+  for (const auto& [size, rate] : trainer.trials()) {
     note(fmt::format("A batch of {:3}: {:.4g} samples/s on each device\n", size, rate));
+  }
   note(fmt::format(
       "Training {:.3g} million values of {} in {} on {} × {}, with {} samples a step in batches of {}: {:.3g} epochs "
       "of {} frames\n",
@@ -102,8 +103,9 @@ void print_result(const Arguments& arguments, const train::Job& job, const train
                    {"trained_values", trainer.trained_values()},
                    {"samples_per_second", trainer.samples_per_second()},
                    {"peak_rss_mb", peak_resident_bytes() / kMiB}};
-  for (const auto& [size, rate] : trainer.trials())
+  for (const auto& [size, rate] : trainer.trials()) {
     report["tried"].push_back({{"batch_size", size}, {"samples_per_second", rate}});
+  }
   report.update(report_of(job));
   print_json(report);
 }
@@ -113,8 +115,9 @@ void check_output(const train::Settings& settings) {
   std::error_code error;
   data::check_outside(settings.dataset, settings.output);
   for (const char* name : {"config.json", "model.safetensors", "pretrained_model", "params"}) {
-    if (std::filesystem::exists(Path(settings.output) / name, error))
+    if (std::filesystem::exists(Path(settings.output) / name, error)) {
       fail_in(settings.output, "holds a checkpoint; give another --output");
+    }
   }
 }
 

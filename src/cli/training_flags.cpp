@@ -97,10 +97,12 @@ void add_train(CLI::App& app, Arguments& arguments, int& status) {
       *app.add_subcommand("train", "Fine-tune π0.5 or π0 on a LeRobot dataset. The same command again goes on");
   train::Settings& s = arguments.training;
   command.callback([&] {
-    if (s.mode != "lora" && command.count("--lora-rank") + command.count("--lora-alpha") != 0)
+    if (s.mode != "lora" && command.count("--lora-rank") + command.count("--lora-alpha") != 0) {
       fail("--lora-rank and --lora-alpha need --mode lora");
-    if (s.mode != "full" && s.from_scratch)
+    }
+    if (s.mode != "full" && s.from_scratch) {
       fail("--from-scratch needs --mode full, or random weights would stay frozen");
+    }
     arguments.options.backend = "torch";
     status = run_training(arguments);
   });

@@ -55,8 +55,9 @@ Augmentation draw_augmentation(std::uint64_t seed, Index side, bool is_wrist) {
       .crop = side, .brightness = about_one(0.3), .contrast = about_one(0.4), .saturation = about_one(0.5)};
   if (is_wrist) return drawn;
   drawn.crop = std::max<Index>(1, side * 95 / 100);
-  for (Index* start : {&drawn.left, &drawn.top})
+  for (Index* start : {&drawn.left, &drawn.top}) {
     *start = static_cast<Index>(next() * static_cast<double>(side - drawn.crop + 1));
+  }
   drawn.degrees = 10 * next() - 5;
   return drawn;
 }

@@ -16,9 +16,10 @@ Dataset::Dataset(Catalog catalog, Selection selection, const Reporter& reporter)
       selection_(std::move(selection)),
       frames_(catalog_, selection_, findings_, reporter) {
   for (const auto& [number, text] : catalog_.tasks) {
-    if (strip(text).empty())
+    if (strip(text).empty()) {
       findings_.add({Finding::warning, "task", std::nullopt,
                      fmt::format("{}: task {} is empty", catalog_.root.string(), number)});
+    }
   }
   for (const std::string& camera : selection_.cameras) {
     if (catalog_.find(camera)->is_video()) check_clips(catalog_, place_of(catalog_, camera), findings_, reporter);
@@ -86,8 +87,9 @@ void check_outside(const Path& dataset, const Path& output) {
     return std::filesystem::weakly_canonical(std::filesystem::absolute(path), error);
   };
   const Path from_dataset = resolved(output).lexically_relative(resolved(dataset));
-  if (!from_dataset.empty() && *from_dataset.begin() != "..")
+  if (!from_dataset.empty() && *from_dataset.begin() != "..") {
     fail_in(output, "lies in the dataset; give an --output outside it");
+  }
 }
 
 std::string as_ranges(const std::set<Index>& numbers) {

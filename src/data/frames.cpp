@@ -89,8 +89,9 @@ class TableScan {
     // It is stored in float32, which is coarser than the tolerance after an hour.
     const double due = static_cast<double>(frame) / catalog_.fps;
     const double drift = std::isfinite(time) ? std::abs(time - due) : std::numeric_limits<double>::infinity();
-    if (drift > kTimeTolerance + due * 0x1p-23 && drift > seen.drift)
+    if (drift > kTimeTolerance + due * 0x1p-23 && drift > seen.drift) {
       std::tie(seen.drift, seen.drift_frame) = std::pair(drift, frame);
+    }
   }
 
   void append(const Rows& rows, Index row, Seen& seen, Index frame) {

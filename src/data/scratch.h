@@ -29,8 +29,9 @@ inline std::unique_ptr<File> make_scratch_file() {
 struct ScratchFolder {
   ScratchFolder() {
     std::string name = scratch_folder() / "sinew-XXXXXX";
-    if (mkdtemp(name.data()) == nullptr)
+    if (mkdtemp(name.data()) == nullptr) {
       fail_in(scratch_folder(), "cannot hold a scratch folder; set TMPDIR to one that can");
+    }
     path = name;
   }
   ScratchFolder(const ScratchFolder&) = delete;

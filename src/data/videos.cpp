@@ -63,8 +63,9 @@ std::optional<Fault> place_clip(Clip& clip, Index length, const raw::Video& vide
                              "not the dataset's",
                              length + spare, length, drift)};
   }
-  if (spare > 0)
+  if (spare > 0) {
     return Fault{Finding::warning, "frames", fmt::format("has {} more frames than rows; the last are unused", spare)};
+  }
   if (drift <= 1e-4) return std::nullopt;
   // With a frame for each row, the times do not matter. Some of Isaac-GR00T's videos have another rate than their
   // dataset.

@@ -75,8 +75,9 @@ std::optional<Runner::Seconds> DeviceNetwork::run(std::span<const Call> batch) {
 
   std::vector<std::vector<float>> patches;
   for (std::size_t i = 0; whole.canvas == aten::kNoCanvas && i < batch.size(); ++i) {
-    if (!canvases_.empty())
+    if (!canvases_.empty()) {
       warn_("these images are too large for the device's buffers, so the host resizes them, which is slower");
+    }
     auto sent = whole.samples[i].views.begin();
     for (const View& view : batch[i].inputs->views) {
       sent++->pixels = patches.emplace_back(render_patches(*view.image, view.plan)).data();

@@ -13,15 +13,17 @@ std::string_view last_word(std::string_view name) { return name.substr(name.find
 std::string camera_for(const Camera& camera, const data::Catalog& catalog, const std::optional<Json>& modality) {
   if (const auto entry = modality ? (*modality)["video"].find(camera.name) : std::nullopt) {
     const std::string name = entry->string_or("original_key", "observation.images." + camera.name);
-    if (!is_one_of(name, catalog.cameras))
+    if (!is_one_of(name, catalog.cameras)) {
       entry->refuse(fmt::format("names {:?}, which is no camera of the dataset", name));
+    }
     return name;
   }
   std::vector<std::string> alike;
   for (const std::string& name : catalog.cameras) {
     if (is_one_of(name, camera.keys)) return name;
-    if (std::ranges::any_of(camera.keys, [&](const std::string& key) { return last_word(key) == last_word(name); }))
+    if (std::ranges::any_of(camera.keys, [&](const std::string& key) { return last_word(key) == last_word(name); })) {
       alike.push_back(name);
+    }
   }
   return alike.size() == 1 ? alike[0] : "";
 }
@@ -58,8 +60,9 @@ std::vector<data::Slice> slices_of(const std::vector<Group>& groups, const Json&
     const data::Slice whole = data::whole_column(catalog, entry.string_or("original_key", usual_column));
     const Index start = entry["start"].integer(0, whole.count);
     const Index count = entry["end"].integer(start, whole.count) - start;
-    if (count != group.size)
+    if (count != group.size) {
       entry.refuse(fmt::format("has {} values, but the policy's group has {}", count, group.size));
+    }
     slices.push_back({whole.column, start, count});
   }
   return slices;
@@ -72,8 +75,9 @@ data::Selection by_modality(const Json& modality, const data::Catalog& catalog, 
   constexpr std::string_view kPrefix = "annotation.";
   const auto language = policys.find("language");
   for (const std::string& key : language ? language->strings_or_none("modality_keys") : std::vector<std::string>()) {
-    if (key.starts_with(kPrefix))
+    if (key.starts_with(kPrefix)) {
       selection.task_column = modality["annotation"][key.substr(kPrefix.size())].string_or("original_key", key);
+    }
   }
   return selection;
 }

@@ -12,8 +12,9 @@ nlohmann::json identity_of(const Job& job) {
   std::vector<std::string> transforms;
   for (const Transform& transform : processing.after) transforms.push_back(transform.description);
   std::vector<std::vector<double>> statistics;
-  for (const Normalizer& n : processing.statistics)
+  for (const Normalizer& n : processing.statistics) {
     statistics.insert(statistics.end(), {n.first.values, n.second.values});
+  }
   const auto digest = [](const nlohmann::json& of) { return digest_of(of.dump()); };
   const auto if_given = [](const std::optional<Index>& steps) {
     return steps ? nlohmann::json(*steps) : "the default";

@@ -20,11 +20,13 @@ pi::Base base_for(const std::string& checkpoint, const Options& options, const S
   const auto warn = [&](const char* what) {
     reporter_of(options).warn(fmt::format("{}: {}", base.folder.string(), what));
   };
-  if (base.config.pins_actions)
+  if (base.config.pins_actions) {
     warn("was trained for real-time chunking, which Sinew does not train; the result has only the guided mode");
+  }
   const auto modes = base.settings ? base.settings->find("normalization_mapping") : std::nullopt;
-  if (modes && modes->string_or("VISUAL", "IDENTITY") != "IDENTITY")
+  if (modes && modes->string_or("VISUAL", "IDENTITY") != "IDENTITY") {
     warn("normalises its images, but the result will not");
+  }
   return base;
 }
 
@@ -33,13 +35,15 @@ data::Dataset open_dataset(const Settings& settings, const pi::Base& base, const
   data::keep_chosen_episodes(catalog, settings.choices);
   data::Selection selection = data::select(catalog, settings.choices);
   const Path info = catalog.info_file();
-  if (selection.cameras.empty() || std::ssize(selection.cameras) > kMaxCameras)
+  if (selection.cameras.empty() || std::ssize(selection.cameras) > kMaxCameras) {
     fail_in(info, "must have 1 to {} cameras", kMaxCameras);
+  }
   const bool pads_state = base.config.version == pi::Version::pi0;
   for (const auto& [slice, most] : {std::pair(selection.action[0], base.config.padded_action_dim),
                                     {selection.state[0], pads_state ? base.config.padded_state_dim : kMaxDim}}) {
-    if (slice.count > most)
+    if (slice.count > most) {
       fail_in(info, "{:?} has {} values, but the checkpoint takes at most {}", slice.column, slice.count, most);
+    }
   }
   if (settings.choices.cameras.empty() && base.settings) {
     // A camera that the base knows keeps its place.
@@ -80,8 +84,9 @@ std::vector<std::int32_t> vocabulary_of(const Job& job) {
     const Inputs inputs = blaming(fmt::format("{}, task {}", job.settings.dataset, number),
                                   [&] { return prepare_inputs(job.policy, observation); });
     // Uncut, since a shorter state leaves room for more.
-    for (const Tokens& some : {inputs.tokens, tokenizer.encode(inputs.frame.prompt, Specials::matched)})
+    for (const Tokens& some : {inputs.tokens, tokenizer.encode(inputs.frame.prompt, Specials::matched)}) {
       tokens.insert(some.begin(), some.end());
+    }
   }
   for (int bin = -1; job.base.config.version == pi::Version::pi05 && bin < 256; ++bin) {
     const Tokens some = tokenizer.encode(fmt::format(", State: {0} {0} {0};\nAction: ", bin), Specials::matched);

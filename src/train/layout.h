@@ -18,8 +18,9 @@ inline std::vector<Index> saved_steps(const Path& output) {
   std::error_code error;
   for (const auto& entry : std::filesystem::directory_iterator(output / "checkpoints", error)) {
     const std::string name = entry.path().filename();
-    if (name.size() <= 18 && name.find_first_not_of("0123456789") == std::string::npos)
+    if (name.size() <= 18 && name.find_first_not_of("0123456789") == std::string::npos) {
       steps.push_back(std::stol(name));
+    }
   }
   std::ranges::sort(steps);
   return steps;

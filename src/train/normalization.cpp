@@ -33,8 +33,9 @@ data::Relativity relativity_of(const Normalization& chosen, const data::Dataset&
     fail_in(info, "relative actions need a state value for each of the {} action values, but it has {}",
             frames.action_dim, frames.state_dim);
   }
-  if (chosen.action_names.empty())
+  if (chosen.action_names.empty()) {
     reporter.warn(info.string() + ": the actions have no names, so all are relative, a gripper too");
+  }
   const std::vector<std::string>& state_names = dataset.catalog().find(dataset.selection().state[0].column)->labels;
   if (frames.state_dim != frames.action_dim && (state_names.empty() || chosen.action_names.empty())) {
     reporter.warn(fmt::format("{}: the actions are made relative to the first {} of the state's {} values",
@@ -45,8 +46,9 @@ data::Relativity relativity_of(const Normalization& chosen, const data::Dataset&
        lerobot::relative_by_name(frames.action_dim, chosen.action_names, chosen.absolute_joints)) {
     relativity.is_relative.push_back(anchor.has_value());
     if (!anchor || chosen.action_names.empty() || state_names.empty() ||
-        state_names[*anchor] == chosen.action_names[*anchor])
+        state_names[*anchor] == chosen.action_names[*anchor]) {
       continue;
+    }
     reporter.warn(fmt::format("the action {:?} is made relative to the state's {:?}", chosen.action_names[*anchor],
                               state_names[*anchor]));
   }
@@ -93,8 +95,9 @@ void adopt_datasets(Normalization& chosen, const data::Dataset& dataset, const R
   };
   adopt_column(chosen.statistics.state, chosen.state_mode, dataset.selection().state[0].column);
   // Its statistics are of absolute actions.
-  if (!chosen.is_relative)
+  if (!chosen.is_relative) {
     adopt_column(chosen.statistics.action, chosen.action_mode, dataset.selection().action[0].column);
+  }
 }
 
 void adopt_checkpoints(Normalization& chosen, const Path& file, const Path& folder, const Reporter& reporter) {
@@ -139,8 +142,9 @@ Normalization choose_normalization(const Settings& settings, const pi::Base& bas
                        joints ? joints->strings() : std::vector<std::string>{"gripper"}};
   chosen.statistics =
       data::compute_statistics(dataset, relativity_of(chosen, dataset, base.config.horizon, reporter), reporter);
-  for (const data::Finding& finding : data::find_near_constants(dataset, chosen.statistics))
+  for (const data::Finding& finding : data::find_near_constants(dataset, chosen.statistics)) {
     reporter.warn(finding.message);
+  }
   if (const std::vector<Index> saved = saved_steps(settings.output); settings.allows_changes && !saved.empty()) {
     // Its weights have learnt with these, whatever episodes are left.
     const Path policy = step_folder(settings.output, saved.back()) / kPolicyFolder;

@@ -77,8 +77,9 @@ graph::Graph Objective::prepare(graph::Graph graph, const Job& job) {
   if (job.settings.mode == "lora") add_lora(graph, layers, job.settings);
   // The other passes fold or join weights, or make nodes that have no gradient.
   for (const auto pass :
-       {graph::merge_common_subexpressions, graph::remove_dead_code, graph::fuse_attention, graph::fuse_rope})
+       {graph::merge_common_subexpressions, graph::remove_dead_code, graph::fuse_attention, graph::fuse_rope}) {
     pass(graph);
+  }
   for (const graph::Node& node : graph.nodes) {
     for (const graph::ValueId id : node.inputs) {
       if (id == graph::kNone) continue;

@@ -19,8 +19,9 @@ Optimizer::Optimizer(const Settings& settings, const std::optional<Json>& config
     decay_steps = config->integer_or("scheduler_decay_steps", decay_steps, 1, kMostSteps);
     if (const auto given = config->find("optimizer_betas")) {
       const std::vector<double> both = given->numbers();
-      if (both.size() != 2 || std::ranges::min(both) < 0 || std::ranges::max(both) >= 1)
+      if (both.size() != 2 || std::ranges::min(both) < 0 || std::ranges::max(both) >= 1) {
         given->refuse("must be two numbers from 0 to below 1");
+      }
       betas = {both[0], both[1]};
     }
   }

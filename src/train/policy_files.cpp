@@ -23,8 +23,9 @@ Document inputs_of(const data::Dataset& dataset) {
   for (const std::string& camera : dataset.selection().cameras) {
     Dims shape = dataset.catalog().find(camera)->shape;
     if (shape.size() == 3 && shape[0] != 3) std::ranges::rotate(shape, shape.end() - 1);
-    if (inputs.contains(camera_name(camera)))
+    if (inputs.contains(camera_name(camera))) {
       fail_in(dataset.catalog().info_file(), "has two names for {:?}; choose with --cameras", camera_name(camera));
+    }
     inputs[camera_name(camera)] = feature("VISUAL", shape);
   }
   inputs[lerobot::kState] = feature("STATE", {dataset.frames().state_dim});
@@ -72,8 +73,9 @@ std::string statistics_file(const data::Statistics& statistics) {
   TensorMap tensors;
   for (const auto& [feature, summary] :
        {std::pair(lerobot::kState, &statistics.state), {lerobot::kAction, &statistics.action}}) {
-    for (const auto& [name, values] : *summary)
+    for (const auto& [name, values] : *summary) {
       tensors[fmt::format("{}.{}", feature, name)] = {{std::ssize(values)}, values};
+    }
   }
   return encode_safetensors(tensors);
 }

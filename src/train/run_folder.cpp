@@ -60,12 +60,14 @@ RunFolder::RunFolder(const Job& job, const Learner& learner)
       identity_(identity_of(job)) {
   if (learner.rank == 0) {
     make_folder(checkpoints_);
-    if (!lock_.emplace(checkpoints_ / ".lock", O_RDWR | O_CREAT).try_lock())
+    if (!lock_.emplace(checkpoints_ / ".lock", O_RDWR | O_CREAT).try_lock()) {
       fail_in(job.settings.output, "is in use by another run");
+    }
   }
   learner.greatest(0);
-  if (!comes_into_view(checkpoints_))
+  if (!comes_into_view(checkpoints_)) {
     fail_in(job.settings.output, "must be the same folder on every host, but rank {} does not see it", learner.rank);
+  }
   const std::vector<Index> steps = saved_steps(job.settings.output);
   if (!steps.empty()) read_position(steps.back());
   if (learner.rank != 0) return;
@@ -103,8 +105,9 @@ void RunFolder::warn_if_no_room(const TensorMap& parameters) const {
 void RunFolder::read_position(Index step) {
   constexpr Index kMost = Index{1} << 24;
   const Path file = step_folder(step) / kStateFolder / kRecord;
-  if (!is_file(file))
+  if (!is_file(file)) {
     fail_in(file, "is missing, so that run cannot go on; give another --output, and it as the CHECKPOINT");
+  }
   const Json record = Json::read(file);
   if (record["version"].number() != kVersion) {
     record["version"].refuse(
@@ -125,8 +128,9 @@ Tensor RunFolder::saved_tensor(const std::string& key, const Dims& dims) {
   const Path step = step_folder(saved_.value_or(Position()).step);
   if (saved_state_.empty()) saved_state_ = read_shards(step, saved_shards_);
   const auto found = saved_state_.find(key);
-  if (found == saved_state_.end() || found->second.dims() != dims)
+  if (found == saved_state_.end() || found->second.dims() != dims) {
     fail_in(step / kStateFolder, "lacks the tensor {:?} of this run", key);
+  }
   return found->second;
 }
 

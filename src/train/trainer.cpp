@@ -113,8 +113,9 @@ void Trainer::choose_batch() {
   }
   position_.batch_size = size = std::max<Index>(size, 1);
   const Index total = position_.total_batch = settings.total_batch.value_or(size * settings.accumulate * ranks);
-  if (total % (size * ranks) != 0)
+  if (total % (size * ranks) != 0) {
     fail("--total-batch {} is no multiple of {} ranks with batches of {}", total, ranks, size);
+  }
   if (saved.step != 0 && total != saved.total_batch) {
     fail_in(settings.output, "holds a run with {} samples a step, not {}; give --total-batch {}", saved.total_batch,
             total, saved.total_batch);

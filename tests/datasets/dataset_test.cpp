@@ -15,8 +15,9 @@ using ::testing::ElementsAreArray;
 std::vector<float> every_fifth_pixel(const Image& image) {
   std::vector<float> levels;
   for (Index y = 0; y < image.height; y += 5) {
-    for (Index x = 0; x < image.width; x += 5)
+    for (Index x = 0; x < image.width; x += 5) {
       std::copy_n(&image.rgb[3 * (y * image.width + x)], 3, std::back_inserter(levels));
+    }
   }
   return levels;
 }
@@ -44,12 +45,14 @@ TEST_P(LeRobotsDataset, GivesWhatItsReaderGives) {
     EXPECT_EQ(observation.prompt, prompts[frame]);
     EXPECT_EQ(observation.state, expected.at("state")[frame].floats());
     ASSERT_EQ(observation.images.size(), expected.size() - 2);
-    for (const auto& [camera, image] : observation.images)
+    for (const auto& [camera, image] : observation.images) {
       ASSERT_EQ(every_fifth_pixel(image), expected.at(camera)[frame].floats()) << camera;
+    }
     const Tensor chunk = expected.at("actions")[frame];
     const Chunk actions = dataset.actions(frame, chunk.dims()[0]);
-    for (Index step = 0; step < chunk.dims()[0]; ++step)
+    for (Index step = 0; step < chunk.dims()[0]; ++step) {
       EXPECT_THAT(actions[step], ElementsAreArray(chunk[step].floats()));
+    }
   }
 }
 

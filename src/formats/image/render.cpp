@@ -62,8 +62,9 @@ std::vector<float> resample(Raster<Level> source, const Resampling& step) {
         source, step, [](int sum) { return sum >> 4; }, [](int sum, int weight) { return sum * weight >> 16; },
         [](int sum) { return std::min((sum + 2) >> 2, 255); });
   }
-  if (step.arithmetic == Arithmetic::floats)
+  if (step.arithmetic == Arithmetic::floats) {
     return resample<float>(source, step, std::identity(), std::multiplies(), std::identity());
+  }
   return resample<float>(source, step, std::identity(), std::multiplies(),
                          [&](float sum) { return std::min(std::rint(sum * step.share + step.nudge), 255.0F); });
 }

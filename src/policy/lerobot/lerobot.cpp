@@ -27,8 +27,9 @@ class LazyWeights {
  public:
   LazyWeights(const Loading& loading, const Json& config, pi::Version version)
       : loading_(loading), version_(version), is_adapter_(holds_adapter(loading, config)) {
-    if (!is_adapter_ && !loading.options.base.empty())
+    if (!is_adapter_ && !loading.options.base.empty()) {
       fail_in(loading.files.folder(), "is no PEFT adapter, so it takes no --base");
+    }
   }
 
   bool is_adapter() const { return is_adapter_; }
@@ -157,14 +158,16 @@ pi::Base read_base(const Loading& loading, const Json& config) {
   base.config.max_tokens = config.integer_or("tokenizer_max_length", is_pi05 ? 200 : 48, 1, kMaxTokens);
   const auto pipeline = loading.files.find(kPreprocessorFile);
   for (const Json& step : pipeline ? Json::read(*pipeline)["steps"].items() : std::vector<Json>()) {
-    if (const auto options = step.find("config"))
+    if (const auto options = step.find("config")) {
       base.tokenizer_name = options->string_or("tokenizer_name", base.tokenizer_name);
+    }
     if (const auto map = step.find("config") ? step["config"].find("rename_map") : std::nullopt;
         map && !map->is_off()) {
       for (const auto& [from, to] : map->members()) base.renames[from] = to.string();
     }
-    if (const auto file = step.find("state_file"))
+    if (const auto file = step.find("state_file")) {
       base.statistics_file = loading.files.find(file->string()).value_or("");
+    }
   }
   pi::load_tokenizer(loading, base.tokenizer_name);
   base.tokenizer_file = loading.checkpoint.tokenizer_file;

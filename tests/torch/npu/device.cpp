@@ -1,5 +1,6 @@
 // An NPU in host memory. It has the operators of the wheel's list and no others, and its graphs really replay.
 #include <ATen/ATen.h>
+#include <ATen/CPUGeneratorImpl.h>
 #include <ATen/detail/PrivateUse1HooksInterface.h>
 #include <torch/library.h>
 #include <torch_npu/csrc/aten/NPUGeneratorImpl.h>
@@ -44,6 +45,7 @@ struct Guard final : c10::impl::DeviceGuardImplInterface {
 
 struct Hooks final : at::PrivateUse1HooksInterface {
   bool hasPrimaryContext(at::DeviceIndex /*index*/) const override { return true; }
+  at::Generator getNewGenerator(at::DeviceIndex /*index*/) const override { return at::detail::createCPUGenerator(); }
   at::Allocator* getPinnedMemoryAllocator() const override { return at::getCPUAllocator(); }
 };
 
@@ -110,8 +112,9 @@ void run_on_host(const c10::OperatorHandle& op, Stack* stack) {
   touches_host |= name == "aten::__rshift__" && op.schema().overload_name() == "Scalar";
   TORCH_CHECK(capturing == nullptr || !(touches_host || leaves), name, ": waits for the host, during a capture");
   if (name == "aten::gelu") launch.arguments[1] = "tanh";
-  if (name == "aten::maximum" && is_set("NPU_DOUBLE", "inexact"))
+  if (name == "aten::maximum" && is_set("NPU_DOUBLE", "inexact")) {
     launch.arguments[0] = launch.arguments[0].toTensor() * 0.99;
+  }
 
   Stack results = launch.arguments;
   op.callBoxed(results);
