@@ -28,6 +28,7 @@ printf '%s\n' "$@" | { grep -Ev "$on_aten|$on_arrow" || true; } | tidy -p build 
 printf '%s\n' "$@" | { grep -E "$on_aten" || true; } | tidy -- -std=c++20 "-I$PWD/src" -isystem .deps/test/include \
   -isystem "$npu" -isystem "$npu/third_party/acl/inc" -isystem .deps/lint/targets/*/include \
   -DC10_CUDA_NO_CMAKE_CONFIGURE_FILE '-DSINEW_TORCH_DIGEST=""' || status=$?
-printf '%s\n' "$@" | { grep -E "$on_arrow" || true; } | tidy -- -std=c++20 -isystem .deps/data/include \
-  '-DSINEW_DATA_DIGEST=""' || status=$?
+# The analyser misreads Arrow's Status.
+printf '%s\n' "$@" | { grep -E "$on_arrow" || true; } | tidy --checks=-clang-analyzer-cplusplus.NewDelete -- -std=c++20 \
+  -isystem .deps/data/include '-DSINEW_DATA_DIGEST=""' || status=$?
 exit "$status"

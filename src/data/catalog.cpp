@@ -61,7 +61,7 @@ Catalog::Catalog(Path folder) : root(std::move(folder)) {
     info["codebase_version"].refuse(fmt::format("is {:?}, but Sinew reads v2.0, v2.1 and v3.0", version));
   }
   fps = info["fps"].number();
-  if (!(fps >= 0.01 && fps <= 10'000)) info["fps"].refuse("must be from 0.01 to 10000");
+  if (fps < 0.01 || fps > 10'000) info["fps"].refuse("must be from 0.01 to 10000");
   read_features(info["features"]);
   data_path_ = info["data_path"].string();
   if (std::ranges::any_of(features, &Feature::is_video)) video_path_ = info["video_path"].string();

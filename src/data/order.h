@@ -20,7 +20,7 @@ constexpr std::uint64_t mix(std::uint64_t seed, std::uint64_t number) {
 constexpr Index shuffled(Index position, Index frames, std::uint64_t seed) {
   constexpr int kRounds = 8;
   const std::uint64_t key = mix(seed, position / frames);
-  const int half = std::max(2, (static_cast<int>(std::bit_width(static_cast<std::uint64_t>(frames - 1))) + 1) / 2);
+  const Index half = std::max<Index>(2, (std::bit_width(static_cast<std::uint64_t>(frames - 1)) + 1) / 2);
   const std::uint64_t mask = (std::uint64_t{1} << half) - 1;
   std::uint64_t x = position % frames;
   do {

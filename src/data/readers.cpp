@@ -62,7 +62,7 @@ std::span<const double> Rows::numbers(Index column, Index row, Index width) cons
 
 Index Rows::integer(Index column, Index row) const {
   const double value = number(column, row);
-  if (!(value >= 0 && value <= 0x1p53) || value != std::floor(value)) {
+  if (value < 0 || value > 0x1p53 || value != std::floor(value)) {
     fail("the column {:?} must hold whole numbers from 0 on, but has {}", names_[column], value);
   }
   return static_cast<Index>(value);

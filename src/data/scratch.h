@@ -10,7 +10,7 @@ namespace sinew::data {
 
 /// $TMPDIR, or else /var/tmp, since /tmp is often memory.
 inline Path scratch_folder() {
-  if (const std::string chosen = environment("TMPDIR"); !chosen.empty()) return chosen;
+  if (Path chosen = environment("TMPDIR"); !chosen.empty()) return chosen;
   return access("/var/tmp", W_OK) == 0 ? "/var/tmp" : "/tmp";
 }
 

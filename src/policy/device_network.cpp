@@ -1,7 +1,5 @@
 #include "policy/device_network.h"
 
-#include <random>
-
 #include "base/text.h"
 #include "formats/image/render.h"
 #include "policy/buckets.h"
@@ -14,8 +12,8 @@ constexpr std::size_t kFeatures = 1;
 aten::Probe probe_for(const Feeder& feeder, Index side) {
   Image image{static_cast<int>(side), static_cast<int>(side * 3 / 4)};
   image.rgb.resize(Index{3} * image.width * image.height);
-  std::ranges::generate(image.rgb,
-                        [random = std::minstd_rand()]() mutable { return static_cast<std::uint8_t>(random()); });
+  // Levels that jump about, so that a wrong tap shows.
+  for (std::size_t i = 0; i < image.rgb.size(); ++i) image.rgb[i] = static_cast<std::uint8_t>(i * i % 257);
   const ImagePlan plan = feeder.plan({image.width, image.height}, {});
   return {image.width, image.height, image.rgb, plan, render_patches(image, plan)};
 }

@@ -48,8 +48,8 @@ TEST(Shuffling, LeavesNoTraceOfTheOrder) {
 }
 
 TEST(Summary, IsThatOfTheSortedValues) {
-  std::mt19937 random(1);
   for (const Index count : {1, 2, 7, 101, 3000}) {
+    std::mt19937 random(count);
     std::vector<std::array<float, 4>> rows(count);
     for (auto& row : rows) {
       const float normal = std::normal_distribution<float>()(random);

@@ -27,7 +27,12 @@ int check(int status, const char* action) {
 }
 
 template <class Object, void (*kFree)(Object**)>
-using Owned = std::unique_ptr<Object, decltype([](Object* object) { kFree(&object); })>;
+struct Freeing {
+  void operator()(Object* object) const { kFree(&object); }
+};
+
+template <class Object, void (*kFree)(Object**)>
+using Owned = std::unique_ptr<Object, Freeing<Object, kFree>>;
 
 class Mp4 final : public Video {
  public:

@@ -23,7 +23,7 @@ struct Product {
   graph::Activation activation;
 
   /// cuBLASLt would take TF32 if the process allows that anywhere.
-  bool fuses_bias() const { return bias.defined() && !(x.is_cuda() && x.scalar_type() == at::kFloat); }
+  bool fuses_bias() const { return bias.defined() && (!x.is_cuda() || x.scalar_type() != at::kFloat); }
   Tensors operands() const { return {x, weight, bias}; }
   int variant() const { return static_cast<int>(activation); }
 };
