@@ -8,14 +8,19 @@ list=$root/env/$name.txt
 prefix=$root/.deps/$name
 stamp=$prefix/.installed
 
+lines() {
+  sed -n 's/^include: *//p' "$1" | while read -r other; do lines "$root/env/$other.txt"; done
+  grep -Ev '^(#|include:)' "$1"
+}
+
 # An environment holds its own path, so a checkout that moved needs a new one.
-wanted=$(echo "$prefix" && grep -v '^#' "$list")
+wanted=$(echo "$prefix" && lines "$list")
 if [[ -f $stamp && $(<"$stamp") == "$wanted" ]]; then
   exit 0
 fi
 
-mapfile -t conda_specs < <(grep -Ev '^(#|pip:|$)' "$list")
-mapfile -t pip_specs < <(sed -n 's/^pip: *//p' "$list")
+mapfile -t conda_specs < <(lines "$list" | grep -Ev '^(pip:|$)')
+mapfile -t pip_specs < <(lines "$list" | sed -n 's/^pip: *//p')
 
 create_with_rattler() {
   local solver=$root/.deps/rattler

@@ -1,0 +1,47 @@
+"""Chooses how MuJoCo renders with no display."""
+
+from __future__ import annotations
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+from .interface import RefusalError
+
+PROBE = """
+import mujoco
+from OpenGL import GL
+with mujoco.Renderer(mujoco.MjModel.from_xml_string('<mujoco/>'), 8, 8):
+    print(GL.glGetString(GL.GL_RENDERER).decode())
+"""
+
+
+def has_gpu(devices: Path = Path("/dev")) -> bool:
+    return any(os.access(device, os.W_OK) for name in ("nvidia[0-9]*", "dri/renderD*") for device in devices.glob(name))
+
+
+def candidates(devices: Path = Path("/dev")) -> list[str]:
+    """Mesa's EGL also renders in software, so it stands in where there is no OSMesa."""
+    if (asked := os.environ.get("MUJOCO_GL")) in ("egl", "osmesa"):
+        return [asked]
+    return ["egl", "osmesa"] if has_gpu(devices) else ["osmesa", "egl"]
+
+
+def choose_renderer() -> str:
+    """Sets it for the processes that start from here on, and describes it. A driver may crash, so each is tried apart."""
+    # The workers already fill the cores.
+    for threads, count in (("LP_NUM_THREADS", "0"), ("OPENBLAS_NUM_THREADS", "1"), ("OMP_NUM_THREADS", "1")):
+        os.environ.setdefault(threads, count)
+    failures = []
+    for name in candidates():
+        variables = {"MUJOCO_GL": name, "PYOPENGL_PLATFORM": name}
+        probe = subprocess.run([sys.executable, "-c", PROBE], env=os.environ | variables, capture_output=True, text=True)
+        if probe.returncode == 0:
+            os.environ.update(variables)
+            return f"{name}: {probe.stdout.strip()}"
+        failures.append(f"{name}: {(probe.stderr.strip().splitlines() or ['it crashed'])[-1]}")
+    raise RefusalError(
+        f"MuJoCo cannot render ({'; '.join(failures)}); install OSMesa: the package libosmesa6, "
+        "or conda-forge's mesalib=25.0"
+    )

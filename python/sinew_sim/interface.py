@@ -1,0 +1,69 @@
+"""What the simulators, the workers and the evaluation hand each other."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+Array = np.ndarray[Any, np.dtype[Any]]
+
+
+class RefusalError(Exception):
+    """What the user can mend."""
+
+
+class StoppedError(Exception):
+    """What ends a run through no fault of its input."""
+
+
+@dataclass(frozen=True)
+class Suite:
+    """Tasks, and the rules by which they are played."""
+
+    name: str
+    protocol: str
+    tasks: tuple[str, ...]  # Their instructions.
+    trials: int  # For each task, by default.
+    most_trials: int | None
+    seed: int  # By default.
+    max_steps: int
+    replan: int  # Actions that are taken from each chunk.
+    fps: int
+    image_size: int
+    sent_size: int
+    cameras: tuple[tuple[str, ...], ...]  # The names that policies have for each. The first is the protocol's.
+    state_key: str
+    state_dim: int
+    action_dim: int
+
+
+@dataclass(frozen=True)
+class Episode:
+    """These alone decide its initial state and the policy's noise."""
+
+    seed: int
+    task: int
+    trial: int
+
+    @property
+    def name(self) -> str:
+        return f"task-{self.task:02}-trial-{self.trial:03}"
+
+
+class Observation(NamedTuple):
+    images: list[Array]
+    state: Array
+
+
+class Simulator(Protocol):
+    def reset(self, episode: Episode) -> None: ...
+
+    def observe(self) -> Observation: ...
+
+    def view(self) -> Array:
+        """A picture for people."""
+
+    def step(self, action: Array, looks: bool) -> bool | None:
+        """Says whether it was a success, once the episode is decided. Only after a step that looks may one look."""

@@ -1,0 +1,78 @@
+"""`sinew dataset record`: the scripted expert's episodes, as a dataset."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import tempfile
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from .dataset_writer import DatasetWriter, Recording
+from .headless import choose_renderer
+from .interface import Episode, RefusalError, StoppedError
+from .suites import JOINTS, TABLETOP
+from .terminal import Progress
+from .workers import Worker
+
+if TYPE_CHECKING:
+    from .tabletop import Tabletop
+
+ATTEMPTS = 10
+
+
+def demonstrate(simulator: Tabletop, _: Connection, episode: Episode) -> Recording:
+    """If the disturbances spoil an attempt, the scene is played again with others."""
+    for attempt in range(ATTEMPTS):
+        simulator.reset(episode)
+        simulator.random.random(attempt)
+        images, states, actions, outcome = [], [], [], None
+        while outcome is None and len(actions) < TABLETOP.max_steps:
+            [image], state = simulator.observe()
+            images.append(image)
+            states.append(state)
+            actions.append(simulator.expert())
+            outcome = simulator.step(actions[-1] + simulator.disturbance())
+        if outcome:
+            return Recording.of(episode.task, images, states, actions)
+    raise RuntimeError(f"the expert failed {ATTEMPTS} times")
+
+
+def _record_into(writer: DatasetWriter, episodes: list[Episode], count: int) -> None:
+    progress = Progress("Recording", len(episodes))
+    with contextlib.ExitStack() as stack:
+        workers = [Worker(TABLETOP, demonstrate) for _ in range(min(count, len(episodes)))]
+        for worker in workers:
+            stack.callback(worker.stop)
+        # Dealt out in turn, so that they come back in order. Each worker has its next waiting.
+        ahead = 2 * len(workers)
+        for number in range(-ahead, len(episodes)):
+            if number >= 0:
+                kind, content = workers[number % len(workers)].receive()
+                if kind == "crashed":
+                    raise StoppedError(f"episode {number} crashed: {content}")
+                writer.add(content)
+                progress.show(number + 1)
+            if number + ahead < len(episodes):
+                workers[number % len(workers)].send(episodes[number + ahead])
+
+
+def record(asked: dict[str, Any]) -> int:
+    folder = Path(asked["output"]).resolve()
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise RefusalError(f"{asked['output']}: it exists, and is no empty folder; give another --output")
+    choose_renderer()
+    tasks = len(TABLETOP.tasks)
+    episodes = [Episode(asked["seed"] or 0, number % tasks, number // tasks) for number in range(asked["episodes"])]
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=f".partial-{folder.name}-", dir=folder.parent) as scratch:
+        writer = DatasetWriter(Path(scratch) / "dataset", TABLETOP, JOINTS)
+        _record_into(writer, episodes, asked["workers"])
+        writer.finish()
+        writer.folder.rename(folder)
+    if asked["json"]:
+        print(json.dumps({"dataset": asked["output"], "episodes": len(episodes), "frames": writer.frames}))
+    else:
+        print(f"Recorded {len(episodes)} episodes, of {writer.frames} frames, in {asked['output']}")
+    return 0

@@ -1,0 +1,111 @@
+"""An arm with a suction cup, three blocks in random places, and a scripted expert that picks up the one that is named."""
+
+from __future__ import annotations
+
+import itertools
+from pathlib import Path
+
+import mujoco
+import numpy as np
+
+from .interface import Array, Episode, Observation, Suite
+from .suites import COLOURS
+
+VIEW_SIZE = 320
+JOINT_SPEED = 1.4  # Radians a second.
+BLOCK_HEIGHT, BLOCK_SPACING = 0.04, 0.1
+HOVER, LIFTED = 0.13, 0.09  # Heights of the cup, and of the middle of a block.
+# As in tabletop.xml.
+LINK, SHOULDER_HEIGHT, CUP_LENGTH = 0.22, 0.12, 0.07
+
+
+def joints_for(x: float, y: float, z: float) -> Array:
+    """Where the three joints put the cup there."""
+    out, up = np.hypot(x, y), z + CUP_LENGTH - SHOULDER_HEIGHT
+    bend = np.arccos(min(1.0, np.hypot(out, up) / (2 * LINK)))
+    return np.array([np.arctan2(y, x), np.arctan2(up, out) + bend, -2 * bend])
+
+
+def _place(random: np.random.Generator, nearest: float, farthest: float) -> Array:
+    angle = random.uniform(-0.75, 0.75)
+    return np.array([np.cos(angle), np.sin(angle)]) * random.uniform(nearest, farthest)
+
+
+class Camera:
+    def __init__(self, model: mujoco.MjModel, name: str, size: int, shadows: bool) -> None:
+        # The buffers are made at this size, and clearing larger ones would be most of a small picture's time.
+        model.vis.global_.offwidth = model.vis.global_.offheight = size
+        self.name, self.renderer = name, mujoco.Renderer(model, size, size, max_geom=100)
+        self.renderer.scene.flags[mujoco.mjtRndFlag.mjRND_SHADOW] = shadows
+
+    def render(self, data: mujoco.MjData) -> Array:
+        self.renderer.update_scene(data, self.name)
+        return np.ascontiguousarray(self.renderer.render())
+
+
+class Tabletop:
+    def __init__(self, suite: Suite) -> None:
+        self.model = mujoco.MjModel.from_xml_path(str(Path(__file__).with_suffix(".xml")))
+        self.data = mujoco.MjData(self.model)
+        self.substeps = round(1 / suite.fps / self.model.opt.timestep)
+        self.camera = Camera(self.model, "front", suite.image_size, shadows=False)
+        self.viewer: Camera | None = None
+
+    def reset(self, episode: Episode) -> None:
+        self.random = np.random.default_rng([episode.seed, episode.task, episode.trial])
+        self.wanted = COLOURS[episode.task]
+        while True:
+            places = [_place(self.random, 0.2, 0.36) for _ in COLOURS]
+            if all(np.linalg.norm(a - b) > BLOCK_SPACING for a, b in itertools.combinations(places, 2)):
+                break
+        mujoco.mj_resetData(self.model, self.data)
+        for colour, place in zip(COLOURS, places, strict=True):
+            turn = self.random.uniform(0, np.pi / 4)
+            self.data.joint(colour).qpos = [*place, BLOCK_HEIGHT / 2, np.cos(turn), 0, 0, np.sin(turn)]
+        x, y = _place(self.random, 0.13, 0.2)
+        start = joints_for(x, y, self.random.uniform(0.14, 0.22))
+        self.data.qpos[:4] = [*start, -start[1] - start[2]]
+        self.data.ctrl[:3] = start
+        mujoco.mj_forward(self.model, self.data)
+
+    def holds(self) -> bool:
+        """What a vacuum sensor would say."""
+        pairs = self.data.contact.geom
+        on_cup = pairs[(pairs == self.model.geom("cup").id).any(axis=1)]
+        return bool(self.data.ctrl[3] and (on_cup != self.model.geom("table").id).all(axis=1).any())
+
+    def observe(self) -> Observation:
+        state = np.array([*self.data.qpos[:3], self.holds()], np.float32)
+        return Observation([self.camera.render(self.data)], state)
+
+    def view(self) -> Array:
+        self.viewer = self.viewer or Camera(self.model, "spectator", VIEW_SIZE, shadows=True)
+        return self.viewer.render(self.data)
+
+    def step(self, action: Array, looks: bool = True) -> bool | None:
+        """The servos head for the action's angles at their top speed. The first block that is lifted decides."""
+        goal = np.clip(action[:3], *self.model.jnt_range[:3].T)
+        self.data.ctrl[3] = action[3] > 0.5
+        start = self.data.ctrl[:3].copy()
+        seconds = self.substeps * self.model.opt.timestep
+        move = (goal - start) * min(1.0, JOINT_SPEED * seconds / max(np.abs(goal - start).max(), 1e-9))
+        for done in range(1, self.substeps + 1):
+            self.data.ctrl[:3] = start + move * done / self.substeps
+            mujoco.mj_step(self.model, self.data)
+        if self.data.warning.number.any():
+            raise FloatingPointError("MuJoCo's physics became unstable")
+        lifted = [colour for colour in COLOURS if self.data.joint(colour).qpos[2] > LIFTED]
+        return lifted == [self.wanted] if lifted else None
+
+    def expert(self) -> Array:
+        """Go over the block, press down on it, and lift it. It needs no memory, so neither does a policy."""
+        x, y, _ = block = self.data.joint(self.wanted).qpos[:3]
+        if self.holds():
+            return np.array([*joints_for(x, y, HOVER + 0.03), 1])
+        if np.linalg.norm((self.data.body("cup").xpos - block)[:2]) < 0.03:
+            return np.array([*joints_for(x, y, BLOCK_HEIGHT - 0.015), 1])
+        return np.array([*joints_for(x, y, HOVER), 0])
+
+    def disturbance(self) -> Array:
+        """Added to the expert's actions, so that a dataset also shows the way back from near misses."""
+        return np.array([*self.random.normal(0, 0.03, 3), 0])
