@@ -16,7 +16,7 @@ export PYTHONNOUSERSITE := 1
 # Another environment's flags would mix its libraries into the build.
 unexport CFLAGS CXXFLAGS CPPFLAGS LDFLAGS CMAKE_PREFIX_PATH PYTHONPATH
 
-.PHONY: all configure data torch torch-for-tests cuda-build ascend-build demo test test-arm test-x86 test-packages test-lerobot sanitize sanitize-threads fuzz install wheel archive site \
+.PHONY: all configure data torch torch-for-tests cuda-build ascend-build demo sim libero train-demo test test-libero test-arm test-x86 test-packages test-lerobot sanitize sanitize-threads fuzz install wheel archive site \
   lint format bench bench-serve bench-training bench-operators gpu-kit test-gpu-check bench-trained fixtures check-groot-oracle clean
 .NOTPARALLEL:
 
@@ -33,15 +33,22 @@ configure: env-build
 	@[ $(BUILD)/.configured -nt CMakePresets.json ] || \
 	  { $(TOOLS)/cmake --preset $(PRESET) --log-level=WARNING && cp .deps/build/.installed $(BUILD)/.configured; }
 
-demo: all
-	@$(BUILD)/bin/sinew infer examples/demo/checkpoint --observation examples/demo/observation.json \
-	  --output build/demo.npy --plot build/demo.svg
-	@echo "That was a tiny π0.5 with RANDOM weights: the whole pipeline ran, but its actions mean nothing."
-	@echo "A plot of the chunk: build/demo.svg"
+demo: sim
+	@rm -rf build/demo
+	@$(BUILD)/bin/sinew eval demo --env tabletop --episodes 30 --videos 1 --output build/demo
 
-test: configure env-test
+# The simulators. The command finds them by these links.
+sim libero: %: all env-%
+	@mkdir -p $(BUILD)/lib/sinew-sim
+	@ln -sfn "$(CURDIR)/.deps/$@" $(BUILD)/lib/sinew-sim/$@
+	$(if $(filter libero,$@),@PYTHONPATH=python .deps/libero/bin/python scripts/get_libero_assets.py $(if $(LIBERO_ASSETS),"$(LIBERO_ASSETS)"))
+
+train-demo: sim data torch-for-tests
+	scripts/train_demo.sh $(BUILD)
+
+test: configure env-test env-browser
 	$(TOOLS)/cmake --build --preset $(PRESET) -j $(JOBS)
-	@$(MAKE) --no-print-directory data
+	@$(MAKE) --no-print-directory data sim
 	$(TOOLS)/ctest --preset $(PRESET) -j $(JOBS)
 	$(if $(filter release,$(PRESET)),@$(MAKE) --no-print-directory site)
 	@$(MAKE) --no-print-directory torch-for-tests
@@ -77,6 +84,9 @@ test-packages: wheel archive
 test-lerobot: site data torch-for-tests env-lerobot
 	$(LEROBOT) tools/check_lerobot_training.py
 	PYTHONPATH=build/site:tools HF_HUB_OFFLINE=1 .deps/lerobot/bin/python tools/check_lerobot_adapter.py
+
+test-libero: libero env-test env-lerobot
+	SINEW_BUILD=$(BUILD) .deps/test/bin/python -m pytest tests/libero
 
 test-arm: env-build env-arm
 	scripts/test_emulated.sh arm $(JOBS)

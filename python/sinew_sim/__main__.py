@@ -26,21 +26,33 @@ def missing_packages(asked: dict[str, Any]) -> str | None:
 
 
 def main() -> int:
-    asked = json.loads(sys.argv[1])
+    asked = json.loads(sys.argv[1]) | {"output": sys.argv[2]}
     if problem := missing_packages(asked):
         print(f"error: {problem}", file=sys.stderr)
         return BAD_INPUT
 
     from sinew_sim.interface import RefusalError, StoppedError
+    from sinew_sim.processes import end_with_parent
     from sinew_sim.terminal import note
 
     def interrupt(number: int, _: object) -> None:
+        # Ctrl-C reaches this process twice: the command passes it on.
+        for again in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(again, signal.SIG_IGN)
         raise SystemExit(128 + number)
 
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, interrupt)
     sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
+    if asked.get("policy"):
+        end_with_parent(signal.SIGTERM)
     try:
+        if asked["env"] != "tabletop":
+            from sinew_sim.libero_files import assets
+
+            assets()
+        if asked["command"] == "check":
+            return 0
         if asked["command"] == "record":
             from sinew_sim.record import record
 

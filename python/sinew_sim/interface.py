@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -38,6 +38,10 @@ class Suite:
     state_dim: int
     action_dim: int
 
+    @property
+    def family(self) -> str:
+        return self.name.partition("_")[0]
+
 
 @dataclass(frozen=True)
 class Episode:
@@ -51,6 +55,21 @@ class Episode:
     def name(self) -> str:
         return f"task-{self.task:02}-trial-{self.trial:03}"
 
+    @property
+    def video(self) -> str:
+        return f"videos/{self.name}.mp4"
+
+
+@dataclass
+class Result:
+    outcome: str  # "success", "failure" or "crash".
+    steps: int = 0
+    actions_digest: str = ""  # Equal for two runs only if they did exactly the same.
+    error: str = ""
+    has_video: bool = False
+    round_trip_ms: list[float] = field(default_factory=list)
+    compute_ms: list[float] = field(default_factory=list)
+
 
 class Observation(NamedTuple):
     images: list[Array]
@@ -62,8 +81,8 @@ class Simulator(Protocol):
 
     def observe(self) -> Observation: ...
 
-    def view(self) -> Array:
-        """A picture for people."""
+    def views(self) -> list[Array]:
+        """Pictures for people, beside the policy's."""
 
     def step(self, action: Array, looks: bool) -> bool | None:
         """Says whether it was a success, once the episode is decided. Only after a step that looks may one look."""

@@ -78,9 +78,9 @@ class Tabletop:
         state = np.array([*self.data.qpos[:3], self.holds()], np.float32)
         return Observation([self.camera.render(self.data)], state)
 
-    def view(self) -> Array:
+    def views(self) -> list[Array]:
         self.viewer = self.viewer or Camera(self.model, "spectator", VIEW_SIZE, shadows=True)
-        return self.viewer.render(self.data)
+        return [self.viewer.render(self.data)]
 
     def step(self, action: Array, looks: bool = True) -> bool | None:
         """The servos head for the action's angles at their top speed. The first block that is lifted decides."""

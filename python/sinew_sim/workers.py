@@ -12,6 +12,7 @@ from multiprocessing.connection import Connection
 from typing import Any
 
 from .interface import RefusalError, Suite
+from .processes import end_with_parent
 from .suites import start_simulator
 
 # Takes the simulator, the line to the parent, and an order. Both ends of the line are ours, so it carries pickles.
@@ -20,6 +21,7 @@ Job = Callable[[Any, Connection, Any], Any]
 
 def _serve(line: Connection, suite: Suite, job: Job) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    end_with_parent(signal.SIGKILL)
     os.dup2(2, 1)  # Simulators print, and standard output is for the result.
     with contextlib.suppress(EOFError, ConnectionError):
         try:
@@ -42,9 +44,6 @@ class Worker:
         self.process = context.Process(target=_serve, args=(theirs, suite, job), daemon=True)
         self.process.start()
         theirs.close()
-
-    def fileno(self) -> int:
-        return self.line.fileno()
 
     def send(self, message: object) -> None:
         with contextlib.suppress(ConnectionError):  # Its death shows at the next `receive`.

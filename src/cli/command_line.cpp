@@ -180,6 +180,21 @@ void add_serve(CLI::App& app, Arguments& arguments) {
   add_limit("--timeout", settings.timeout_seconds, 3600, "Seconds until a client that answers no ping is dropped");
 }
 
+void add_eval(CLI::App& app, Arguments& arguments, int& status) {
+  const auto run = [&app, &status](const Arguments& given) {
+    const bool is_server = given.checkpoint.starts_with("ws://") || given.checkpoint.starts_with("wss://");
+    for (const CLI::Option* option : app.get_subcommand("eval")->parse_order()) {
+      if (is_server && option->get_group() == "LOADING") fail("{} is the server's to choose", option->get_name());
+      if (!is_server && option->get_name() == "--api-key") fail("--api-key is for a server, given as ws://HOST:PORT");
+    }
+    if (is_server) return evaluate_server(given);
+    on_its_device([&status](const Arguments& moved) { status = evaluate(moved); })(given);
+  };
+  add_eval_flags(
+      add_policy_command(app, "eval", "Count a policy's successes in simulation. The same command again goes on", arguments, run),
+      arguments);
+}
+
 void add_device_commands(CLI::App& app, Arguments& arguments, int& status) {
   CLI::App& check = *app.add_subcommand("doctor", "List the devices, and run a small case of each model on each");
   check.callback([&] { status = doctor(arguments) ? 0 : kComparisonFailed; });
@@ -227,6 +242,7 @@ int run(int argc, char** argv, sinew::train::Python python) {
   add_bench(app, arguments);
   int status = 0;
   add_verify(app, arguments, status);
+  add_eval(app, arguments, status);
 
   CLI::App& info_command = add_policy_command(
       app, "info", "Show what a checkpoint takes and gives, and what is assumed of it", arguments, info);

@@ -14,6 +14,25 @@
 
 namespace sinew::cli {
 
+/// What is unset is the protocol's.
+struct Simulation {
+  std::string env;
+  std::string protocol;
+  std::optional<Index> episodes;
+  std::optional<std::uint64_t> seed;
+  std::string tasks;
+  std::optional<int> max_steps;
+  std::optional<int> replan;
+  std::vector<std::string> cameras;
+  std::string ablation;
+
+  std::optional<int> workers;
+  int max_batch = 8;
+  Index videos = 2;
+  bool is_watched = false;
+  int port = 0;
+};
+
 struct Arguments {
   std::vector<std::string> words;  ///< As they were typed.
   train::Python host = nullptr;    ///< Set inside Python.
@@ -44,6 +63,7 @@ struct Arguments {
   std::optional<double> tolerance;
 
   serve::Settings server;
+  Simulation simulation;
 
   train::Settings training;  ///< Its dataset and choices are those of the other commands too.
   Index episode = 0;
@@ -65,11 +85,17 @@ bool verify(const Arguments& arguments);
 bool doctor(const Arguments& arguments);
 bool check_dataset(const Arguments& arguments);
 void export_frame(const Arguments& arguments);
-/// Gives the exit status.
+void record_dataset(const Arguments& arguments);
+/// These give the exit status.
 int run_training(const Arguments& arguments);
+int evaluate(const Arguments& arguments);
+void evaluate_server(const Arguments& arguments);
 void run_server(const Arguments& arguments);
 void info(const Arguments& arguments);
 void build_torch(const Arguments& arguments);
 void build_data(const Arguments& arguments);
+
+/// With the checkpoint, and with absolute paths, so that they load the same policy from any folder.
+std::vector<std::string> flags_that_decide_actions(const Arguments& arguments);
 
 }  // namespace sinew::cli

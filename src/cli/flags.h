@@ -36,4 +36,8 @@ inline CLI::Option* add_path(CLI::App& command, const std::string& flag, std::st
 void add_dataset_flags(CLI::App& infer_command, Arguments& arguments);
 void add_training_commands(CLI::App& app, Arguments& arguments, int& status);
 
+/// In simulation_flags.cpp.
+void add_eval_flags(CLI::App& command, Arguments& arguments);
+void add_record(CLI::App& dataset_command, Arguments& arguments);
+
 }  // namespace sinew::cli

@@ -10,8 +10,31 @@
 namespace sinew::cli {
 namespace {
 
-/// Those that decide the actions. Paths are made absolute, since a replay runs in its record's folder.
-std::vector<std::string> replay_flags(const Arguments& arguments) {
+/// The protocol that the checkpoint's own framework speaks.
+std::string usual_protocol(const Arguments& arguments) {
+  Options quiet = arguments.options;
+  quiet.on_warning = [](const std::string& /*message*/) {};
+  return read_checkpoint(arguments.checkpoint, quiet, Purpose::describe).processing.modalities ? "groot" : "openpi";
+}
+
+void announce(const serve::Settings& settings, const serve::Port& port, std::optional<int> metrics_port, bool as_json) {
+  if (as_json) {
+    print_json({{"protocol", settings.protocol},
+                {"host", settings.host},
+                {"port", port.number()},
+                {"metrics_port", metrics_port ? Report(*metrics_port) : Report()}});
+  } else {
+    const std::string host =
+        settings.host.find(':') != std::string::npos ? fmt::format("[{}]", settings.host) : settings.host;
+    fmt::print("Serving {}://{}:{}\n", settings.protocol == "groot" ? "tcp" : "ws", host, port.number());
+    if (metrics_port) fmt::print("Metrics at http://{}:{}/metrics\n", host, *metrics_port);
+  }
+  std::fflush(stdout);
+}
+
+}  // namespace
+
+std::vector<std::string> flags_that_decide_actions(const Arguments& arguments) {
   const auto located = [](const std::string& name) {
     std::error_code error;
     return std::filesystem::exists(name, error) ? std::filesystem::absolute(name).string() : name;
@@ -42,30 +65,6 @@ std::vector<std::string> replay_flags(const Arguments& arguments) {
   return flags;
 }
 
-/// The protocol that the checkpoint's own framework speaks.
-std::string usual_protocol(const Arguments& arguments) {
-  Options quiet = arguments.options;
-  quiet.on_warning = [](const std::string& /*message*/) {};
-  return read_checkpoint(arguments.checkpoint, quiet, Purpose::describe).processing.modalities ? "groot" : "openpi";
-}
-
-void announce(const serve::Settings& settings, const serve::Port& port, std::optional<int> metrics_port, bool as_json) {
-  if (as_json) {
-    print_json({{"protocol", settings.protocol},
-                {"host", settings.host},
-                {"port", port.number()},
-                {"metrics_port", metrics_port ? Report(*metrics_port) : Report()}});
-  } else {
-    const std::string host =
-        settings.host.find(':') != std::string::npos ? fmt::format("[{}]", settings.host) : settings.host;
-    fmt::print("Serving {}://{}:{}\n", settings.protocol == "groot" ? "tcp" : "ws", host, port.number());
-    if (metrics_port) fmt::print("Metrics at http://{}:{}/metrics\n", host, *metrics_port);
-  }
-  std::fflush(stdout);
-}
-
-}  // namespace
-
 void run_server(const Arguments& arguments) {
   serve::Settings settings = arguments.server;
   if (settings.api_key.empty()) settings.api_key = environment("SINEW_API_KEY");
@@ -83,7 +82,7 @@ void run_server(const Arguments& arguments) {
 
   Engine engine(arguments.checkpoint, arguments.options, settings.max_batch);
   note("Warming up\n");
-  serve::Service service(engine, settings, reporter, replay_flags(arguments));
+  serve::Service service(engine, settings, reporter, flags_that_decide_actions(arguments));
   std::signal(SIGPIPE, SIG_IGN);
   serve::Web web(service);
   // Only a new process gets a failed device back, so the server must not go on looking healthy.

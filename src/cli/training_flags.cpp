@@ -132,7 +132,7 @@ void add_train(CLI::App& app, Arguments& arguments, int& status) {
 
 void add_dataset(CLI::App& app, Arguments& arguments, int& status) {
   CLI::App& group =
-      *app.add_subcommand("dataset", "Check a LeRobot dataset, or take a frame from it")->require_subcommand(1);
+      *app.add_subcommand("dataset", "Check or record a LeRobot dataset, or take a frame from it")->require_subcommand(1);
   const auto add = [&](const char* name, const char* help, const std::function<void()>& run) -> CLI::App& {
     CLI::App& command = *group.add_subcommand(name, help)->callback(run);
     add_path(command, "DIR", arguments.training.dataset, "", "The dataset's folder")->required();
@@ -151,6 +151,7 @@ void add_dataset(CLI::App& app, Arguments& arguments, int& status) {
   add_number<Index>(save, "--episode", arguments.episode, 0, kMost, "Default: 0");
   add_number<Index>(save, "--frame", arguments.frame, 0, kMost, "Within the episode. Default: 0");
   add_number<Index>(save, "--horizon", arguments.training.horizon, 1, kMaxHorizon, "Actions to save. Default: 50");
+  add_record(group, arguments);
 }
 
 }  // namespace

@@ -5,6 +5,7 @@
 #include <array>
 
 #include "base/file.h"
+#include "base/installation.h"
 #include "base/text.h"
 
 namespace sinew {
@@ -71,6 +72,8 @@ CheckpointFiles::CheckpointFiles(const std::string& name, const Reporter& report
     folder_ = pick_from(name);
     const Path below = folder_.lexically_relative(name);
     levels_below_named_ = folder_ == name ? 0 : std::distance(below.begin(), below.end());
+  } else if (name == "demo") {
+    folder_ = installed_file("examples/tabletop/checkpoint");
   } else if (is_file(folder_)) {
     fail_in(folder_, "is a file; give the checkpoint's folder, the one with config.json or the weights");
   } else if (hub::is_id(name)) {

@@ -17,6 +17,8 @@ class Web {
   void run();
   /// From any thread.
   void stop();
+  /// Called once, when it begins to stop. Set it before `run`.
+  void on_stopping(std::function<void()> callback);
 
  private:
   class Impl;

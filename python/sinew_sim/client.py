@@ -1,0 +1,86 @@
+"""A client of openpi's protocol: for the engine in the command's own process, and for any server."""
+
+from __future__ import annotations
+
+import contextlib
+from dataclasses import dataclass, field
+from typing import Any
+
+import msgpack
+import numpy as np
+from websockets.exceptions import WebSocketException
+from websockets.sync.client import connect
+
+from .interface import Array
+
+MOST_BYTES, MOST_SECONDS = 64 << 20, 900
+
+
+class PolicyError(Exception):
+    """The policy gave no actions that can be used."""
+
+
+@dataclass(frozen=True)
+class Address:
+    url: str
+    api_key: str = field(repr=False)
+    is_own: bool
+
+
+def _pack_array(array: Array) -> dict[bytes, Any]:
+    return {b"__ndarray__": True, b"data": array.tobytes(), b"dtype": array.dtype.str, b"shape": array.shape}
+
+
+def _unpack_array(fields: dict[Any, Any]) -> Any:
+    if b"__ndarray__" in fields:
+        return np.frombuffer(fields[b"data"], fields[b"dtype"]).reshape(fields[b"shape"])
+    return fields[b"data"] if b"__npgeneric__" in fields else fields
+
+
+class Client:
+    def __init__(self, address: Address) -> None:
+        try:
+            self.socket = connect(
+                address.url,
+                compression=None,
+                max_size=MOST_BYTES,
+                # openpi's server answers no ping while it computes.
+                ping_interval=None,
+                open_timeout=60,
+                additional_headers={"Authorization": f"Api-Key {address.api_key}"} if address.api_key else None,
+                proxy=None if address.is_own else True,
+            )
+        except (OSError, ValueError, WebSocketException) as error:
+            raise PolicyError(f"cannot connect: {error}") from error
+        self.metadata = self._receive()
+
+    def _receive(self) -> dict[Any, Any]:
+        try:
+            reply = self.socket.recv(MOST_SECONDS)
+            if isinstance(reply, str):
+                raise PolicyError(f"the policy refused: {(reply.strip().splitlines() or [''])[-1][:500]}")
+            message = msgpack.unpackb(reply, object_hook=_unpack_array, strict_map_key=False)
+        except (OSError, WebSocketException) as error:
+            raise PolicyError(f"the policy gave no answer: {error}") from error
+        except (KeyError, TypeError, ValueError) as error:
+            raise PolicyError(f"the policy's answer is not openpi's msgpack: {error!r}") from error
+        if not isinstance(message, dict):
+            raise PolicyError("the policy's answer is no map")
+        return message
+
+    def infer(self, observation: dict[str, Any], seed: int) -> tuple[Array, float | None]:
+        """Also gives the milliseconds that the policy says it computed. Only Sinew takes a seed for its noise."""
+        request = observation | ({"seed": seed} if "sinew" in self.metadata else {})
+        with contextlib.suppress(OSError, WebSocketException):  # The answer tells more.
+            self.socket.send(msgpack.packb(request, default=_pack_array))
+        reply = self._receive()
+        actions, timing = reply.get("actions"), reply.get("policy_timing")
+        if not isinstance(actions, np.ndarray) or actions.dtype.kind != "f" or actions.ndim != 2:
+            raise PolicyError('the policy\'s answer has no matrix of floats under "actions"')
+        if not np.isfinite(actions).all():
+            raise PolicyError("the policy's actions are not finite")
+        computed = timing.get("infer_ms") if isinstance(timing, dict) else None
+        return actions, computed if isinstance(computed, float) and np.isfinite(computed) else None
+
+    def close(self) -> None:
+        self.socket.close()

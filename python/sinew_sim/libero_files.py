@@ -1,0 +1,66 @@
+"""LIBERO's tasks and initial states, read from its package without running it, since that would need PyTorch."""
+
+from __future__ import annotations
+
+import ast
+import importlib.util
+import pickletools
+import re
+import zipfile
+from pathlib import Path
+
+import numpy as np
+
+from .interface import Array, RefusalError
+
+KINDS_OF_ASSET = ("articulated_objects", "scenes", "stable_hope_objects", "stable_scanned_objects", "textures")
+
+
+def package_folder(name: str) -> Path:
+    spec = importlib.util.find_spec(name)
+    if spec is None or not spec.submodule_search_locations:
+        raise RefusalError(f"the package {name} is not installed")
+    return Path(next(iter(spec.submodule_search_locations)))
+
+
+def root() -> Path:
+    return package_folder("libero") / "libero"
+
+
+def assets() -> Path:
+    """In the two places where LIBERO looks. It would download them unasked, and once in every worker."""
+    places = (root() / "assets", Path.home() / ".cache/libero/assets")
+    for folder in places:
+        if all((folder / kind).is_dir() for kind in KINDS_OF_ASSET):
+            return folder
+    raise RefusalError(
+        f"LIBERO's assets are in neither {places[0]} nor {places[1]}; run `make libero`, "
+        "or put the hub's dataset lerobot/libero-assets there"
+    )
+
+
+def task_names(suite: str) -> list[str]:
+    [assignment] = ast.parse((root() / "benchmark/libero_suite_task_map.py").read_bytes()).body
+    assert isinstance(assignment, ast.Assign)
+    return list(ast.literal_eval(assignment.value)[suite])
+
+
+def instruction_of(task: str) -> str:
+    """Policies were trained on the file's name. The sentence inside it often differs."""
+    return re.sub(r"^[A-Z_]*SCENE\d+_", "", task).replace("_", " ")
+
+
+def initial_states(file: Path) -> Array:
+    """A pickle of one float64 matrix. Its opcodes are only listed, never run."""
+    try:
+        with zipfile.ZipFile(file) as archive:
+            [name] = [name for name in archive.namelist() if name.endswith("/data.pkl")]
+            opcodes = [(opcode.name, argument) for opcode, argument, _ in pickletools.genops(archive.read(name))]
+        state = opcodes[opcodes.index(("MARK", None)) :]
+        _, rows, columns = [argument for name, argument in state if name.startswith("BININT")][:3]
+        texts = [argument for _, argument in state if isinstance(argument, str)]
+        if not {"f8", "<"} <= set(texts) or opcodes.count(("NEWTRUE", None)) != 1:
+            raise ValueError("it holds no float64 matrix in row order")
+        return np.frombuffer(max(texts, key=len).encode("latin-1"), "<f8").reshape(rows, columns)
+    except (OSError, ValueError, zipfile.BadZipFile) as error:
+        raise RefusalError(f"{file}: is not LIBERO's file of initial states: {error}") from error

@@ -1,0 +1,105 @@
+"""LIBERO, played as LeRobot's and openpi's evaluations play it."""
+
+from __future__ import annotations
+
+import contextlib
+import importlib
+import importlib.util
+import io
+import os
+import sys
+import tempfile
+import types
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from . import libero_files
+from .interface import Array, Episode, Observation, Suite
+
+CAMERAS = ("agentview_image", "robot0_eye_in_hand_image")
+SETTLING_STEPS, IDLE = 10, np.array([0, 0, 0, 0, 0, 0, -1.0])
+PLACEMENTS = 100
+
+
+def _import_libero() -> Any:
+    """As they come, LIBERO asks questions and writes to the home folder, and robosuite logs to a file of all users."""
+    spec = importlib.util.spec_from_file_location("robosuite.macros", libero_files.package_folder("robosuite") / "macros.py")
+    assert spec and spec.loader
+    macros = sys.modules["robosuite.macros"] = importlib.util.module_from_spec(spec)
+    sys.modules["robosuite.macros_private"] = types.ModuleType("macros_private")
+    spec.loader.exec_module(macros)
+    vars(macros)["FILE_LOGGING_LEVEL"] = None
+    with tempfile.TemporaryDirectory() as settings, contextlib.redirect_stdout(io.StringIO()):
+        os.environ["LIBERO_CONFIG_PATH"] = settings
+        sys.stdin = io.StringIO("n\n")
+        vars(importlib.import_module("libero.libero"))["_assets_path_cache"] = str(libero_files.assets())
+        return importlib.import_module("libero.libero.envs")
+
+
+def axis_angle(quaternion: Array) -> Array:
+    """From x, y, z, w, in its precision. The sign is not folded, so the angle runs to 2π, as in the training data."""
+    w = np.clip(quaternion[3], -1, 1)
+    sine = np.sqrt(1 - w * w)
+    return quaternion[:3] / sine * (2 * np.arccos(w)) if sine > 0 else np.zeros(3)
+
+
+class Libero:
+    def __init__(self, suite: Suite) -> None:
+        self.suite, self.envs = suite, _import_libero()
+        self.task: int | None = None
+        self.env: Any = None
+
+    def _load(self, task: int) -> None:
+        if self.env:
+            self.env.close()
+        root, name, size = libero_files.root(), libero_files.task_names(self.suite.name)[task], self.suite.image_size
+        self.states = libero_files.initial_states(root / f"init_files/{self.suite.name}/{name}.pruned_init")
+        scene = str(root / f"bddl_files/{self.suite.name}/{name}.bddl")
+        self.env = self.envs.OffScreenRenderEnv(
+            bddl_file_name=scene, camera_heights=size, camera_widths=size, ignore_done=True
+        )
+        self.task = task
+
+    def reset(self, episode: Episode) -> None:
+        from robosuite.utils.errors import RandomizationError
+
+        if episode.task != self.task:
+            self._load(episode.task)
+        # The initial state leaves out the furniture, which a reset places at random.
+        self.env.seed((episode.seed + episode.trial) % 2**32)
+        # LIBERO's own reset swallows every error, and then tries for ever.
+        for _ in range(PLACEMENTS):
+            with contextlib.suppress(RandomizationError):
+                self.env.env.reset()
+                break
+        else:
+            raise RuntimeError("LIBERO found no place for the objects")
+        self.looks = False
+        self._render_only_when_looking()
+        self.env.set_init_state(self.states[episode.trial])
+        for left in reversed(range(SETTLING_STEPS)):
+            self.step(IDLE, looks=left == 0)
+
+    def _render_only_when_looking(self) -> None:
+        """In software, rendering takes far longer than physics, and a policy sees only one step in five or ten."""
+        render, unseen = self.env.sim.render, np.zeros((self.suite.image_size, self.suite.image_size, 3), np.uint8)
+        self.env.sim.render = lambda **asked: render(**asked) if self.looks else unseen
+
+    def observe(self) -> Observation:
+        images = [np.ascontiguousarray(self.seen[camera][::-1, ::-1]) for camera in CAMERAS]
+        if (size := self.suite.sent_size) != self.suite.image_size:
+            images = [np.asarray(Image.fromarray(one).resize((size, size), Image.Resampling.BILINEAR)) for one in images]
+        precision = np.float32 if self.suite.protocol == "lerobot" else np.float64
+        turn = axis_angle(self.seen["robot0_eef_quat"].astype(precision))
+        state = np.concatenate([self.seen["robot0_eef_pos"], turn, self.seen["robot0_gripper_qpos"]])
+        return Observation(images, state.astype(precision))
+
+    def views(self) -> list[Array]:
+        return []
+
+    def step(self, action: Array, looks: bool) -> bool | None:
+        self.looks = looks
+        self.seen, _, has_succeeded, _ = self.env.step(action)
+        return True if has_succeeded else None

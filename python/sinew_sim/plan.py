@@ -1,0 +1,115 @@
+"""From the flags and what the policy says of itself, to the episodes and the rules of an evaluation."""
+
+from __future__ import annotations
+
+import importlib.metadata
+import re
+from dataclasses import dataclass, replace
+from typing import Any
+
+from .interface import Episode, RefusalError, Suite
+from .suites import find_suite
+
+PACKAGES = {"tabletop": ("mujoco",), "libero": ("mujoco", "robosuite", "hf-libero", "libero")}
+
+
+@dataclass(frozen=True)
+class Plan:
+    suite: Suite
+    seed: int
+    tasks: tuple[int, ...]
+    count: int
+    cameras: tuple[str, ...]
+    ablation: str | None
+
+    def episodes(self) -> list[Episode]:
+        """The tasks take turns, so that any number of episodes is spread over all."""
+        turns = (divmod(number, len(self.tasks)) for number in range(self.count))
+        return [Episode(self.seed, self.tasks[turn], trial) for trial, turn in turns]
+
+    def instruction(self, episode: Episode) -> str:
+        own = self.suite.tasks[episode.task]
+        if self.ablation != "instruction":
+            return own
+        others = [task for task in self.suite.tasks if task != own]
+        return others[episode.trial % len(others)]
+
+    def rules(self) -> dict[str, Any]:
+        """With the policy and the simulator's versions, all that decides how an episode goes."""
+        suite = self.suite
+        return {
+            "env": suite.name,
+            "protocol": suite.protocol,
+            "seed": self.seed,
+            "max_steps": suite.max_steps,
+            "replan": suite.replan,
+            "rendered_pixels": suite.image_size,
+            "sent_pixels": suite.sent_size,
+            "cameras": list(self.cameras),
+            "ablation": self.ablation,
+        }
+
+    def versions(self) -> dict[str, str]:
+        found = (next(importlib.metadata.distributions(name=name), None) for name in PACKAGES[self.suite.family])
+        return {package.name: package.version for package in found if package}
+
+
+def _choose_tasks(text: str | None, suite: Suite) -> tuple[int, ...]:
+    if text is None:
+        return tuple(range(len(suite.tasks)))
+    chosen: set[int] = set()
+    for part in text.split(","):
+        span = re.fullmatch(r" *([0-9]{1,9})(?:-([0-9]{1,9}))? *", part)
+        if not span or not int(span[1]) <= int(span[2] or span[1]) < len(suite.tasks):
+            raise RefusalError(f"--tasks must be such as 0,1-2, from 0 to {len(suite.tasks) - 1}, but has {part!r}")
+        chosen.update(range(int(span[1]), int(span[2] or span[1]) + 1))
+    return tuple(sorted(chosen))
+
+
+def _choose_cameras(given: list[str], suite: Suite, known: list[str] | None) -> tuple[str, ...]:
+    """Never by their order alone: a policy with its cameras swapped still moves, and only scores badly."""
+    if given:
+        if len(given) != len(suite.cameras) or len(set(given)) != len(given):
+            raise RefusalError(f"--cameras must name {len(suite.cameras)} for {suite.name}, each once")
+        options = [(name, f"observation.images.{name}") for name in given]
+    else:
+        options = list(suite.cameras)  # type: ignore[arg-type]
+    if known is None:
+        return tuple(names[0] for names in options)
+    chosen = [next((name for name in names if name in known), "") for names in options]
+    if not all(chosen):
+        raise RefusalError(
+            f"the policy has no camera {options[chosen.index('')][0]}; give --cameras with {len(options)} of its own, "
+            f"the scene's first: {', '.join(known)}"
+        )
+    return tuple(chosen)
+
+
+def _check_fit(suite: Suite, about: dict[str, Any]) -> None:
+    if about["model"].lower().startswith("gr"):
+        raise RefusalError("GR00T is not evaluated here: Isaac-GR00T's simulators do that, through `sinew serve`")
+    if (about["state_dim"], about["action_dim"]) != (suite.state_dim, suite.action_dim):
+        raise RefusalError(
+            f"the policy is for a state of {about['state_dim']} numbers and actions of {about['action_dim']}, "
+            f"but {suite.name} has {suite.state_dim} and {suite.action_dim}"
+        )
+    if about["horizon"] < suite.replan:
+        raise RefusalError(f"the policy gives {about['horizon']} actions at a time, not {suite.replan}; lower --replan")
+
+
+def make_plan(asked: dict[str, Any], about: dict[str, Any] | None) -> Plan:
+    """`about` is what Sinew says of its policy. Other servers say nothing."""
+    known = about["cameras"] if about else None
+    suite = find_suite(asked["env"], asked["protocol"], known)
+    suite = replace(suite, **{rule: asked[rule] for rule in ("replan", "max_steps") if asked[rule]})
+    if about:
+        _check_fit(suite, about)
+    tasks = _choose_tasks(asked["tasks"], suite)
+    count = asked["episodes"] or suite.trials * len(tasks)
+    if suite.most_trials and count > suite.most_trials * len(tasks):
+        raise RefusalError(
+            f"{suite.name} has {suite.most_trials} initial states for each task, "
+            f"so --episodes is at most {suite.most_trials * len(tasks)}"
+        )
+    seed = suite.seed if asked["seed"] is None else asked["seed"]
+    return Plan(suite, seed, tasks, count, _choose_cameras(asked["cameras"], suite, known), asked["ablate"])

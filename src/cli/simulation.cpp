@@ -1,0 +1,171 @@
+// `sinew eval` and `sinew dataset record`. The simulators are Python, in processes of their own.
+#include <fmt/ranges.h>
+#include <openssl/rand.h>
+#include <spawn.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <cstring>
+
+#include "base/cores.h"
+#include "base/installation.h"
+#include "base/text.h"
+#include "cli/commands.h"
+#include "cli/report.h"
+#include "graph/precision.h"
+#include "policy/recipe.h"
+#include "policy/target.h"
+#include "serve/web.h"
+
+namespace sinew::cli {
+namespace {
+
+constexpr const char* kRemedy = "give the Python that has the simulator with --python";
+constexpr int kBySignal = 128;
+
+int workers_of(const Arguments& arguments) { return arguments.simulation.workers.value_or(available_cores()); }
+
+/// `make sim` and `make libero` leave links to their environments. LIBERO's also has the tabletop's packages.
+std::string python_for(const Arguments& arguments) {
+  if (!arguments.python.empty()) return arguments.python;
+  const bool is_tabletop = arguments.simulation.env == "tabletop";
+  for (const char* name : {is_tabletop ? "sim" : "libero", "libero"}) {
+    const Path python = installation_root() / "lib/sinew-sim" / name / "bin/python";
+    if (is_file(python)) return python;
+  }
+  const std::string own = environment("SINEW_PYTHON");
+  return own.empty() ? "python3" : own;
+}
+
+template <class Value>
+Report or_null(const std::optional<Value>& value) {
+  return value ? Report(*value) : Report();
+}
+
+Report or_null(const std::string& text) { return text.empty() ? Report() : Report(text); }
+
+/// A path need not be UTF-8, so that to write to is a word of its own.
+std::vector<std::string> words_for(const char* command, const Arguments& arguments, const Report& more = {}) {
+  const Simulation& s = arguments.simulation;
+  Report asked = {{"command", command},
+                  {"version", SINEW_VERSION},
+                  {"checkpoint", arguments.checkpoint},
+                  {"json", arguments.json},
+                  {"env", s.env},
+                  {"protocol", or_null(s.protocol)},
+                  {"episodes", or_null(s.episodes)},
+                  {"seed", or_null(s.seed)},
+                  {"tasks", or_null(s.tasks)},
+                  {"max_steps", or_null(s.max_steps)},
+                  {"replan", or_null(s.replan)},
+                  {"cameras", s.cameras},
+                  {"ablate", or_null(s.ablation)},
+                  {"workers", workers_of(arguments)},
+                  {"videos", s.videos},
+                  {"watch", s.is_watched},
+                  {"port", s.port},
+                  {"policy", nullptr},
+                  {"machine", {{"cores", available_cores()}}}};
+  if (!more.is_null()) asked.update(more, /*merge_objects=*/true);
+  return {python_for(arguments), installed_file("python/sinew_sim/__main__.py"),
+          asked.dump(-1, ' ', false, Report::error_handler_t::replace), arguments.output};
+}
+
+/// Secrets go by the environment, which other users cannot read.
+pid_t spawn(std::vector<std::string> words, const std::string& api_key = "") {
+  std::vector<char*> pointers(words.size() + 1);
+  std::ranges::transform(words, pointers.begin(), [](std::string& word) { return word.data(); });
+  std::string key = "SINEW_API_KEY=" + api_key;
+  std::vector variables = {key.data()};
+  for (char** variable = environ; *variable != nullptr; ++variable) {
+    if (!std::string_view(*variable).starts_with("SINEW_API_KEY=")) variables.push_back(*variable);
+  }
+  variables.push_back(nullptr);
+  pid_t child = 0;
+  if (const int error = posix_spawnp(&child, pointers[0], nullptr, nullptr, pointers.data(), variables.data())) {
+    fail_in(words[0], "cannot be run: {}; {}", std::strerror(error), kRemedy);
+  }
+  return child;
+}
+
+/// With WNOWAIT its number stays ours, so that a signal for it can reach no other process.
+int wait_for(pid_t child, int flags = 0) {
+  siginfo_t ending{};
+  while (waitid(P_PID, child, &ending, WEXITED | flags) != 0 && errno == EINTR) {
+  }
+  return ending.si_status + (ending.si_code == CLD_EXITED ? 0 : kBySignal);
+}
+
+std::string random_key() {
+  std::array<unsigned char, 16> bytes{};
+  if (RAND_bytes(bytes.data(), bytes.size()) != 1) fail("the system gives no random numbers");
+  return fmt::format("{:02x}", fmt::join(bytes, ""));
+}
+
+/// An evaluation goes on only with the same of these.
+Report describe(const Engine& engine, const Arguments& arguments) {
+  const std::vector<std::string> flags = flags_that_decide_actions(arguments);
+  const Recipe recipe = recipe_of(arguments.options, engine.checkpoint().model);
+  return {{"flags", fmt::to_string(fmt::join(flags, " "))},
+          {"weights", sample_fingerprint(engine.checkpoint().model)},
+          {"precision", name_of(recipe.precision)},
+{"float_layers", recipe.float_layers},
+          {"arithmetic", arithmetic_of(arguments.options)},
+          {"denoising_steps", engine.checkpoint().info().steps}};
+}
+
+}  // namespace
+
+void record_dataset(const Arguments& arguments) { become(words_for("record", arguments), kRemedy); }
+
+void evaluate_server(const Arguments& arguments) {
+  if (!arguments.server.api_key.empty()) setenv("SINEW_API_KEY", arguments.server.api_key.c_str(), 1);
+  become(words_for("eval", arguments, {{"url", arguments.checkpoint}}), kRemedy);
+}
+
+int evaluate(const Arguments& arguments) {
+  std::signal(SIGCHLD, SIG_DFL);
+  if (const int status = wait_for(spawn(words_for("check", arguments)))) return status;
+
+  // The workers reach the engine as robots would, so that whatever waits is computed as one batch.
+  const int workers = workers_of(arguments);
+  serve::Settings settings{.protocol = "openpi", .api_key = random_key(), .timeout_seconds = 3600};
+  settings.max_batch = std::min(workers, arguments.simulation.max_batch);
+  settings.max_connections = settings.max_queue = 2 * workers + 1;
+  serve::Port port(settings.host, 0);
+  Engine engine(arguments.checkpoint, arguments.options, settings.max_batch);
+  serve::Service service(engine, settings, reporter_of(arguments.options), {});
+  std::signal(SIGPIPE, SIG_IGN);
+  serve::Web web(service);
+  std::exception_ptr failure;
+  service.scheduler().on_device_failure = [&](const std::exception_ptr& thrown) {
+    if (!failure) failure = thrown;
+    web.stop();
+  };
+  web.listen(port, /*takes_robots=*/true);
+
+  const std::optional<aten::Status> device = engine.device_status();
+  const Report own = {{"url", fmt::format("ws://{}:{}", settings.host, port.number())},
+                      {"policy", describe(engine, arguments)},
+                      {"machine",
+                       {{"device", device ? device->device : "cpu"},
+                        {"threads", device ? device->threads : engine.cpu_backend().pool().threads()},
+                        {"max_batch", settings.max_batch}}}};
+  const pid_t child = spawn(words_for("eval", arguments, own), settings.api_key);
+  // First, or the workers would take the engine's leaving for crashes.
+  web.on_stopping([child] { kill(child, SIGTERM); });
+  {
+    const std::jthread watcher([&] {
+      wait_for(child, WNOWAIT);
+      web.stop();
+    });
+    web.run();
+  }
+  service.scheduler().join();
+  const int status = wait_for(child);
+  if (failure) std::rethrow_exception(failure);
+  return status;
+}
+
+}  // namespace sinew::cli
