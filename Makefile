@@ -78,7 +78,7 @@ site: env-build env-test
 	.deps/test/bin/python -m pip install --quiet --root-user-action ignore --no-deps --no-build-isolation --upgrade \
 	  --config-settings build-dir=build/site-build --target build/site .
 
-test-packages: wheel archive
+test-packages: wheel archive env-sim
 	scripts/test_packages.sh "$(PYTHON)" $(FROM_GIT)
 
 test-lerobot: site data torch-for-tests env-lerobot
@@ -86,7 +86,7 @@ test-lerobot: site data torch-for-tests env-lerobot
 	PYTHONPATH=build/site:tools HF_HUB_OFFLINE=1 .deps/lerobot/bin/python tools/check_lerobot_adapter.py
 
 test-libero: libero env-test env-lerobot
-	SINEW_BUILD=$(BUILD) .deps/test/bin/python -m pytest tests/libero
+	SINEW_TEST_LIBERO=1 SINEW_BUILD=$(BUILD) .deps/test/bin/python -m pytest -n $(JOBS) tests/cli/test_libero.py
 
 test-arm: env-build env-arm
 	scripts/test_emulated.sh arm $(JOBS)

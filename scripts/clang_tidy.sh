@@ -13,7 +13,7 @@ flags=(
   # The analyser's default, 225000 states a function, doubles the time.
   --extra-arg=-Xclang --extra-arg=-analyzer-config --extra-arg=-Xclang --extra-arg=max-nodes=30000
 )
-tidy() { xargs -I {} -P "$jobs" .deps/lint/bin/clang-tidy --quiet --experimental-custom-checks "${flags[@]}" {} "$@"; }
+tidy() { xargs -I {} -P "$jobs" .deps/lint/bin/clang-tidy --quiet "${flags[@]}" {} "$@"; }
 
 # What includes PyTorch, Arrow or FFmpeg is not part of that build.
 on_aten='^src/backends/torch/module/|^tests/torch/(npu/|cuda/library)'

@@ -23,7 +23,9 @@ def link(folder: Path) -> None:
 
 def download() -> Path:
     try:
-        return Path(snapshot_download(REPOSITORY, repo_type="dataset", local_dir=Path(sys.prefix).with_name("libero-assets")))
+        return Path(
+            snapshot_download(REPOSITORY, repo_type="dataset", local_dir=Path(sys.prefix).with_name("libero-assets"))
+        )
     except Exception as error:  # The hub's client has many kinds.
         sys.exit(
             f"error: cannot download {REPOSITORY} ({str(error).splitlines()[0]}); "

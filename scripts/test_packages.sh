@@ -20,6 +20,8 @@ check_command() {
 import numpy as np
 np.testing.assert_allclose(np.load('actions.npy'), np.load('demo/actions.npy'), rtol=0, atol=2e-4)"
   rm actions.npy loaded.*
+  (mkdir -p elsewhere && cd elsewhere &&
+    "../$1" eval demo --env tabletop --episodes 3 --python "$root/.deps/sim/bin/python" | grep '^Success *[1-3] of 3')
 }
 
 check_python() {

@@ -1,4 +1,4 @@
-"""Writes a π0.5 of the demo policy's sizes, all zeros, for `sinew train --from-scratch`: make_tabletop_base.py FOLDER"""
+"""Writes a π0.5 of the demo's sizes, all zeros, for `sinew train --from-scratch`: make_tabletop_base.py FOLDER"""
 
 from __future__ import annotations
 
@@ -42,13 +42,15 @@ def gemma(s: Sizes, width: int, mlp: int, is_expert: bool) -> Shapes:
     attention |= dict.fromkeys("kv", (s.head_dim, width))
     layer = norm("input_layernorm") | norm("post_attention_layernorm")
     layer |= {f"self_attn.{name}_proj.weight": shape for name, shape in attention.items()}
-    layer |= {f"mlp.{name}_proj.weight": (mlp, width) for name in ("gate", "up")} | {"mlp.down_proj.weight": (width, mlp)}
+    layer |= {f"mlp.{name}_proj.weight": (mlp, width) for name in ("gate", "up")} | {
+        "mlp.down_proj.weight": (width, mlp)
+    }
     return norm("norm") | {f"layers.{index}.{name}": shape for index in range(s.depth) for name, shape in layer.items()}
 
 
 def pi05(s: Sizes) -> Shapes:
     expert = s.expert_width
-    parts = {
+    parts: dict[str, Shapes] = {
         "paligemma.model.vision_tower.vision_model": siglip(s),
         "paligemma.model.multi_modal_projector": with_bias("linear", s.width, s.vision_width),
         "paligemma.model.language_model": gemma(s, s.width, s.mlp, is_expert=False),

@@ -18,7 +18,7 @@ BAD_INPUT, FAILURE = 2, 3
 def missing_packages(asked: dict[str, Any]) -> str | None:
     own = ["pyarrow"] if asked["command"] == "record" else ["av", "msgpack", "websockets"]
     if asked["env"] == "tabletop":
-        remedy = "in a checkout run `make sim`, and else `pip install 'sinew-vla[sim]'`"
+        remedy = "in a checkout run `make sim`, and else `pip install av msgpack mujoco pillow pyarrow websockets`"
     else:
         own, remedy = [*own, "libero", "robosuite"], "run `make libero` in a checkout"
     missing = [name for name in ["numpy", "PIL", "mujoco", *own] if importlib.util.find_spec(name) is None]

@@ -1,4 +1,4 @@
-"""Writes a LeRobot v3.0 dataset. Images are PNG inside Parquet: a small picture has no detail to lose to a video codec."""
+"""Writes a LeRobot v3.0 dataset. Images are PNG inside Parquet: a small picture has no detail to spare."""
 
 from __future__ import annotations
 
@@ -77,7 +77,10 @@ class DatasetWriter:
         steps = np.arange(length)
         counters = (steps, np.full(length, len(self.episodes)), self.frames + steps, np.full(length, recording.task))
         columns = {self.suite.state_key: recording.states, "action": recording.actions}
-        columns |= {"timestamp": (steps / self.suite.fps).astype(np.float32), **dict(zip(COUNTERS, counters, strict=True))}
+        columns |= {
+            "timestamp": (steps / self.suite.fps).astype(np.float32),
+            **dict(zip(COUNTERS, counters, strict=True)),
+        }
         chunk, file = divmod(self.files, FILES_IN_CHUNK)
         statistics = {name: _statistics(column) for name, column in columns.items()}
         statistics[self.camera] = _image_statistics(recording.histogram, length)
@@ -104,7 +107,9 @@ class DatasetWriter:
 
     def _write_frames(self) -> None:
         chunk, file = divmod(self.files, FILES_IN_CHUNK)
-        _write_table(self.folder / DATA_PATH.format(chunk_index=chunk, file_index=file), pa.concat_tables(self.unwritten))
+        _write_table(
+            self.folder / DATA_PATH.format(chunk_index=chunk, file_index=file), pa.concat_tables(self.unwritten)
+        )
         self.files, self.unwritten, self.unwritten_bytes = self.files + 1, [], 0
 
     def finish(self) -> None:
@@ -118,7 +123,9 @@ class DatasetWriter:
         pandas = json.dumps({"index_columns": ["task"], "column_indexes": [], "columns": described})
         tasks = {"task_index": range(len(self.suite.tasks)), "task": self.suite.tasks}
         _write_table(meta / "tasks.parquet", pa.table(tasks, metadata={"pandas": pandas}))
-        statistics = {name: _statistics(np.concatenate([own[name] for own in self.columns])) for name in self.columns[0]}
+        statistics = {
+            name: _statistics(np.concatenate([own[name] for own in self.columns])) for name in self.columns[0]
+        }
         write_json(meta / "stats.json", statistics | {self.camera: _image_statistics(self.histogram, self.frames)})
         write_json(meta / "info.json", self._info())
 

@@ -29,14 +29,16 @@ def candidates(devices: Path = Path("/dev")) -> list[str]:
 
 
 def choose_renderer() -> str:
-    """Sets it for the processes that start from here on, and describes it. A driver may crash, so each is tried apart."""
+    """Sets it for the processes to come, and describes it. A driver may crash, so each is tried apart."""
     # The workers already fill the cores.
     for threads, count in (("LP_NUM_THREADS", "0"), ("OPENBLAS_NUM_THREADS", "1"), ("OMP_NUM_THREADS", "1")):
         os.environ.setdefault(threads, count)
     failures = []
     for name in candidates():
         variables = {"MUJOCO_GL": name, "PYOPENGL_PLATFORM": name}
-        probe = subprocess.run([sys.executable, "-c", PROBE], env=os.environ | variables, capture_output=True, text=True)
+        probe = subprocess.run(
+            [sys.executable, "-c", PROBE], env=os.environ | variables, capture_output=True, text=True
+        )
         if probe.returncode == 0:
             os.environ.update(variables)
             return f"{name}: {probe.stdout.strip()}"

@@ -57,7 +57,7 @@ def initial_states(file: Path) -> Array:
             [name] = [name for name in archive.namelist() if name.endswith("/data.pkl")]
             opcodes = [(opcode.name, argument) for opcode, argument, _ in pickletools.genops(archive.read(name))]
         state = opcodes[opcodes.index(("MARK", None)) :]
-        _, rows, columns = [argument for name, argument in state if name.startswith("BININT")][:3]
+        _, rows, columns = [int(argument or 0) for name, argument in state if name.startswith("BININT")][:3]
         texts = [argument for _, argument in state if isinstance(argument, str)]
         if not {"f8", "<"} <= set(texts) or opcodes.count(("NEWTRUE", None)) != 1:
             raise ValueError("it holds no float64 matrix in row order")

@@ -25,8 +25,11 @@ PLACEMENTS = 100
 
 def _import_libero() -> Any:
     """As they come, LIBERO asks questions and writes to the home folder, and robosuite logs to a file of all users."""
-    spec = importlib.util.spec_from_file_location("robosuite.macros", libero_files.package_folder("robosuite") / "macros.py")
-    assert spec and spec.loader
+    spec = importlib.util.spec_from_file_location(
+        "robosuite.macros", libero_files.package_folder("robosuite") / "macros.py"
+    )
+    assert spec
+    assert spec.loader
     macros = sys.modules["robosuite.macros"] = importlib.util.module_from_spec(spec)
     sys.modules["robosuite.macros_private"] = types.ModuleType("macros_private")
     spec.loader.exec_module(macros)
@@ -90,7 +93,9 @@ class Libero:
     def observe(self) -> Observation:
         images = [np.ascontiguousarray(self.seen[camera][::-1, ::-1]) for camera in CAMERAS]
         if (size := self.suite.sent_size) != self.suite.image_size:
-            images = [np.asarray(Image.fromarray(one).resize((size, size), Image.Resampling.BILINEAR)) for one in images]
+            images = [
+                np.asarray(Image.fromarray(one).resize((size, size), Image.Resampling.BILINEAR)) for one in images
+            ]
         precision = np.float32 if self.suite.protocol == "lerobot" else np.float64
         turn = axis_angle(self.seen["robot0_eef_quat"].astype(precision))
         state = np.concatenate([self.seen["robot0_eef_pos"], turn, self.seen["robot0_gripper_qpos"]])

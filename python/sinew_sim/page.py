@@ -28,7 +28,8 @@ def _bar(counts: dict[str, Any]) -> str:
 
 def _task_row(task: dict[str, Any], results: list[dict[str, Any]]) -> str:
     marks = "".join(
-        f'<span class="mark {one["outcome"]}" title="Trial {one["trial"]}: {one["outcome"]}">{MARKS[one["outcome"]]}</span>'
+        f'<span class="mark {one["outcome"]}" title="Trial {one["trial"]}: {one["outcome"]}">'
+        f"{MARKS[one['outcome']]}</span>"
         for one in results
         if one["task"] == task["task"]
     )

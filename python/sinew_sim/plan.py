@@ -50,7 +50,7 @@ class Plan:
         }
 
     def versions(self) -> dict[str, str]:
-        found = (next(importlib.metadata.distributions(name=name), None) for name in PACKAGES[self.suite.family])
+        found = (next(iter(importlib.metadata.distributions(name=name)), None) for name in PACKAGES[self.suite.family])
         return {package.name: package.version for package in found if package}
 
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from .dataset_writer import DatasetWriter, Recording
 from .headless import choose_renderer
-from .interface import Episode, RefusalError, StoppedError
+from .interface import Array, Episode, RefusalError, StoppedError
 from .suites import JOINTS, TABLETOP
 from .terminal import Progress
 from .workers import Worker
@@ -27,7 +27,8 @@ def demonstrate(simulator: Tabletop, _: Connection, episode: Episode) -> Recordi
     for attempt in range(ATTEMPTS):
         simulator.reset(episode)
         simulator.random.random(attempt)
-        images, states, actions, outcome = [], [], [], None
+        actions: list[Array] = []
+        images, states, outcome = [], [], None
         while outcome is None and len(actions) < TABLETOP.max_steps:
             [image], state = simulator.observe()
             images.append(image)

@@ -57,7 +57,9 @@ class Player:
 
     def _observe(self, simulator: Simulator) -> Observation:
         images, state = simulator.observe()
-        return Observation([np.zeros_like(image) for image in images] if self.plan.ablation == "image" else images, state)
+        return Observation(
+            [np.zeros_like(image) for image in images] if self.plan.ablation == "image" else images, state
+        )
 
     def _play(self, simulator: Simulator, episode: Episode, screens: list[Callable[[Array], None]]) -> Result:
         simulator.reset(episode)

@@ -1,4 +1,4 @@
-"""An arm with a suction cup, three blocks in random places, and a scripted expert that picks up the one that is named."""
+"""An arm with a suction cup, three blocks in random places, and a scripted expert that picks up the named one."""
 
 from __future__ import annotations
 

@@ -63,7 +63,9 @@ class LiveView(ThreadingHTTPServer):
             return Path(__file__).with_name(FILES[path][0]).read_bytes(), FILES[path][1]
         if path == "/state":
             workers = [{"caption": screen.caption, "frames": screen.frames} for screen in self.screens]
-            return json.dumps({"title": self.title, "status": self.status, "workers": workers}).encode(), "application/json"
+            return json.dumps(
+                {"title": self.title, "status": self.status, "workers": workers}
+            ).encode(), "application/json"
         return {f"/frame/{index}": (one.jpeg, "image/jpeg") for index, one in enumerate(self.screens)}.get(path)
 
     def handle_error(self, *_: object, **__: object) -> None:

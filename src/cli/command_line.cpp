@@ -34,7 +34,7 @@ CLI::App& add_policy_command(CLI::App& app, const char* name, const char* help, 
                              const std::function<void(const Arguments&)>& run) {
   CLI::App& command = *app.add_subcommand(name, help)->callback([&arguments, run] { run(arguments); });
   add_path(command, "CHECKPOINT", arguments.checkpoint, "",
-           "A checkpoint's folder, a training run's folder, or a hub id")
+           "A checkpoint's folder, a training run's folder, a hub id, or demo")
       ->required();
   command.add_flag("--json", arguments.json, "Print the result as one JSON object");
 
@@ -191,7 +191,8 @@ void add_eval(CLI::App& app, Arguments& arguments, int& status) {
     on_its_device([&status](const Arguments& moved) { status = evaluate(moved); })(given);
   };
   add_eval_flags(
-      add_policy_command(app, "eval", "Count a policy's successes in simulation. The same command again goes on", arguments, run),
+      add_policy_command(app, "eval", "Count a policy's successes in simulation. The same command again goes on",
+                         arguments, run),
       arguments);
 }
 

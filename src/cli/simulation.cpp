@@ -107,12 +107,9 @@ std::string random_key() {
 Report describe(const Engine& engine, const Arguments& arguments) {
   const std::vector<std::string> flags = flags_that_decide_actions(arguments);
   const Recipe recipe = recipe_of(arguments.options, engine.checkpoint().model);
-  return {{"flags", fmt::to_string(fmt::join(flags, " "))},
-          {"weights", sample_fingerprint(engine.checkpoint().model)},
-          {"precision", name_of(recipe.precision)},
-{"float_layers", recipe.float_layers},
-          {"arithmetic", arithmetic_of(arguments.options)},
-          {"denoising_steps", engine.checkpoint().info().steps}};
+  return {{"flags", fmt::to_string(fmt::join(flags, " "))}, {"weights", sample_fingerprint(engine.checkpoint().model)},
+          {"precision", name_of(recipe.precision)},         {"float_layers", recipe.float_layers},
+          {"arithmetic", arithmetic_of(arguments.options)}, {"denoising_steps", engine.checkpoint().info().steps}};
 }
 
 }  // namespace
@@ -154,7 +151,7 @@ int evaluate(const Arguments& arguments) {
                         {"max_batch", settings.max_batch}}}};
   const pid_t child = spawn(words_for("eval", arguments, own), settings.api_key);
   // First, or the workers would take the engine's leaving for crashes.
-  web.on_stopping([child] { kill(child, SIGTERM); });
+  web.on_stopping([child](int signal) { kill(child, signal); });
   {
     const std::jthread watcher([&] {
       wait_for(child, WNOWAIT);

@@ -24,9 +24,10 @@ CLI::Option* add_shared_flags(CLI::App& command, Arguments& arguments, const std
 void add_eval_flags(CLI::App& command, Arguments& arguments) {
   Simulation& s = arguments.simulation;
   command.get_option("CHECKPOINT")->description("A checkpoint, demo, or an openpi server as ws://HOST:PORT");
-  add_shared_flags(command, arguments,
-                   {"tabletop", "libero_spatial", "libero_object", "libero_goal", "libero_90", "libero_long", "libero_10"},
-                   "In all; the tasks take turns. Default: the protocol's");
+  add_shared_flags(
+      command, arguments,
+      {"tabletop", "libero_spatial", "libero_object", "libero_goal", "libero_90", "libero_long", "libero_10"},
+      "In all; the tasks take turns. Default: the protocol's");
   add_path(command, "--output", arguments.output, "DIR", "For the results. Default: a folder under eval");
   add_number<Index>(command, "--videos", s.videos, 0, kMostEpisodes, "Film so many episodes of each task. Default: 2");
   CLI::Option* watch = command.add_flag("--watch", s.is_watched, "Show the cameras in a browser, in real time at most");

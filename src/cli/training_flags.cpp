@@ -131,8 +131,8 @@ void add_train(CLI::App& app, Arguments& arguments, int& status) {
 }
 
 void add_dataset(CLI::App& app, Arguments& arguments, int& status) {
-  CLI::App& group =
-      *app.add_subcommand("dataset", "Check or record a LeRobot dataset, or take a frame from it")->require_subcommand(1);
+  CLI::App& group = *app.add_subcommand("dataset", "Check or record a LeRobot dataset, or take a frame from it")
+                         ->require_subcommand(1);
   const auto add = [&](const char* name, const char* help, const std::function<void()>& run) -> CLI::App& {
     CLI::App& command = *group.add_subcommand(name, help)->callback(run);
     add_path(command, "DIR", arguments.training.dataset, "", "The dataset's folder")->required();

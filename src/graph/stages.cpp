@@ -38,7 +38,7 @@ Stages split_stages(const Graph& graph, std::span<const ValueId> moving_inputs) 
     }
   }
 
-  Stages stages{.steady = {.limits = graph.limits, .values = graph.values, .outputs = crossing},
+  Stages stages{.steady = Graph{.limits = graph.limits, .values = graph.values, .outputs = crossing},
                 .moving = {.limits = graph.limits, .values = graph.values}};
   for (const ValueId id : graph.inputs) (moves[id] ? stages.moving : stages.steady).inputs.push_back(id);
   for (const ValueId id : graph.outputs) (moves[id] ? stages.moving : stages.steady).outputs.push_back(id);

@@ -92,8 +92,8 @@ class Visitor : public std::enable_shared_from_this<Visitor> {
 class Web::Impl {
  public:
   explicit Impl(Service& service) : site_{service, loop_, openpi::metadata(service.checkpoint)} {
-    signals_.async_wait([this](error_code error, int /*signal*/) {
-      if (!error) stop();
+    signals_.async_wait([this](error_code error, int signal) {
+      if (!error) stop(signal);
     });
   }
 
@@ -101,13 +101,13 @@ class Web::Impl {
     accept(acceptors_.emplace_back(loop_, port.is_ipv6() ? tcp::v6() : tcp::v4(), port.listen()), takes_robots);
   }
 
-  std::function<void()> on_stopping = [] {};
+  std::function<void(int)> on_stopping = [](int /*signal*/) {};
 
   asio::io_context& loop() { return loop_; }
 
-  void stop() {
+  void stop(int signal = SIGTERM) {
     if (std::exchange(is_draining_, true)) return;
-    on_stopping();
+    on_stopping(signal);
     signals_.clear();  // So a second signal ends the process at once.
     for (tcp::acceptor& acceptor : acceptors_) acceptor.close();
     site_.service.scheduler().drain([this] { asio::post(loop_, [this] { see_off(); }); });
@@ -150,7 +150,7 @@ Web::Web(Service& service) : impl_(std::make_unique<Impl>(service)) {}
 Web::~Web() = default;
 
 void Web::listen(Port& port, bool takes_robots) { impl_->listen(port, takes_robots); }
-void Web::on_stopping(std::function<void()> callback) { impl_->on_stopping = std::move(callback); }
+void Web::on_stopping(std::function<void(int)> callback) { impl_->on_stopping = std::move(callback); }
 void Web::run() { impl_->loop().run(); }
 void Web::stop() {
   asio::post(impl_->loop(), [this] { impl_->stop(); });

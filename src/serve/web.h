@@ -17,8 +17,8 @@ class Web {
   void run();
   /// From any thread.
   void stop();
-  /// Called once, when it begins to stop. Set it before `run`.
-  void on_stopping(std::function<void()> callback);
+  /// Called once, when it begins to stop, with the signal or else SIGTERM. Set it before `run`.
+  void on_stopping(std::function<void(int)> callback);
 
  private:
   class Impl;

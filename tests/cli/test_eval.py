@@ -22,7 +22,9 @@ def stay(request):
 
 
 def descendants(pid):
-    children = [int(one) for task in Path(f"/proc/{pid}/task").iterdir() for one in (task / "children").read_text().split()]
+    children = [
+        int(one) for task in Path(f"/proc/{pid}/task").iterdir() for one in (task / "children").read_text().split()
+    ]
     return children + [below for child in children for below in descendants(child)]
 
 
@@ -132,7 +134,9 @@ def test_it_gives_up_on_a_policy_that_always_fails(tmp_path):
 
 def test_results_are_never_mixed(tmp_path):
     flags = ["--episodes", 1, *SHORT]
-    folders = [report(sinew("eval", "demo", "--env", "tabletop", "--json", *flags, cwd=tmp_path))["output"] for _ in "ab"]
+    folders = [
+        report(sinew("eval", "demo", "--env", "tabletop", "--json", *flags, cwd=tmp_path))["output"] for _ in "ab"
+    ]
     assert folders[1] == folders[0] + "-2"
     folder = tmp_path / folders[0]
     assert_refused(evaluate("demo", folder, *flags, "--seed", 3), "settings.json", "seed 0, and this one 3")

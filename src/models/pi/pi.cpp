@@ -94,6 +94,7 @@ Context read_observation(graph::Builder& g, const Scope& w, Index rows_an_image,
   const Value images = g.input("images", g.variable(config.cameras) * rows_an_image, table.cols());
   const Value tokens = g.input(kTokensInput, g.variable(config.max_tokens), 1, DType::i32);
   const Value prefix = embed_prefix(table, images, tokens);
+  // The inner type must be named, or GCC destroys it twice when make_rotary throws.
   Context context{KvCache{.layers = std::vector<KvCache::Layer>((w / kLanguage / "layers").count_layers())},
                   make_rotary(g, w / kLanguage, g.graph().max_rows(prefix.id) + 1 + config.horizon, config)};
   gemma(w / kLanguage, prefix, context.cache, context.rotary);
