@@ -16,7 +16,7 @@ export PYTHONNOUSERSITE := 1
 # Another environment's flags would mix its libraries into the build.
 unexport CFLAGS CXXFLAGS CPPFLAGS LDFLAGS CMAKE_PREFIX_PATH PYTHONPATH
 
-.PHONY: all configure data torch torch-for-tests cuda-build ascend-build demo sim libero train-demo test test-libero test-arm test-x86 test-packages test-lerobot sanitize sanitize-threads fuzz install wheel archive site \
+.PHONY: all configure data torch torch-for-tests cuda-build ascend-build demo sim libero train-demo test test-libero test-arm test-x86 test-packages test-lerobot sanitize sanitize-core sanitize-threads fuzz install wheel archive site \
   lint format bench bench-serve bench-training bench-operators gpu-kit test-gpu-check bench-trained fixtures check-groot-oracle clean
 .NOTPARALLEL:
 
@@ -97,6 +97,12 @@ test-x86: env-build
 
 sanitize:
 	@$(MAKE) --no-print-directory test PRESET=sanitizers
+
+# The part of that for which CI has time: the tests in C++.
+sanitize-core:
+	@$(MAKE) --no-print-directory configure PRESET=sanitizers
+	$(TOOLS)/cmake --build --preset sanitizers -j $(JOBS) --target sinew_tests
+	$(TOOLS)/ctest --preset sanitizers -j $(JOBS)
 
 sanitize-threads: env-test
 	@$(MAKE) --no-print-directory all PRESET=threads

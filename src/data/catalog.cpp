@@ -107,6 +107,9 @@ void Catalog::read_features(const Json& listed) {
     }
     if (feature.is_camera()) {
       cameras.push_back(name);
+    } else if (name.starts_with("observation.images.") && feature.type.find_first_of("123456789") == name.npos) {
+      // Neither a picture nor numbers such as uint16, so a camera would be left out unnoticed.
+      entry["dtype"].refuse(fmt::format(R"(must be "video" or "image", but is {:?})", feature.type));
     } else {
       feature.labels = labels_of(entry, count);
     }

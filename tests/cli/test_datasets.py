@@ -198,6 +198,7 @@ def test_near_constant_dimensions(tmp_path):
         ({"video_path": "{video_key.__class__}"}, [], "unknown field"),
         ({"data_path": "{episode_index:0999999999d}"}, [], "unknown field"),
         ({"features": {}}, [], "name one with --state-key"),
+        ({"features": {FRONT: {"dtype": "Video", "shape": [8, 8, 3]}}}, [], 'must be "video" or "image"'),
         ({}, ["--action-key", FRONT], "must be 1 to 1024 numbers"),
         ({}, ["--cameras", "top"], f"it has {FRONT}, {WRIST}"),
         ({}, ["--episodes", "1-9"], "has no episode 9"),
