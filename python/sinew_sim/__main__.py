@@ -12,7 +12,8 @@ from typing import Any
 if __name__ == "__main__":
     sys.path[0] = str(Path(__file__).parents[1])
 
-BAD_INPUT, FAILURE = 2, 3
+STOPPING = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+BAD_INPUT = 2
 
 
 def missing_packages(asked: dict[str, Any]) -> str | None:
@@ -25,24 +26,26 @@ def missing_packages(asked: dict[str, Any]) -> str | None:
     return f"{sys.executable} lacks {', '.join(missing)}; {remedy}, or give --python" if missing else None
 
 
+def interrupt(number: int, _: object) -> None:
+    # Ctrl-C reaches this process twice: the command passes it on.
+    for again in STOPPING:
+        signal.signal(again, signal.SIG_IGN)
+    raise SystemExit(128 + number)
+
+
 def main() -> int:
+    for number in STOPPING:
+        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # As under nohup.
+            signal.signal(number, interrupt)
     asked = json.loads(sys.argv[1]) | {"output": sys.argv[2]}
     if problem := missing_packages(asked):
         print(f"error: {problem}", file=sys.stderr)
         return BAD_INPUT
 
-    from sinew_sim.interface import RefusalError, StoppedError
+    from sinew_sim.interface import FAILURE, RefusalError, StoppedError
     from sinew_sim.processes import end_with_parent
     from sinew_sim.terminal import note
 
-    def interrupt(number: int, _: object) -> None:
-        # Ctrl-C reaches this process twice: the command passes it on.
-        for again in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(again, signal.SIG_IGN)
-        raise SystemExit(128 + number)
-
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, interrupt)
     sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
     if asked.get("policy"):
         end_with_parent(signal.SIGTERM)

@@ -11,13 +11,9 @@ import numpy as np
 from websockets.exceptions import WebSocketException
 from websockets.sync.client import connect
 
-from .interface import Array
+from .interface import Array, PolicyError
 
 MOST_BYTES, MOST_SECONDS = 64 << 20, 900
-
-
-class PolicyError(Exception):
-    """The policy gave no actions that can be used."""
 
 
 @dataclass(frozen=True)

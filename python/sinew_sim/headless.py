@@ -10,6 +10,8 @@ from pathlib import Path
 from .interface import RefusalError
 
 PROBE = """
+import signal
+signal.alarm(120)
 import mujoco
 from OpenGL import GL
 with mujoco.Renderer(mujoco.MjModel.from_xml_string('<mujoco/>'), 8, 8):
@@ -42,7 +44,7 @@ def choose_renderer() -> str:
         if probe.returncode == 0:
             os.environ.update(variables)
             return f"{name}: {probe.stdout.strip()}"
-        failures.append(f"{name}: {(probe.stderr.strip().splitlines() or ['it crashed'])[-1]}")
+        failures.append(f"{name}: {(probe.stderr.strip().splitlines() or ['it crashed or hung'])[-1]}")
     raise RefusalError(
         f"MuJoCo cannot render ({'; '.join(failures)}); install OSMesa: the package libosmesa6, "
         "or conda-forge's mesalib=25.0"

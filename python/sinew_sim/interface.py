@@ -8,10 +8,15 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 Array = np.ndarray[Any, np.dtype[Any]]
+FAILURE = 3  # An exit status.
 
 
 class RefusalError(Exception):
     """What the user can mend."""
+
+
+class PolicyError(Exception):
+    """The policy gave no actions that can be used."""
 
 
 class StoppedError(Exception):

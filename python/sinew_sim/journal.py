@@ -12,8 +12,9 @@ import os
 from pathlib import Path
 from typing import Any
 
-from .files import write_json
+from .files import write_json, write_text
 from .interface import Episode, RefusalError, Result
+from .plan import Plan
 
 VERSION = 1
 MOST_BYTES = 16 << 20
@@ -43,6 +44,11 @@ def _read_result(file: Path) -> Result:
     return Result(**content)
 
 
+def _flat(settings: dict[str, Any]) -> dict[str, Any]:
+    groups = {name: value if isinstance(value, dict) else {"": value} for name, value in settings.items()}
+    return {f"{name} {key}".strip(): value for name, group in groups.items() for key, value in group.items()}
+
+
 class Journal:
     def __init__(self, folder: Path, settings: dict[str, Any]) -> None:
         self.folder = folder
@@ -56,12 +62,12 @@ class Journal:
             pass  # Some network file systems have no locks.
         file = folder / "settings.json"
         if file.exists():
-            before = _read(file)
-            for name in before | settings:
-                if before.get(name) != settings.get(name):
+            before, now = _flat(_read(file)), _flat(settings)
+            for name in before | now:
+                if before.get(name) != now.get(name):
                     raise RefusalError(
                         f"{file}: that evaluation has {name} {json.dumps(before.get(name))[:200]}, "
-                        f"and this one {json.dumps(settings.get(name))}; give another --output"
+                        f"and this one {json.dumps(now.get(name))}; give another --output"
                     )
         elif any(not entry.name.startswith(".partial-") for entry in folder.iterdir()):
             raise RefusalError(f"{folder}: holds other files; give another --output")
@@ -71,17 +77,31 @@ class Journal:
     def _file(self, episode: Episode) -> Path:
         return self.folder / "episodes" / f"{episode.name}.json"
 
-    def finished(self, episodes: list[Episode]) -> dict[Episode, Result]:
-        """An episode that crashed is not."""
-        results = {episode: _read_result(self._file(episode)) for episode in episodes if self._file(episode).exists()}
-        return {episode: result for episode, result in results.items() if result.outcome != "crash"}
+    def resume(self, episodes: list[Episode]) -> dict[Episode, Result]:
+        """Those that were played. More may be asked for than before, but no fewer, or the report would shrink."""
+        files = {self._file(episode): episode for episode in episodes}
+        written = sorted(self.folder.glob("episodes/task-*.json"))
+        if others := [file for file in written if file not in files]:
+            raise RefusalError(f"{others[0]}: is not among these --episodes and --tasks; give another --output")
+        results = {files[file]: _read_result(file) for file in written}
+        if len(results) < len(episodes):
+            for outdated in ("finished", "results.json", "index.html"):
+                (self.folder / outdated).unlink(missing_ok=True)
+        return results
+
+    def conclude(self, summary: dict[str, Any], page: str, is_whole: bool) -> None:
+        write_json(self.folder / "results.json", summary)
+        write_text(self.folder / "index.html", page)
+        if is_whole:
+            write_text(self.folder / "finished", "")
 
     def add(self, episode: Episode, result: Result) -> None:
         write_json(self._file(episode), {"version": VERSION} | dataclasses.asdict(result))
 
 
-def default_folder(settings: dict[str, Any]) -> Path:
+def default_folder(settings: dict[str, Any], plan: Plan) -> Path:
     """That of the same evaluation if it was interrupted or had crashes, and else a new one."""
-    name = f"{settings['env']}-{hashlib.sha256(json.dumps(settings).encode()).hexdigest()[:8]}"
+    digest = hashlib.sha256(json.dumps([settings, plan.tasks, plan.count]).encode())
+    name = f"{plan.suite.name}-{digest.hexdigest()[:8]}"
     folders = (Path("eval", name if number == 1 else f"{name}-{number}") for number in itertools.count(1))
     return next(folder for folder in folders if not (folder / "finished").exists())

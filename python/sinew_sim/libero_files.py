@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import hashlib
 import importlib.util
 import pickletools
 import re
@@ -37,6 +38,14 @@ def assets() -> Path:
         f"LIBERO's assets are in neither {places[0]} nor {places[1]}; run `make libero`, "
         "or put the hub's dataset lerobot/libero-assets there"
     )
+
+
+def assets_digest() -> str:
+    """Of their names and sizes. They have no version, and decide what a policy sees."""
+    folder = assets()
+    files = sorted(file for kind in folder.glob("[!.]*") for file in kind.rglob("*") if file.is_file())
+    listing = [(file.relative_to(folder).as_posix(), file.stat().st_size) for file in files]
+    return hashlib.sha256(repr(listing).encode()).hexdigest()[:16]
 
 
 def task_names(suite: str) -> list[str]:

@@ -7,12 +7,12 @@ from html import escape
 from pathlib import Path
 from typing import Any
 
-from .summary import latency_text, rate_text
+from .summary import latency_text, rate_text, shortfall_text
 
 MARKS = {"success": "✓", "failure": "✗", "crash": "!"}
 
 
-def style() -> str:
+def _style() -> str:
     return Path(__file__).with_name("page.css").read_text(encoding="utf-8")
 
 
@@ -64,9 +64,10 @@ def results_page(summary: dict[str, Any]) -> str:
     videos = "".join(_figure(result) for result in results if result["video"])
     parts = [
         f'<!doctype html><html lang="en"><meta charset="utf-8"><title>{title}</title>',
-        f'<meta name="viewport" content="width=device-width"><style>{style()}</style><h1>{title}</h1>',
+        f'<meta name="viewport" content="width=device-width"><style>{_style()}</style><h1>{title}</h1>',
         f'<p id="score">{rate_text(summary)}</p>',
         f"<p>Successes, with Wilson's 95% interval. Latency: {latency_text(summary)}.</p>",
+        f'<p class="crash">Incomplete: {shortfall_text(summary)}.</p>' if shortfall_text(summary) else "",
         f'<p class="crash">The {settings["ablation"]} was ablated.</p>' if settings["ablation"] else "",
         f'<section id="crashes"><h2 class="crash">Crashes: {len(crashes)}</h2><p>They are in no rate.</p>'
         f"{_table(crashes)}</section>" * bool(crashes),

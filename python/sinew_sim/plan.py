@@ -7,6 +7,7 @@ import re
 from dataclasses import dataclass, replace
 from typing import Any
 
+from . import libero_files
 from .interface import Episode, RefusalError, Suite
 from .suites import find_suite
 
@@ -51,7 +52,8 @@ class Plan:
 
     def versions(self) -> dict[str, str]:
         found = (next(iter(importlib.metadata.distributions(name=name)), None) for name in PACKAGES[self.suite.family])
-        return {package.name: package.version for package in found if package}
+        assets = {"assets": libero_files.assets_digest()} if self.suite.family == "libero" else {}
+        return {package.name: package.version for package in found if package} | assets
 
 
 def _choose_tasks(text: str | None, suite: Suite) -> tuple[int, ...]:

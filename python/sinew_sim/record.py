@@ -62,16 +62,18 @@ def _record_into(writer: DatasetWriter, episodes: list[Episode], count: int) -> 
 def record(asked: dict[str, Any]) -> int:
     folder = Path(asked["output"]).resolve()
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-        raise RefusalError(f"{asked['output']}: it exists, and is no empty folder; give another --output")
+        held = f", since it holds {next(folder.iterdir()).name}" if folder.is_dir() else ""
+        raise RefusalError(f"{asked['output']}: is no empty folder{held}; give another --output")
     choose_renderer()
     tasks = len(TABLETOP.tasks)
     episodes = [Episode(asked["seed"] or 0, number % tasks, number // tasks) for number in range(asked["episodes"])]
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=f".partial-{folder.name}-", dir=folder.parent) as scratch:
-        writer = DatasetWriter(Path(scratch) / "dataset", TABLETOP, JOINTS)
+    folder.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".partial-", dir=folder) as scratch:
+        writer = DatasetWriter(Path(scratch), TABLETOP, JOINTS)
         _record_into(writer, episodes, asked["workers"])
         writer.finish()
-        writer.folder.rename(folder)
+        for part in ("data", "meta"):  # It is a dataset only once it has the second.
+            (writer.folder / part).rename(folder / part)
     if asked["json"]:
         print(json.dumps({"dataset": asked["output"], "episodes": len(episodes), "frames": writer.frames}))
     else:

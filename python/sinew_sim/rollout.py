@@ -13,9 +13,10 @@ from pathlib import Path
 import numpy as np
 
 from . import pictures
-from .client import Address, Client, PolicyError
-from .interface import Array, Episode, Observation, Result, Simulator
+from .client import Address, Client
+from .interface import Array, Episode, Observation, PolicyError, Result, Simulator
 from .plan import Plan
+from .processes import expect_progress
 
 
 @dataclass(frozen=True)
@@ -65,6 +66,7 @@ class Player:
         simulator.reset(episode)
         result, outcome, trail = Result("failure"), None, hashlib.sha256()
         while True:
+            expect_progress()
             has_ended = outcome is not None or result.steps == self.suite.max_steps
             row = result.steps % self.suite.replan
             if screens or (row == 0 and not has_ended):

@@ -69,6 +69,12 @@ def rate_text(counts: dict[str, Any]) -> str:
     return f"{counts['successes']} of {played}, {counts['success_rate']:.1%} ({low:.1%} to {high:.1%})"
 
 
+def shortfall_text(summary: dict[str, Any]) -> str:
+    if summary["episodes"] == summary["planned"]:
+        return ""
+    return f"only {summary['episodes']} of {summary['planned']} episodes ran, because of crashes in a row"
+
+
 def latency_text(summary: dict[str, Any]) -> str:
     round_trip, compute = summary["latency_ms"]["round_trip"], summary["latency_ms"]["compute"]
     if round_trip is None:
@@ -85,7 +91,8 @@ def as_text(summary: dict[str, Any]) -> str:
     versions = ", ".join(f"{name} {version}" for name, version in settings["simulator"].items())
     videos = [result["video"] for result in summary["results"] if result["video"]]
     fields = {
-        "Success": f"{rate_text(summary)}, at 95% confidence",
+        "Success": rate_text(summary) + ", at 95% confidence" * bool(summary["interval"]),
+        "Incomplete": shortfall_text(summary),
         "Crashes": summary["crashes"] and f"{summary['crashes']}, in no rate; the same command plays them again",
         "Ablated": settings["ablation"] and f"the {settings['ablation']}",
         "Latency": latency_text(summary),

@@ -188,6 +188,9 @@ void add_eval(CLI::App& app, Arguments& arguments, int& status) {
       if (!is_server && option->get_name() == "--api-key") fail("--api-key is for a server, given as ws://HOST:PORT");
     }
     if (is_server) return evaluate_server(given);
+    if (given.checkpoint.find(':') != std::string::npos && !is_folder(given.checkpoint)) {
+      fail_in(given.checkpoint, "there is no such folder; a server is given as ws://HOST:PORT");
+    }
     on_its_device([&status](const Arguments& moved) { status = evaluate(moved); })(given);
   };
   add_eval_flags(

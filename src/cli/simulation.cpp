@@ -103,13 +103,22 @@ std::string random_key() {
   return fmt::format("{:02x}", fmt::join(bytes, ""));
 }
 
-/// An evaluation goes on only with the same of these.
-Report describe(const Engine& engine, const Arguments& arguments) {
-  const std::vector<std::string> flags = flags_that_decide_actions(arguments);
-  const Recipe recipe = recipe_of(arguments.options, engine.checkpoint().model);
-  return {{"flags", fmt::to_string(fmt::join(flags, " "))}, {"weights", sample_fingerprint(engine.checkpoint().model)},
-          {"precision", name_of(recipe.precision)},         {"float_layers", recipe.float_layers},
-          {"arithmetic", arithmetic_of(arguments.options)}, {"denoising_steps", engine.checkpoint().info().steps}};
+Report describe(const Engine& engine, const Options& options) {
+  const Recipe recipe = recipe_of(options, engine.checkpoint().model);
+  return {{"precision", name_of(recipe.precision)},
+          {"float_layers", recipe.float_layers},
+          {"arithmetic", arithmetic_of(options)},
+          {"denoising_steps", engine.checkpoint().info().steps}};
+}
+
+/// The simulator's side explains its own exit statuses. Any other would pass in silence.
+int explained(int status, const Arguments& arguments) {
+  for (const int own : {0, 2, 3, kBySignal + SIGHUP, kBySignal + SIGINT, kBySignal + SIGTERM}) {
+    if (status == own) return status;
+  }
+  note(fmt::format("error: {} ended with {}\n", python_for(arguments),
+                   status > kBySignal ? strsignal(status - kBySignal) : fmt::format("status {}", status)));
+  return 3;
 }
 
 }  // namespace
@@ -123,7 +132,7 @@ void evaluate_server(const Arguments& arguments) {
 
 int evaluate(const Arguments& arguments) {
   std::signal(SIGCHLD, SIG_DFL);
-  if (const int status = wait_for(spawn(words_for("check", arguments)))) return status;
+  if (const int status = wait_for(spawn(words_for("check", arguments)))) return explained(status, arguments);
 
   // The workers reach the engine as robots would, so that whatever waits is computed as one batch.
   const int workers = workers_of(arguments);
@@ -144,7 +153,8 @@ int evaluate(const Arguments& arguments) {
 
   const std::optional<aten::Status> device = engine.device_status();
   const Report own = {{"url", fmt::format("ws://{}:{}", settings.host, port.number())},
-                      {"policy", describe(engine, arguments)},
+                      {"policy", describe(engine, arguments.options)},
+                      {"flags", fmt::to_string(fmt::join(flags_that_decide_actions(arguments), " "))},
                       {"machine",
                        {{"device", device ? device->device : "cpu"},
                         {"threads", device ? device->threads : engine.cpu_backend().pool().threads()},
@@ -162,7 +172,7 @@ int evaluate(const Arguments& arguments) {
   service.scheduler().join();
   const int status = wait_for(child);
   if (failure) std::rethrow_exception(failure);
-  return status;
+  return explained(status, arguments);
 }
 
 }  // namespace sinew::cli

@@ -1,6 +1,7 @@
 import fcntl
 import json
 import os
+import shutil
 import signal
 import sys
 from pathlib import Path
@@ -10,8 +11,9 @@ import pytest
 from scipy.stats import binomtest
 
 from browser import until
+from serving_clients import HOST
 from sim_support import evaluate, openpi_server, played, results, running
-from support import DEMO, assert_refused, edit_json, read_json, report, sinew
+from support import DEMO, ROOT, Case, assert_refused, edit_json, edit_tensors, read_json, report, sinew
 
 CAMERA = "observation.images.front"
 SHORT = ["--max-steps", 4]
@@ -109,17 +111,20 @@ def test_a_crash_is_no_failure_and_is_played_again(tmp_path, reply, cause):
             assert (report(evaluate(url, tmp_path, *flags))["failures"], len(requests)) == (3, 4)
 
 
-def test_a_simulator_that_dies_takes_only_its_episode(tmp_path):
+@pytest.mark.parametrize(
+    ("number", "cause"), [(signal.SIGSEGV, "ended with SIGSEGV"), (signal.SIGALRM, "hung for 20 minutes")]
+)
+def test_a_simulator_that_dies_takes_only_its_episode(tmp_path, number, cause):
     def kill_once(request):
         if len(requests) == 1:
-            os.kill(descendants(process.pid)[-1], signal.SIGSEGV)
+            os.kill(descendants(process.pid)[-1], number)
         return stay(request)
 
     flags = ["--env", "tabletop", "--output", tmp_path, "--episodes", 2, "--workers", 1, "--json", *SHORT]
     with openpi_server(kill_once) as (url, requests), running("eval", url, *flags) as process:
         summary = json.loads(process.communicate()[0])
     assert [(one["outcome"], one["error"]) for one in summary["results"]] == [
-        ("crash", "the simulator ended with SIGSEGV"),
+        ("crash", f"the simulator {cause}"),
         ("failure", None),
     ]
 
@@ -127,9 +132,60 @@ def test_a_simulator_that_dies_takes_only_its_episode(tmp_path):
 def test_it_gives_up_on_a_policy_that_always_fails(tmp_path):
     with openpi_server(lambda _: "no") as (url, requests):
         result = evaluate(url, tmp_path, "--episodes", 100, "--workers", 1)
-    assert (result.returncode, len(requests)) == (3, 5)
+    assert (result.returncode, len(requests)) == (3, 10)
+    assert "only 10 of 100 episodes ran" in result.stdout
+    assert "only 10 of 100 episodes ran" in (tmp_path / "index.html").read_text()
     assert "none played" in result.stdout
     assert_refused(evaluate(url, tmp_path), url, "cannot connect")
+
+
+def test_a_task_that_always_crashes_holds_up_no_other(tmp_path):
+    with openpi_server(lambda one: "no" if "red" in one["prompt"] else stay(one)) as (url, _):
+        summary = json.loads(evaluate(url, tmp_path, "--episodes", 21, "--workers", 1, "--json", *SHORT).stdout)
+    assert [(task["failures"], task["crashes"]) for task in summary["tasks"]] == [(0, 5), (7, 0), (7, 0)]
+
+
+def test_another_policy_in_the_same_place_is_noticed(tmp_path, serve):
+    policy = Path(shutil.copytree(ROOT / "examples/tabletop/checkpoint", tmp_path / "policy"))
+    flags = ["--episodes", 1, *SHORT]
+    results(policy, tmp_path / "own", *flags)
+    results(policy, tmp_path / "own", *flags, "--precision", "f32")
+    server = serve(Case(tmp_path, policy, []))
+    results(f"ws://{HOST}:{server.port}", tmp_path / "served", *flags)
+
+    [statistics] = policy.glob("*unnormalizer*")
+    with edit_tensors(statistics) as tensors:
+        tensors["action.q99"][0] += 0.01
+    assert_refused(evaluate(policy, tmp_path / "own", *flags), "policy fingerprint")
+    server = serve(Case(tmp_path, policy, []))
+    assert_refused(evaluate(f"ws://{HOST}:{server.port}", tmp_path / "served", *flags), "policy fingerprint")
+
+
+def test_a_quick_run_leaves_a_longer_one_alone(tmp_path):
+    def run(episodes, *flags):
+        return sinew(
+            "eval",
+            url,
+            "--env",
+            "tabletop",
+            "--episodes",
+            episodes,
+            "--videos",
+            0,
+            "--json",
+            *SHORT,
+            *flags,
+            cwd=tmp_path,
+        )
+
+    broken = ["blue"]
+    with openpi_server(lambda one: "no" if one["prompt"].split()[3] in broken else stay(one)) as (url, _):
+        unfinished = json.loads(run(3).stdout)["output"]
+        assert report(run(1))["output"] != unfinished
+        assert_refused(run(1, "--output", unfinished), "not among these --episodes")
+        broken.clear()
+        assert report(run(3))["output"] == unfinished
+        assert report(run(4, "--output", unfinished))["episodes"] == 4
 
 
 def test_results_are_never_mixed(tmp_path):
@@ -161,6 +217,7 @@ def test_results_are_never_mixed(tmp_path):
         ("demo", ["--protocol", "openpi"], "for LIBERO"),
         ("demo", ["--python", "nowhere/python"], "cannot be run"),
         ("demo", ["--python", sys.executable], "lacks mujoco"),
+        ("127.0.0.1:8000", [], "ws://HOST:PORT"),
         ("ws://127.0.0.1:1", ["--precision", "int8"], "the server's to choose"),
     ],
 )
@@ -170,7 +227,7 @@ def test_what_does_not_fit_is_refused(tmp_path, policy, flags, phrase):
 
 
 def test_a_gpu_gets_egl(tmp_path, monkeypatch):
-    monkeypatch.syspath_prepend(DEMO.parents[1] / "python")
+    monkeypatch.syspath_prepend(ROOT / "python")
     from sinew_sim.headless import candidates
 
     monkeypatch.delenv("MUJOCO_GL", raising=False)
