@@ -98,11 +98,11 @@ test-x86: env-build
 sanitize:
 	@$(MAKE) --no-print-directory test PRESET=sanitizers
 
-# The part of that for which CI has time: the tests in C++.
+# The part of that for which CI has time: the tests in C++ that need no module.
 sanitize-core:
 	@$(MAKE) --no-print-directory configure PRESET=sanitizers
 	$(TOOLS)/cmake --build --preset sanitizers -j $(JOBS) --target sinew_tests
-	$(TOOLS)/ctest --preset sanitizers -j $(JOBS)
+	$(TOOLS)/ctest --preset sanitizers -j $(JOBS) --exclude-regex LeRobotsDataset
 
 sanitize-threads: env-test
 	@$(MAKE) --no-print-directory all PRESET=threads

@@ -7,7 +7,10 @@ sinew=$1/bin/sinew
 work=$1/train-demo
 
 # Evaluations are on other seeds.
-[[ -d $work/dataset ]] || "$sinew" dataset record --env tabletop --episodes 12000 --seed 1000000 --output "$work/dataset"
+if [[ ! -d $work/dataset/meta ]]; then
+  rm -rf "$work/dataset"
+  "$sinew" dataset record --env tabletop --episodes 12000 --seed 1000000 --output "$work/dataset"
+fi
 .deps/sim/bin/python tools/make_tabletop_base.py "$work/base"
 # One thread trains and one loads: the products are too small to share out.
 SINEW_TORCH=$1/torch/plain "$sinew" train "$work/base" --from-scratch --dataset "$work/dataset" --output "$work/run" \

@@ -1,5 +1,3 @@
-#include <csignal>
-
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/report.h"
@@ -83,14 +81,7 @@ void run_server(const Arguments& arguments) {
   Engine engine(arguments.checkpoint, arguments.options, settings.max_batch);
   note("Warming up\n");
   serve::Service service(engine, settings, reporter, flags_that_decide_actions(arguments));
-  std::signal(SIGPIPE, SIG_IGN);
   serve::Web web(service);
-  // Only a new process gets a failed device back, so the server must not go on looking healthy.
-  std::exception_ptr failure;
-  service.scheduler().on_device_failure = [&](const std::exception_ptr& thrown) {
-    if (!failure) failure = thrown;
-    web.stop();
-  };
   std::optional<serve::ZeroMq> zeromq;
   if (metrics_port) web.listen(*metrics_port, /*takes_robots=*/false);
   if (is_groot) {
@@ -101,8 +92,6 @@ void run_server(const Arguments& arguments) {
   announce(settings, port, metrics_port ? metrics_port->number() : (is_groot ? std::optional<int>() : port.number()),
            arguments.json);
   web.run();
-  service.scheduler().join();
-  if (failure) std::rethrow_exception(failure);
 }
 
 }  // namespace sinew::cli

@@ -142,13 +142,7 @@ int evaluate(const Arguments& arguments) {
   serve::Port port(settings.host, 0);
   Engine engine(arguments.checkpoint, arguments.options, settings.max_batch);
   serve::Service service(engine, settings, reporter_of(arguments.options), {});
-  std::signal(SIGPIPE, SIG_IGN);
   serve::Web web(service);
-  std::exception_ptr failure;
-  service.scheduler().on_device_failure = [&](const std::exception_ptr& thrown) {
-    if (!failure) failure = thrown;
-    web.stop();
-  };
   web.listen(port, /*takes_robots=*/true);
 
   const std::optional<aten::Status> device = engine.device_status();
@@ -169,10 +163,7 @@ int evaluate(const Arguments& arguments) {
     });
     web.run();
   }
-  service.scheduler().join();
-  const int status = wait_for(child);
-  if (failure) std::rethrow_exception(failure);
-  return explained(status, arguments);
+  return explained(wait_for(child), arguments);
 }
 
 }  // namespace sinew::cli

@@ -95,6 +95,18 @@ class Web::Impl {
     signals_.async_wait([this](error_code error, int signal) {
       if (!error) stop(signal);
     });
+    std::signal(SIGPIPE, SIG_IGN);
+    // Only a new process gets a failed device back, so the server must not go on looking healthy.
+    service.scheduler().on_device_failure = [this](const std::exception_ptr& thrown) {
+      if (!failure_) failure_ = thrown;
+      asio::post(loop_, [this] { stop(); });
+    };
+  }
+
+  void run() {
+    loop_.run();
+    site_.service.scheduler().join();
+    if (failure_) std::rethrow_exception(failure_);
   }
 
   void listen(Port& port, bool takes_robots) {
@@ -144,6 +156,7 @@ class Web::Impl {
   asio::steady_timer deadline_{loop_};
   std::list<tcp::acceptor> acceptors_;
   bool is_draining_ = false;
+  std::exception_ptr failure_;
 };
 
 Web::Web(Service& service) : impl_(std::make_unique<Impl>(service)) {}
@@ -151,7 +164,7 @@ Web::~Web() = default;
 
 void Web::listen(Port& port, bool takes_robots) { impl_->listen(port, takes_robots); }
 void Web::on_stopping(std::function<void(int)> callback) { impl_->on_stopping = std::move(callback); }
-void Web::run() { impl_->loop().run(); }
+void Web::run() { impl_->run(); }
 void Web::stop() {
   asio::post(impl_->loop(), [this] { impl_->stop(); });
 }

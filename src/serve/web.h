@@ -13,7 +13,8 @@ class Web {
 
   void listen(Port& port, bool takes_robots);
 
-  /// Until SIGTERM, SIGINT or `stop`, and then until all that was asked is answered.
+  /// Until SIGTERM, SIGINT or `stop`, and then until all that was asked is answered. A device's failure also
+  /// ends it, and is thrown.
   void run();
   /// From any thread.
   void stop();

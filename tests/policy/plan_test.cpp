@@ -1,5 +1,6 @@
 // What the passes and the planner make of the real models.
 #include <atomic>
+#include <latch>
 
 #include "graph/passes/passes.h"
 #include "policy/engine.h"
@@ -87,7 +88,11 @@ TEST(PiPlan, AllocatesNothingWhileItRunsAtAnyLength) {
   for (const char* precision : {"f32", "bf16", "int8"}) {
     const Engine engine = demo({.precision = precision});
     for (const graph::Graph* graph : engine.network().graphs()) {
-      const auto plan = cpu::Backend(2, "").compile(*graph, 1, {});
+      cpu::Backend backend(2, "");
+      const auto plan = backend.compile(*graph, 1, {});
+      // Under ASan a thread allocates as it starts, so both must have.
+      std::latch both(2);
+      backend.pool().run(2, [&](Index /*task*/, int /*thread*/) { both.arrive_and_wait(); });
       ASSERT_GT(allocations, at_start) << "the counter does not see allocations";
 
       const std::vector<float> zeros(Index{256} * 588);
