@@ -19,7 +19,7 @@
   <worldbody>
     <light directional="true" pos=".4 -.3 1" dir="-.25 .35 -1" diffuse=".4 .4 .4" specular="0 0 0"/>
     <camera name="front" pos=".69 0 .6" xyaxes="0 1 0 -.76 0 .65" fovy="42"/>
-    <camera name="spectator" pos=".72 -.42 .5" xyaxes=".6 .8 0 -.4 .3 .866" fovy="50"/>
+    <camera name="spectator" pos=".68 -.39 .56" xyaxes=".6 .8 0 -.47 .353 .809" fovy="48"/>
     <geom name="table" type="plane" size="4 4 4" rgba=".6 .56 .52 1"/>
     <geom class="arm" type="cylinder" size=".055 .015" pos="0 0 .015" rgba=".2 .21 .24 1"/>
     <body childclass="arm" pos="0 0 .12" gravcomp="1">
