@@ -10,6 +10,7 @@ import groot_oracle
 from serving_clients import GrootClient, as_groot_batch, get_action
 from support import (
     BUILD,
+    ROOT,
     RTC,
     continued_case,
     needs_reference,
@@ -150,13 +151,21 @@ def test_a_served_batch_with_unequal_prompts(name, lowering, request, serve, mon
     [
         ("plain", "Seeds/CpuKernels.*"),
         ("plain", "Seeds/RandomGraphs.NoChoice*"),
-        ("plain", "TorchModule.*"),
+        # It needs sentencepiece, which takes another Protobuf than PyTorch.
+        pytest.param(
+            "plain", "TorchModule.*", marks=pytest.mark.skipif(BUILD.name != "build", reason="ASan allows one Protobuf")
+        ),
         # On the host, CUDA's threads are slow.
         pytest.param("cuda", "Seeds/CpuKernels.*/2:Seeds/RandomGraphs.NoChoice*/?7", marks=needs_package),
     ],
 )
 def test_from_cpp_against_the_oracle(tests, lowering, monkeypatch):
     use_lowering(lowering, monkeypatch)
+    if BUILD.name != "build":
+        # ASan forbids the deep binding that keeps PyTorch's Protobuf apart from the engine's.
+        monkeypatch.setenv("LD_PRELOAD", str(ROOT / ".deps/test/lib/libprotobuf.so"))
+        monkeypatch.setenv("ASAN_OPTIONS", "verify_asan_link_order=0")
+        monkeypatch.setenv("LSAN_OPTIONS", f"suppressions={ROOT}/tests/support/lsan.supp")
     command = [BUILD / "bin/sinew_tests", f"--gtest_filter={tests}", "--gtest_brief=1"]
     result = subprocess.run(command, env=os.environ | {"SINEW_TEST_TORCH": "1"}, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout[-4000:] + result.stderr[-4000:]
