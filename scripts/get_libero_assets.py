@@ -14,7 +14,7 @@ REPOSITORY = "lerobot/libero-assets"
 
 
 def link(folder: Path) -> None:
-    if missing := [kind for kind in libero_files.KINDS_OF_ASSET if not (folder / kind).is_dir()]:
+    if missing := libero_files.missing_assets(folder):
         sys.exit(f"error: {folder}: has no {', '.join(missing)}; give libero/libero/assets of LIBERO's repository")
     place = libero_files.root() / "assets"
     place.unlink(missing_ok=True)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
@@ -63,6 +64,11 @@ class Episode:
     @property
     def video(self) -> str:
         return f"videos/{self.name}.mp4"
+
+
+def in_turns(seed: int, tasks: Sequence[int], count: int) -> list[Episode]:
+    """The tasks take turns, so that any number of episodes is spread over all."""
+    return [Episode(seed, tasks[number % len(tasks)], number // len(tasks)) for number in range(count)]
 
 
 @dataclass

@@ -28,11 +28,15 @@ def root() -> Path:
     return package_folder("libero") / "libero"
 
 
+def missing_assets(folder: Path) -> list[str]:
+    return [kind for kind in KINDS_OF_ASSET if not (folder / kind).is_dir()]
+
+
 def assets() -> Path:
     """In the two places where LIBERO looks. It would download them unasked, and once in every worker."""
     places = (root() / "assets", Path.home() / ".cache/libero/assets")
     for folder in places:
-        if all((folder / kind).is_dir() for kind in KINDS_OF_ASSET):
+        if not missing_assets(folder):
             return folder
     raise RefusalError(
         f"LIBERO's assets are in neither {places[0]} nor {places[1]}; run `make libero`, "

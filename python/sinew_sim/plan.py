@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from . import libero_files
-from .interface import Episode, RefusalError, Suite
+from .interface import Episode, RefusalError, Suite, in_turns
 from .suites import find_suite
 
 PACKAGES = {"tabletop": ("mujoco",), "libero": ("mujoco", "robosuite", "hf-libero", "libero")}
@@ -24,9 +24,7 @@ class Plan:
     ablation: str | None
 
     def episodes(self) -> list[Episode]:
-        """The tasks take turns, so that any number of episodes is spread over all."""
-        turns = (divmod(number, len(self.tasks)) for number in range(self.count))
-        return [Episode(self.seed, self.tasks[turn], trial) for trial, turn in turns]
+        return in_turns(self.seed, self.tasks, self.count)
 
     def instruction(self, episode: Episode) -> str:
         own = self.suite.tasks[episode.task]

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from .dataset_writer import DatasetWriter, Recording
 from .headless import choose_renderer
-from .interface import Array, Episode, RefusalError, StoppedError
+from .interface import Array, Episode, RefusalError, StoppedError, in_turns
 from .suites import JOINTS, TABLETOP
 from .terminal import Progress
 from .workers import Worker
@@ -65,8 +65,7 @@ def record(asked: dict[str, Any]) -> int:
         held = f", since it holds {next(folder.iterdir()).name}" if folder.is_dir() else ""
         raise RefusalError(f"{asked['output']}: is no empty folder{held}; give another --output")
     choose_renderer()
-    tasks = len(TABLETOP.tasks)
-    episodes = [Episode(asked["seed"] or 0, number % tasks, number // tasks) for number in range(asked["episodes"])]
+    episodes = in_turns(asked["seed"] or 0, range(len(TABLETOP.tasks)), asked["episodes"])
     folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".partial-", dir=folder) as scratch:
         writer = DatasetWriter(Path(scratch), TABLETOP, JOINTS)
