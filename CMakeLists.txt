@@ -43,6 +43,7 @@ find_package(OpenSSL REQUIRED COMPONENTS Crypto)
 find_package(PNG REQUIRED)
 find_package(prometheus-cpp REQUIRED)
 find_package(Threads REQUIRED)
+find_package(ZLIB REQUIRED)
 # These ship no CMake package in most distributions.
 function(find_plain name header)
   find_path(${name}_INCLUDE_DIR ${header} REQUIRED)
@@ -52,6 +53,7 @@ function(find_plain name header)
     IMPORTED_LOCATION ${${name}_LIBRARY} INTERFACE_INCLUDE_DIRECTORIES ${${name}_INCLUDE_DIR})
 endfunction()
 find_plain(sentencepiece sentencepiece_processor.h)
+find_plain(sqlite3 sqlite3.h)
 find_plain(xxhash xxhash.h)
 find_plain(zstd zstd.h)
 
@@ -59,7 +61,8 @@ file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS src/*.cpp)
 file(GLOB_RECURSE cli_sources CONFIGURE_DEPENDS src/cli/*.cpp)
 file(GLOB_RECURSE serve_sources CONFIGURE_DEPENDS src/serve/*.cpp)
 file(GLOB train_sources CONFIGURE_DEPENDS src/data/*.cpp src/train/*.cpp)
-list(REMOVE_ITEM core_sources ${cli_sources} ${serve_sources} ${train_sources})
+file(GLOB_RECURSE inspect_sources CONFIGURE_DEPENDS src/inspect/*.cpp)
+list(REMOVE_ITEM core_sources ${cli_sources} ${serve_sources} ${train_sources} ${inspect_sources})
 list(FILTER cli_sources EXCLUDE REGEX /src/cli/main.cpp$)
 # Those are projects of their own.
 list(FILTER core_sources EXCLUDE REGEX "/src/(backends/torch|data)/module/")
@@ -74,7 +77,7 @@ target_include_directories(sinew_core PUBLIC include src)
 target_compile_definitions(sinew_core PUBLIC SINEW_VERSION="${PROJECT_VERSION}")
 target_link_libraries(sinew_core PUBLIC
   CURL::libcurl fmt::fmt hwy::hwy ICU::i18n ICU::uc JPEG::JPEG nlohmann_json::nlohmann_json OpenSSL::Crypto
-  plain::sentencepiece plain::xxhash plain::zstd PNG::PNG Threads::Threads ${CMAKE_DL_LIBS})
+  plain::sentencepiece plain::xxhash plain::zstd PNG::PNG Threads::Threads ZLIB::ZLIB ${CMAKE_DL_LIBS})
 
 add_library(sinew SHARED)
 add_library(sinew::sinew ALIAS sinew)
@@ -90,8 +93,11 @@ target_link_libraries(sinew_serve PUBLIC sinew_core Boost::headers cppzmq msgpac
 add_library(sinew_train OBJECT ${train_sources})
 target_link_libraries(sinew_train PUBLIC sinew_core)
 
+add_library(sinew_inspect OBJECT ${inspect_sources})
+target_link_libraries(sinew_inspect PUBLIC sinew_core plain::sqlite3)
+
 add_library(sinew_command SHARED ${cli_sources})
-target_link_libraries(sinew_command PRIVATE sinew_core sinew_serve sinew_train CLI11::CLI11)
+target_link_libraries(sinew_command PRIVATE sinew_core sinew_inspect sinew_serve sinew_train CLI11::CLI11)
 add_executable(sinew_cli src/cli/main.cpp)
 target_include_directories(sinew_cli PRIVATE include src)
 target_link_libraries(sinew_cli PRIVATE sinew_command)

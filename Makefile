@@ -17,7 +17,7 @@ export PYTHONNOUSERSITE := 1
 unexport CFLAGS CXXFLAGS CPPFLAGS LDFLAGS CMAKE_PREFIX_PATH PYTHONPATH
 
 .PHONY: all configure data torch torch-for-tests cuda-build ascend-build demo sim libero train-demo test test-libero test-arm test-x86 test-packages test-lerobot sanitize sanitize-core sanitize-threads fuzz install wheel archive site \
-  lint format bench bench-serve bench-training bench-operators gpu-kit test-gpu-check bench-trained fixtures check-groot-oracle clean
+  lint format bench bench-profiles bench-serve bench-training bench-operators gpu-kit test-gpu-check bench-trained fixtures check-groot-oracle clean
 .NOTPARALLEL:
 
 all: configure
@@ -144,7 +144,10 @@ format: env-lint
 
 bench: all env-test
 	PYTHONPATH=tools .deps/test/bin/python bench/compare.py $(BENCH_ARGS); status=$$?; \
-	  $(if $(BENCH_ARGS),,$(MAKE) --no-print-directory bench-training &&) exit $$status
+	  $(if $(BENCH_ARGS),,for part in training profiles; do $(MAKE) --no-print-directory bench-$$part || status=1; done;) exit $$status
+
+bench-profiles: all env-test
+	PYTHONPATH=tools .deps/test/bin/python bench/profiles.py $(BENCH_ARGS)
 
 bench-training: data torch-for-tests
 	PYTHONPATH=tools .deps/test/bin/python bench/training.py $(BENCH_ARGS)

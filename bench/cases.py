@@ -29,6 +29,11 @@ MIN_LOADER_SPEEDUP = 2
 MAX_SERVER_MS = 1
 MAX_MEMORY_GROWTH = 1.05
 
+MIN_ANALYSIS_SPEEDUP = 50
+MAX_ANALYSIS_MB = 1000
+MAX_SLOWDOWN_PER_BYTE = 1.5  # Of a trace that is 50 times as large, and no longer fits in memory.
+MAX_PROFILING_COST = 0.02
+
 
 @dataclass(frozen=True)
 class Case:

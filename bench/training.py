@@ -16,6 +16,7 @@ import pyarrow.parquet as pq
 
 from cases import MAX_MEMORY_GROWTH, MIN_LOADER_SPEEDUP, MIN_TRAINING_SPEEDUP
 from compare import ROOT, SINEW, WORK, python_of, run
+from processes import conclude
 
 FOLDER = WORK / "training"
 
@@ -111,9 +112,7 @@ def main() -> int:
                 f"its memory: {own['peak_rss_mb']} MB against {peer['peak_rss_mb']}",
             )
         )
-    for passed, line in verdicts:
-        print(f"{'PASS' if passed else 'MISS'}  {line}")
-    return 0 if all(passed for passed, _ in verdicts) else 1
+    return conclude(verdicts)
 
 
 if __name__ == "__main__":

@@ -11,14 +11,16 @@ SOURCES = Path(__file__).resolve().parent.parent / "src"
 MAY_USE = {
     "base": set(),
     "formats": {"base"},
+    "trace": {"base", "formats"},
+    "inspect": {"base", "formats"},
     "graph": {"base"},
     "backends": {"base", "graph"},
     "models": {"base", "graph"},
-    "policy": {"base", "formats", "graph", "backends", "models"},
-    "serve": {"base", "formats", "backends", "policy"},
+    "policy": {"base", "formats", "trace", "graph", "backends", "models"},
+    "serve": {"base", "formats", "trace", "backends", "policy"},
     "data": {"base", "formats"},
-    "train": {"base", "formats", "graph", "backends", "models", "policy", "data"},
-    "cli": {"base", "formats", "graph", "backends", "models", "policy", "serve", "data", "train"},
+    "train": {"base", "formats", "trace", "graph", "backends", "models", "policy", "data"},
+    "cli": {"base", "formats", "trace", "inspect", "graph", "backends", "models", "policy", "serve", "data", "train"},
 }
 
 

@@ -90,6 +90,7 @@ def all_runs(scratch: Path) -> dict[str, Run]:
         "observation": Run("observation", pi, "observation.json"),
         "recipe": Run("recipe", pi, "recipe.json", [(DATA / "recipe.json").read_bytes()]),
         "safetensors": Run("safetensors", pi, of_checkpoint(pi, "*/policy_post*.safetensors").file),
+        "profile": Run("profile", pi, "profile", [file.read_bytes() for file in (DATA / "profiles").iterdir()]),
         "ocdbt": Run("ocdbt", store, "manifest.ocdbt", [min((f.read_bytes() for f in store.glob("d/*")), key=len)]),
         "zarr": Run("zarr", pi, seeds=[json.dumps(zarray).encode() + bytes(17)]),
         "weight-cache": Run("weight-cache", pi, seeds=[bytes(128)]),

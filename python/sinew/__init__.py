@@ -4,6 +4,7 @@ from . import _native
 from ._action_queue import ActionQueue
 from ._native import Error
 from ._policy import Continuation, Policy, PolicyInfo
+from ._reports import Report, analyze, compare
 
-__all__ = ["ActionQueue", "Continuation", "Error", "Policy", "PolicyInfo"]
+__all__ = ["ActionQueue", "Continuation", "Error", "Policy", "PolicyInfo", "Report", "analyze", "compare"]
 __version__ = _native.version

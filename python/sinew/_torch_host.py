@@ -62,10 +62,11 @@ def load(folder: Path, device: str) -> None:
 
 
 class Answerer:
-    """Serves the engine's requests to the Learner of _torch_train.py, which is loaded at the first."""
+    """Serves the engine's requests to the Learner of _torch_train.py and the Profiler of _torch_profile.py."""
 
     def __init__(self) -> None:
         self.learner: Any = None
+        self.profiler: Any = None
         self.refusal: type[Exception] = SetupError
 
     def make_learner(self) -> Any:
@@ -73,11 +74,20 @@ class Answerer:
         self.refusal = module["RefusalError"]
         return module["Learner"]()
 
+    def method(self, name: str) -> Any:
+        """Each object is loaded when it is first asked."""
+        if not name.startswith("profiler."):
+            self.learner = self.learner or self.make_learner()
+            return getattr(self.learner, name)
+        self.profiler = (
+            self.profiler or runpy.run_path(str(Path(__file__).with_name("_torch_profile.py")))["Profiler"]()
+        )
+        return getattr(self.profiler, name.removeprefix("profiler."))
+
     def __call__(self, request: bytes) -> int:
         try:
-            self.learner = self.learner or self.make_learner()
             arguments = json.loads(request)
-            answer = {"result": getattr(self.learner, arguments.pop("method"))(**arguments)}
+            answer = {"result": self.method(arguments.pop("method"))(**arguments)}
         except self.refusal as error:
             answer = {"refusal": str(error)}
         except Exception as error:  # None may cross into C++.

@@ -47,7 +47,7 @@ def main() -> int:
     from sinew_sim.terminal import note
 
     sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
-    if asked.get("policy"):
+    if asked.get("policy") or asked.get("profile"):
         end_with_parent(signal.SIGTERM)
     try:
         if asked["env"] != "tabletop":

@@ -22,6 +22,7 @@ from .plan import Plan, make_plan
 from .rollout import Order, Player
 from .summary import as_text, rate_text, summarise, tally
 from .terminal import Progress, note, warn
+from .tracing import Trace
 from .watch import LiveView
 from .workers import Worker
 
@@ -30,8 +31,12 @@ PINNED_MUJOCO = "3.2.3"
 
 
 class Evaluation:
-    def __init__(self, plan: Plan, address: Address, journal: Journal, videos: int, view: LiveView | None) -> None:
-        self.plan, self.journal, self.videos, self.view = plan, journal, videos, view
+    def __init__(
+        self, plan: Plan, address: Address, journal: Journal, asked: dict[str, Any], view: LiveView | None
+    ) -> None:
+        self.plan, self.journal, self.view = plan, journal, view
+        self.videos, self.profile = asked["videos"], asked["profile"]
+        self.dealt: collections.Counter[int] = collections.Counter()
         self.player = Player(plan, address)
         before = journal.resume(plan.episodes())
         self.results = {episode: result for episode, result in before.items() if result.outcome != "crash"}
@@ -75,7 +80,9 @@ class Evaluation:
             self.workers[place] = Worker(self.plan.suite, self.player)
         episode = self.playing[place] = self.waiting.popleft()
         video = self.journal.folder / episode.video if episode.trial < self.videos else None
-        self.workers[place].send(Order(episode, video, self.view is not None))
+        trace = Trace.of(self.profile, place, self.dealt[place])
+        self.dealt[place] += 1
+        self.workers[place].send(Order(episode, video, self.view is not None, trace))
 
     def _hear(self, place: int) -> None:
         episode = self.playing[place]
@@ -116,7 +123,7 @@ def evaluate(asked: dict[str, Any]) -> int:
     title = f"{asked['checkpoint']} on {plan.suite.name}"
     view = LiveView(asked["port"], title, workers) if asked["watch"] else None
     journal = Journal(Path(asked["output"]) if asked["output"] else default_folder(settings, plan), settings)
-    evaluation = Evaluation(plan, address, journal, asked["videos"], view)
+    evaluation = Evaluation(plan, address, journal, asked, view)
     if view:
         note(f"Watch at {view.url}")
 

@@ -17,6 +17,7 @@ from .client import Address, Client
 from .interface import Array, Episode, Observation, PolicyError, Result, Simulator
 from .plan import Plan
 from .processes import expect_progress
+from .tracing import Trace
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,7 @@ class Order:
     episode: Episode
     video: Path | None
     is_watched: bool
+    trace: Trace
 
 
 class Player:
@@ -34,13 +36,13 @@ class Player:
         self.client: Client | None = None
 
     def __call__(self, simulator: Simulator, line: Connection, order: Order) -> Result:
-        with contextlib.ExitStack() as stack:
+        with order.trace.episode(), contextlib.ExitStack() as stack:
             screens = []
             if order.video:
                 screens.append(stack.enter_context(pictures.video(order.video, self.suite.fps)))
             if order.is_watched:
                 screens.append(self._live_screen(line))
-            result = self._play(simulator, order.episode, screens)
+            result = self._play(simulator, order.episode, screens, order.trace)
         result.has_video = order.video is not None
         return result
 
@@ -62,25 +64,32 @@ class Player:
             [np.zeros_like(image) for image in images] if self.plan.ablation == "image" else images, state
         )
 
-    def _play(self, simulator: Simulator, episode: Episode, screens: list[Callable[[Array], None]]) -> Result:
-        simulator.reset(episode)
+    def _play(
+        self, simulator: Simulator, episode: Episode, screens: list[Callable[[Array], None]], trace: Trace
+    ) -> Result:
+        with trace.part("simulator::reset"):
+            simulator.reset(episode)
         result, outcome, trail = Result("failure"), None, hashlib.sha256()
         while True:
             expect_progress()
             has_ended = outcome is not None or result.steps == self.suite.max_steps
             row = result.steps % self.suite.replan
             if screens or (row == 0 and not has_ended):
-                observation = self._observe(simulator)
+                with trace.part("simulator::render"):
+                    observation = self._observe(simulator)
             if screens:
-                picture = pictures.side_by_side(simulator.views() + observation.images)
-                for show in screens:
-                    show(picture)
+                with trace.part("simulator::film"):
+                    picture = pictures.side_by_side(simulator.views() + observation.images)
+                    for show in screens:
+                        show(picture)
             if has_ended:
                 break
             if row == 0:
-                chunk = self._ask(observation, episode, result)
+                with trace.part("policy::wait"):
+                    chunk = self._ask(observation, episode, result)
             trail.update(chunk[row].tobytes())
-            outcome = simulator.step(chunk[row], looks=bool(screens) or row + 1 == self.suite.replan)
+            with trace.part("simulator::step"):
+                outcome = simulator.step(chunk[row], looks=bool(screens) or row + 1 == self.suite.replan)
             result.steps += 1
         result.outcome, result.actions_digest = "success" if outcome else "failure", trail.hexdigest()[:16]
         return result

@@ -1,4 +1,5 @@
 #include "backends/cpu/peaks.h"
+#include "cli/profiling.h"
 #include "cli/report.h"
 #include "cli/request.h"
 #include "cli/timing.h"
@@ -48,9 +49,12 @@ Runs time_runs(Request& request, const Arguments& arguments, Change change, Memo
   for (int run = 0; run < warmup + arguments.runs; ++run) {
     const Observation observation = changed(request.observation(), change, camera, run);
     const Stopwatch watch;
+    std::optional<trace::Step> step;
+    if (run >= warmup) step.emplace();
     Inputs inputs = request.prepare(observation);
     const std::size_t tokens = inputs.tokens.size();
     runs.actions = request.run(std::move(inputs), memory);
+    step.reset();
     if (run >= warmup) {
       runs.ms.push_back(1e3 * watch.seconds());
       runs.tokens.push_back(tokens);
@@ -114,6 +118,7 @@ void print(const Report& r) {
 void bench(const Arguments& arguments) {
   const auto [is_torch, precision] = target_of(arguments.options);
   if (is_torch && arguments.incremental) fail("--incremental is for the cpu back end: torch reuses nothing");
+  Profiling profiling(arguments, "inference");
   const Stopwatch loading;
   Request request(arguments);
   const double load_ms = 1e3 * loading.seconds();
@@ -157,6 +162,7 @@ void bench(const Arguments& arguments) {
                    {"share_of_peak", flops / (runs.median_ms() / 1e3) / peak.best}});
   }
   if (arguments.incremental) report["incremental"] = time_sessions(request, arguments);
+  profiling.conclude();
   arguments.json ? print_json(report) : print(report);
 }
 

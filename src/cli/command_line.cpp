@@ -99,6 +99,7 @@ void run_bench(const CLI::App& command, Arguments& arguments) {
     }
     return on_its_device(bench)(arguments);
   }
+  if (arguments.profiling) fail("--kernels takes no --profile");
   for (const CLI::Option* option : command.parse_order()) {
     if (!is_one_of(option->get_name(),
                    {"--kernels", "--shape", "--layer", "--json", "--precision", "--threads", "--simd"})) {
@@ -187,7 +188,7 @@ void add_eval(CLI::App& app, Arguments& arguments, int& status) {
       if (is_server && option->get_group() == "LOADING") fail("{} is the server's to choose", option->get_name());
       if (!is_server && option->get_name() == "--api-key") fail("--api-key is for a server, given as ws://HOST:PORT");
     }
-    if (is_server) return evaluate_server(given);
+    if (is_server) return void(status = evaluate_server(given));
     if (given.checkpoint.find(':') != std::string::npos && !is_folder(given.checkpoint)) {
       fail_in(given.checkpoint, "there is no such folder; a server is given as ws://HOST:PORT");
     }
@@ -255,7 +256,10 @@ int run(int argc, char** argv, sinew::train::Python python) {
   add_path(info_command, "--images", arguments.images, "DIR", "Where to save them. Default: model-view")
       ->needs(observation);
   add_training_commands(app, arguments, status);
+  add_inspection_commands(app, arguments, status);
   add_device_commands(app, arguments, status);
+  for (const char* name : {"infer", "bench", "serve", "eval", "train"})
+    add_profiling_flags(*app.get_subcommand(name), arguments);
 
   try {
     app.parse(argc, argv);

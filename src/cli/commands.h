@@ -9,6 +9,7 @@
 #include "graph/ops.h"
 #include "serve/settings.h"
 #include "sinew/policy.h"
+#include "trace/settings.h"
 #include "train/python.h"
 #include "train/settings.h"
 
@@ -31,6 +32,14 @@ struct Simulation {
   Index videos = 2;
   bool is_watched = false;
   int port = 0;
+};
+
+/// For the commands that read what a run has left.
+struct Inspection {
+  std::vector<std::string> words;
+  std::string expected;  ///< The baseline.
+  std::string actual;
+  std::optional<double> threshold;
 };
 
 struct Arguments {
@@ -64,6 +73,8 @@ struct Arguments {
 
   serve::Settings server;
   Simulation simulation;
+  Inspection inspection;
+  std::optional<trace::Settings> profiling;
 
   train::Settings training;  ///< Its dataset and choices are those of the other commands too.
   Index episode = 0;
@@ -80,20 +91,24 @@ void infer(const Arguments& arguments);
 void follow_episode(const Arguments& arguments);
 void bench(const Arguments& arguments);
 void bench_kernels(const Arguments& arguments);
-/// These say whether it passed.
-bool verify(const Arguments& arguments);
-bool doctor(const Arguments& arguments);
-bool check_dataset(const Arguments& arguments);
 void export_frame(const Arguments& arguments);
 void record_dataset(const Arguments& arguments);
-/// These give the exit status.
-int run_training(const Arguments& arguments);
-int evaluate(const Arguments& arguments);
-void evaluate_server(const Arguments& arguments);
 void run_server(const Arguments& arguments);
 void info(const Arguments& arguments);
 void build_torch(const Arguments& arguments);
 void build_data(const Arguments& arguments);
+void analyze(const Arguments& arguments, bool is_quiet = false);
+
+// These say whether it passed.
+bool verify(const Arguments& arguments);
+bool doctor(const Arguments& arguments);
+bool check_dataset(const Arguments& arguments);
+bool compare(const Arguments& arguments);
+
+// These give the exit status.
+int run_training(const Arguments& arguments);
+int evaluate(const Arguments& arguments);
+int evaluate_server(const Arguments& arguments);
 
 /// With the checkpoint, and with absolute paths, so that they load the same policy from any folder.
 std::vector<std::string> flags_that_decide_actions(const Arguments& arguments);

@@ -1,5 +1,6 @@
 #include "cli/commands.h"
 #include "cli/plot.h"
+#include "cli/profiling.h"
 #include "cli/report.h"
 #include "data/dataset.h"
 #include "formats/npy.h"
@@ -18,6 +19,7 @@ Comparison follow(Engine& engine, const data::Dataset& dataset, const train::Fit
   std::uint64_t seed = arguments.seed;
   for (Index frame = 0; frame < frames; frame += both.chunk_steps) {
     Observation observation = dataset.observation(frame, decoder);
+    const trace::Step step;
     const std::map<std::string, Image> images = std::exchange(observation.images, {});
     for (std::size_t i = 0; i < fit.camera_keys.size(); ++i) {
       observation.images[fit.camera_keys[i]] = images.at(fit.selection.cameras[i]);
@@ -38,6 +40,7 @@ Comparison follow(Engine& engine, const data::Dataset& dataset, const train::Fit
 }  // namespace
 
 void follow_episode(const Arguments& arguments) {
+  Profiling profiling(arguments, "inference");
   data::Catalog catalog(arguments.training.dataset);
   data::keep_chosen_episodes(catalog, {.episodes = std::to_string(arguments.episode)});
   Engine engine(arguments.checkpoint, arguments.options);
@@ -45,6 +48,7 @@ void follow_episode(const Arguments& arguments) {
   const data::Dataset dataset(std::move(catalog), fit.selection, reporter_of(arguments.options));
   dataset.require_sound(reporter_of(arguments.options));
   const Comparison both = follow(engine, dataset, fit, arguments);
+  profiling.conclude();
 
   const auto [frames, dim] = std::pair(both.predicted.horizon, both.predicted.dim);
   std::vector<double> errors(dim);

@@ -40,4 +40,10 @@ void add_training_commands(CLI::App& app, Arguments& arguments, int& status);
 void add_eval_flags(CLI::App& command, Arguments& arguments);
 void add_record(CLI::App& dataset_command, Arguments& arguments);
 
+/// In inspection_flags.cpp.
+void add_inspection_commands(CLI::App& app, Arguments& arguments, int& status);
+
+/// In profiling_flags.cpp.
+void add_profiling_flags(CLI::App& command, Arguments& arguments);
+
 }  // namespace sinew::cli

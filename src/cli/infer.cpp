@@ -1,6 +1,7 @@
 #include <fmt/ranges.h>
 
 #include "cli/plot.h"
+#include "cli/profiling.h"
 #include "cli/report.h"
 #include "cli/request.h"
 #include "cli/terminal.h"
@@ -8,9 +9,14 @@
 namespace sinew::cli {
 
 void infer(const Arguments& arguments) {
+  Profiling profiling(arguments, "inference");
   Request request(arguments);
-  const Inputs inputs = request.prepare(request.observation());
-  const Actions actions = request.run(inputs);
+  const auto [inputs, actions] = [&] {
+    const trace::Step step;
+    const Inputs prepared = request.prepare(request.observation());
+    return std::pair(prepared, request.run(prepared));
+  }();
+  profiling.conclude();
   request.save(actions);
   if (!arguments.plot.empty()) write_file(arguments.plot, plot_chunk(actions, inputs.frame.prompt));
 

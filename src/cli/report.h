@@ -2,18 +2,12 @@
 
 #include <fmt/format.h>
 
-#include <nlohmann/json.hpp>
-
+#include "inspect/tables.h"
 #include "sinew/policy.h"
 
 namespace sinew::cli {
 
-using Report = nlohmann::ordered_json;
-
-inline void print_json(const Report& report) {
-  // A path need not be UTF-8.
-  fmt::print("{}\n", report.dump(-1, ' ', false, Report::error_handler_t::replace));
-}
+inline void print_json(const Report& report) { fmt::print("{}\n", encode(report)); }
 
 inline std::vector<std::vector<float>> rows_of(const Actions& actions) {
   std::vector<std::vector<float>> rows;
@@ -25,8 +19,13 @@ inline std::vector<std::vector<float>> rows_of(const Actions& actions) {
 
 /// One line of a two-column report for people.
 template <class... Args>
+std::string field_line(std::string_view label, fmt::format_string<Args...> format, Args&&... args) {
+  return fmt::format("{:<13}{}\n", label, fmt::format(format, std::forward<Args>(args)...));
+}
+
+template <class... Args>
 void print_field(std::string_view label, fmt::format_string<Args...> format, Args&&... args) {
-  fmt::print("{:<13}{}\n", label, fmt::format(format, std::forward<Args>(args)...));
+  fmt::print("{}", field_line(label, format, std::forward<Args>(args)...));
 }
 
 }  // namespace sinew::cli

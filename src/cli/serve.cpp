@@ -1,5 +1,6 @@
 #include "base/text.h"
 #include "cli/commands.h"
+#include "cli/profiling.h"
 #include "cli/report.h"
 #include "cli/terminal.h"
 #include "serve/web.h"
@@ -63,7 +64,9 @@ std::vector<std::string> flags_that_decide_actions(const Arguments& arguments) {
   return flags;
 }
 
-void run_server(const Arguments& arguments) {
+namespace {
+
+void serve_until_stopped(const Arguments& arguments) {
   serve::Settings settings = arguments.server;
   if (settings.api_key.empty()) settings.api_key = environment("SINEW_API_KEY");
   if (settings.protocol.empty()) settings.protocol = usual_protocol(arguments);
@@ -92,6 +95,14 @@ void run_server(const Arguments& arguments) {
   announce(settings, port, metrics_port ? metrics_port->number() : (is_groot ? std::optional<int>() : port.number()),
            arguments.json);
   web.run();
+}
+
+}  // namespace
+
+void run_server(const Arguments& arguments) {
+  Profiling profiling(arguments, "inference");
+  serve_until_stopped(arguments);
+  profiling.conclude();
 }
 
 }  // namespace sinew::cli

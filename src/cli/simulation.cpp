@@ -12,6 +12,7 @@
 #include "base/installation.h"
 #include "base/text.h"
 #include "cli/commands.h"
+#include "cli/profiling.h"
 #include "cli/report.h"
 #include "graph/precision.h"
 #include "policy/recipe.h"
@@ -68,8 +69,7 @@ std::vector<std::string> words_for(const char* command, const Arguments& argumen
                   {"policy", nullptr},
                   {"machine", {{"cores", available_cores()}}}};
   if (!more.is_null()) asked.update(more, /*merge_objects=*/true);
-  return {python_for(arguments), installed_file("python/sinew_sim/__main__.py"),
-          asked.dump(-1, ' ', false, Report::error_handler_t::replace), arguments.output};
+  return {python_for(arguments), installed_file("python/sinew_sim/__main__.py"), encode(asked), arguments.output};
 }
 
 /// Secrets go by the environment, which other users cannot read.
@@ -121,19 +121,7 @@ int explained(int status, const Arguments& arguments) {
   return 3;
 }
 
-}  // namespace
-
-void record_dataset(const Arguments& arguments) { become(words_for("record", arguments), kRemedy); }
-
-void evaluate_server(const Arguments& arguments) {
-  if (!arguments.server.api_key.empty()) setenv("SINEW_API_KEY", arguments.server.api_key.c_str(), 1);
-  become(words_for("eval", arguments, {{"url", arguments.checkpoint}}), kRemedy);
-}
-
-int evaluate(const Arguments& arguments) {
-  std::signal(SIGCHLD, SIG_DFL);
-  if (const int status = wait_for(spawn(words_for("check", arguments)))) return explained(status, arguments);
-
+int evaluate_own(const Arguments& arguments, const Report& rollouts) {
   // The workers reach the engine as robots would, so that whatever waits is computed as one batch.
   const int workers = workers_of(arguments);
   serve::Settings settings{.protocol = "openpi", .api_key = random_key(), .timeout_seconds = 3600};
@@ -147,6 +135,7 @@ int evaluate(const Arguments& arguments) {
 
   const std::optional<aten::Status> device = engine.device_status();
   const Report own = {{"url", fmt::format("ws://{}:{}", settings.host, port.number())},
+                      {"profile", rollouts},
                       {"policy", describe(engine, arguments.options)},
                       {"flags", fmt::to_string(fmt::join(flags_that_decide_actions(arguments), " "))},
                       {"machine",
@@ -164,6 +153,34 @@ int evaluate(const Arguments& arguments) {
     web.run();
   }
   return explained(wait_for(child), arguments);
+}
+
+}  // namespace
+
+void record_dataset(const Arguments& arguments) { become(words_for("record", arguments), kRemedy); }
+
+int evaluate_server(const Arguments& arguments) {
+  const std::string key = arguments.server.api_key.empty() ? environment("SINEW_API_KEY") : arguments.server.api_key;
+  Profiling profiling(arguments, /*role=*/"");
+  const auto words =
+      words_for("eval", arguments, {{"url", arguments.checkpoint}, {"profile", profiling.ask_for_rollouts()}});
+  if (!arguments.profiling) {
+    setenv("SINEW_API_KEY", key.c_str(), 1);
+    become(words, kRemedy);
+  }
+  std::signal(SIGCHLD, SIG_DFL);
+  const int status = explained(wait_for(spawn(words, key)), arguments);
+  profiling.conclude();
+  return status;
+}
+
+int evaluate(const Arguments& arguments) {
+  std::signal(SIGCHLD, SIG_DFL);
+  if (const int status = wait_for(spawn(words_for("check", arguments)))) return explained(status, arguments);
+  Profiling profiling(arguments, "inference");
+  const int status = evaluate_own(arguments, profiling.ask_for_rollouts());
+  profiling.conclude();
+  return status;
 }
 
 }  // namespace sinew::cli

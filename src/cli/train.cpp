@@ -5,6 +5,7 @@
 
 #include "base/stopwatch.h"
 #include "base/text.h"
+#include "cli/profiling.h"
 #include "cli/torch.h"
 #include "graph/precision.h"
 #include "policy/target.h"
@@ -129,6 +130,7 @@ int run_training(const Arguments& arguments) {
   check_output(settings);
   keep_freed_memory();
   if (settings.is_dry_run) {
+    if (arguments.profiling) fail("--dry-run takes no step to profile");
     run_loader_alone(arguments);
     return 0;
   }
@@ -143,6 +145,7 @@ int run_training(const Arguments& arguments) {
   if (!speaks) options.on_progress = {};
   train::Job job(arguments.checkpoint, options, settings);
   train::Trainer trainer(job, learner);
+  Profiling profiling(arguments, "training", learner.rank, trainer.position().step);
   if (speaks) announce(job, learner, trainer);
 
   stop_gently_on_signals();
@@ -153,7 +156,10 @@ int run_training(const Arguments& arguments) {
                                              at.samples_per_second, as_duration(at.seconds_left)));
   };
   trainer.run(show, must_stop);
+  profiling.stop();
+  if (arguments.profiling) learner.greatest(0);
   learner.ask("leave");
+  if (speaks) profiling.conclude();
   const Index step = trainer.position().step;
   if (step == settings.steps) {
     if (speaks) print_result(arguments, job, trainer);

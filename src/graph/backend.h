@@ -21,6 +21,9 @@ class Plan {
  public:
   virtual ~Plan() = default;
   virtual void run(std::span<const Sample> batch) = 0;
+  /// Calls `tick` before the first node and after each, if it runs them one by one.
+  virtual void run_watched(std::span<const Sample> batch, const std::function<void()>& /*tick*/) { run(batch); }
+  virtual Index arena_bytes() const { return 0; }
 };
 
 class Backend {

@@ -42,13 +42,17 @@ Index key_count(const Graph& graph, std::span<const ValueId> segments, const Cou
   return keys;
 }
 
+double count_flops(const Graph& graph, const Node& node, const Counts& counts) {
+  if (node.inputs.empty()) return 0;
+  return 2 * static_cast<double>(graph.shape(node.inputs[0]).rows.at(counts) * work_per_row(graph, node, counts));
+}
+
 double count_flops(const Graph& graph, const Counts& counts, std::optional<Precision> only) {
-  Index multiply_adds = 0;
+  double flops = 0;
   for (const Node& node : graph.nodes) {
-    if (node.inputs.empty() || (only && only != precision_of(node))) continue;
-    multiply_adds += graph.shape(node.inputs[0]).rows.at(counts) * work_per_row(graph, node, counts);
+    if (!only || only == precision_of(node)) flops += count_flops(graph, node, counts);
   }
-  return 2 * static_cast<double>(multiply_adds);
+  return flops;
 }
 
 }  // namespace sinew::graph

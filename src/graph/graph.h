@@ -65,5 +65,6 @@ Index key_count(const Graph& graph, std::span<const ValueId> segments, const Cou
 /// The floating-point operations of one sample's matrix products, two for each multiply-add: all of them, or those in
 /// one precision.
 double count_flops(const Graph& graph, const Counts& counts, std::optional<Precision> only = {});
+double count_flops(const Graph& graph, const Node& node, const Counts& counts);
 
 }  // namespace sinew::graph

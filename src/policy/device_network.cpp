@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "formats/image/render.h"
 #include "policy/buckets.h"
+#include "trace/session.h"
 
 namespace sinew {
 namespace {
@@ -66,6 +67,7 @@ aten::Sample DeviceNetwork::sample_of(const Call& call) const {
 }
 
 std::optional<Runner::Seconds> DeviceNetwork::run(std::span<const Call> batch) {
+  const trace::Phase phase("model");
   aten::Call whole;
   for (const Call& call : batch) whole.samples.push_back(sample_of(call));
   whole.bucket = choose_bucket(buckets_, whole.samples);

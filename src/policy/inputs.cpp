@@ -6,6 +6,7 @@
 #include "formats/image/image.h"
 #include "policy/checkpoint.h"
 #include "policy/chunking.h"
+#include "trace/session.h"
 
 namespace sinew {
 namespace {
@@ -105,6 +106,7 @@ void add_views(const Checkpoint& checkpoint, const Observation& observation, Inp
 }  // namespace
 
 Inputs prepare_inputs(const Checkpoint& checkpoint, const Observation& observation, const Continuation& continuation) {
+  const trace::Phase phase("preparing");
   const Processing& processing = checkpoint.processing;
   check_embodiment(processing, observation.embodiment);
   Inputs inputs{.frame = {.prompt = prompt_of(processing, observation), .state = state_of(processing, observation)}};

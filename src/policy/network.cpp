@@ -7,6 +7,8 @@
 #include "formats/image/render.h"
 #include "graph/memory_plan.h"
 #include "graph/stages.h"
+#include "policy/traced_run.h"
+#include "trace/session.h"
 
 namespace sinew {
 namespace {
@@ -90,6 +92,7 @@ std::span<const float> Network::Stage::output(const Memo& memo, Index index) con
 }
 
 void Network::see(std::span<const Call> batch) {
+  const trace::Phase phase("vision");
   std::vector<graph::Sample> images;
   std::vector<std::pair<Memo*, Feed>> fed;
   for (const auto& [inputs, noise, memory] : batch) {
@@ -105,11 +108,12 @@ void Network::see(std::span<const Call> batch) {
       fed.emplace_back(&memo, std::move(feed));
     }
   }
-  if (!images.empty()) vision_.plan->run(images);
+  if (!images.empty()) run_traced(*vision_.plan, vision_.graph, images);
   for (auto& [memo, feed] : fed) memo->feed = std::move(feed);
 }
 
 void Network::read(std::span<const Call> batch) {
+  const trace::Phase phase("prefix");
   std::vector<graph::Sample> samples;
   std::vector<Feed> feeds;
   for (const auto& [inputs, noise, memory] : batch) {
@@ -122,11 +126,12 @@ void Network::read(std::span<const Call> batch) {
     memory->reuse.prefix = holds(memory->prefix, feed);
     if (!memory->reuse.prefix) add_inputs(feed, samples.emplace_back(prefix_.sample_into(memory->prefix, feed.counts)));
   }
-  if (!samples.empty()) prefix_.plan->run(samples);
+  if (!samples.empty()) run_traced(*prefix_.plan, prefix_.graph, samples);
   for (std::size_t i = 0; i < batch.size(); ++i) batch[i].memory->prefix.feed = std::move(feeds[i]);
 }
 
 void Network::denoise(std::span<const Call> batch) {
+  const trace::Phase phase("denoising");
   std::vector<graph::Sample> samples;
   for (const Call& call : batch) {
     graph::Sample& sample =
@@ -134,7 +139,7 @@ void Network::denoise(std::span<const Call> batch) {
     for (const std::string& name : denoising_inputs_) sample.inputs.push_back(denoising_input(call, name));
     for (Index i = 0; i < prefix_.first_probe; ++i) sample.inputs.push_back(call.memory->prefix.outputs[i].data());
   }
-  denoising_.plan->run(samples);
+  run_traced(*denoising_.plan, denoising_.graph, samples);
 }
 
 std::optional<Network::Seconds> Network::run(std::span<const Call> batch) {

@@ -1,6 +1,7 @@
 #include "serve/scheduler.h"
 
 #include "backends/torch/executable.h"
+#include "trace/session.h"
 
 namespace sinew::serve {
 namespace {
@@ -183,6 +184,7 @@ void Scheduler::deliver(Item& item, double seconds) {
 
 void Scheduler::work() {
   for (std::vector<Item> batch; !(batch = take_batch()).empty(); batch.clear()) {
+    const trace::Step step;
     const Stopwatch watch;
     compute(batch);
     const double seconds = watch.seconds();
@@ -195,6 +197,7 @@ void Scheduler::work() {
       if (recorder_ != nullptr && was_tried) recorder_->add(std::move(item.record));
     }
   }
+  trace::end_steps();
 }
 
 }  // namespace sinew::serve

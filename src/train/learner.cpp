@@ -19,9 +19,9 @@ Learner::Learner(Python python, const std::string& device, int threads) : python
   greatest(0);  // HCCL connects at the first collective, with a short timeout of its own.
 }
 
-nlohmann::json Learner::ask(const char* method, nlohmann::json arguments) const {
+nlohmann::json ask_python(Python python, const std::string& method, nlohmann::json arguments) {
   arguments["method"] = method;
-  const char* text = python_(arguments.dump().c_str());
+  const char* text = python(arguments.dump().c_str());
   if (text == nullptr) throw aten::DeviceFailure("Python gave no answer");
   const nlohmann::json answer = nlohmann::json::parse(text);
   if (answer.contains("refusal")) throw Error(answer["refusal"]);

@@ -7,6 +7,9 @@
 
 namespace sinew::train {
 
+/// A method such as "profiler.open" is that object's, and any other the Learner's.
+nlohmann::json ask_python(Python python, const std::string& method, nlohmann::json arguments);
+
 /// The engine's side of python/sinew/_torch_train.py, which has what only Python offers: PyTorch's optimiser, its
 /// recomputation, DDP and the process group.
 class Learner {
@@ -14,7 +17,9 @@ class Learner {
   /// Joins the other ranks, if torchrun started any.
   Learner(Python python, const std::string& device, int threads);
 
-  nlohmann::json ask(const char* method, nlohmann::json arguments = nlohmann::json::object()) const;
+  nlohmann::json ask(const char* method, nlohmann::json arguments = nlohmann::json::object()) const {
+    return ask_python(python_, method, std::move(arguments));
+  }
 
   /// A `kind` is "weights", "exp_avg", "exp_avg_sq" or "ema".
   void put(const std::string& kind, const std::string& name, const Tensor& tensor) const;

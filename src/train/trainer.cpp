@@ -6,6 +6,7 @@
 #include "base/stopwatch.h"
 #include "data/order.h"
 #include "policy/target.h"
+#include "trace/session.h"
 #include "train/tensorboard.h"
 
 namespace sinew::train {
@@ -123,6 +124,7 @@ void Trainer::choose_batch() {
 }
 
 std::pair<nlohmann::json, double> Trainer::step(data::Prefetcher<Example>& examples, bool must_stop) {
+  const trace::Step step;
   const Index share = position_.total_batch / learner_.ranks;
   learner_.ask("begin", {{"seed", data::mix(data::mix(job_.settings.seed, ~0ULL), position_.step) >> 1},
                          {"total", position_.total_batch}});
@@ -133,6 +135,7 @@ std::pair<nlohmann::json, double> Trainer::step(data::Prefetcher<Example>& examp
     std::vector<Example> own(position_.batch_size);
     std::vector<const Example*> batch;
     try {
+      const trace::Phase phase("data");
       for (Example& example : own) batch.push_back(&(example = examples.next()));
     } catch (const Error& error) {
       unreadable = unreadable.value_or(error.what());
@@ -148,9 +151,11 @@ std::pair<nlohmann::json, double> Trainer::step(data::Prefetcher<Example>& examp
           unreadable.value_or("another rank cannot read a frame"));
     }
     if (unreadable) continue;
+    const trace::Phase phase("forward");
     objective_.stage(batch);
     learner_.ask("backward", {{"first", learner_.rank * share + first}, {"count", batch.size()}, {"reduces", reduces}});
   }
+  const trace::Phase phase("optimizer");
   return {learner_.ask("update", {{"rate", job_.optimizer.rate_at(position_.step)}, {"must_stop", must_stop}}), waited};
 }
 

@@ -41,6 +41,9 @@ class Browser:
     def open(self, url):
         self._ask("/url", {"url": url})
 
+    def enter_frame(self):
+        self._ask("/frame", {"id": 0})
+
     def value(self, expression):
         """A promise is awaited."""
         return self._ask("/execute/sync", {"script": f"return {expression}", "args": []})

@@ -4,6 +4,7 @@ import pytest
 from openpi_client.websocket_client_policy import WebsocketClientPolicy
 
 import groot_oracle
+from browser import Browser
 from serving_clients import HOST, Server
 from support import BUILD, DEMO, FIXTURES, GROOT_TOLERANCE, OPENPI, RELEASES, Case, copy_case
 
@@ -95,3 +96,10 @@ def connect(serve):
 def no_isaac_groot(monkeypatch):
     for name in ("PATH", "PYTHONPATH", "VIRTUAL_ENV", "CONDA_PREFIX"):
         monkeypatch.delenv(name, raising=False)
+
+
+@pytest.fixture(scope="session")
+def browser(tmp_path_factory):
+    firefox = Browser(tmp_path_factory.mktemp("browser"))
+    yield firefox
+    firefox.close()

@@ -8,19 +8,12 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from browser import Browser, until
+from browser import until
 from serving_clients import HOST
 from sim_support import evaluate, openpi_server, results, running
 from support import release_only
 
 pytestmark = release_only
-
-
-@pytest.fixture(scope="module")
-def browser(tmp_path_factory):
-    firefox = Browser(tmp_path_factory.mktemp("browser"))
-    yield firefox
-    firefox.close()
 
 
 def assert_shows_three_blocks(png):

@@ -1,13 +1,10 @@
 """A run of `sinew train`: many ranks, interruptions, a full disk, and what it refuses."""
 
-import os
 import random
 import resource
 import shutil
 import signal
-import socket
 import subprocess
-import sys
 import time
 
 import numpy as np
@@ -16,31 +13,10 @@ import pytest
 from dataset_support import FRONT, TABLE, WRIST, contents, copy_dataset, edit_rows, write_episode
 from support import DEMO, ROOT, assert_refused, edit_json, read_json, read_tensors, report, sinew
 from torch_support import needs_package
-from train_support import PI05, Run, relative_difference, with_torch  # noqa: F401
+from train_support import PI05, Run, relative_difference, torchrun, with_torch  # noqa: F401
 
 pytestmark = needs_package
 FLAGS = ["--learning-rate", 1e-3, "--augment", "--ema", 0.9, "--seed", 5]
-
-
-def torchrun(run, steps, *flags):
-    with socket.socket() as free:
-        free.bind(("127.0.0.1", 0))
-        port = free.getsockname()[1]
-    launcher = [
-        sys.executable,
-        "-m",
-        "torch.distributed.run",
-        "--nproc-per-node=2",
-        "--master-addr=127.0.0.1",
-        f"--master-port={port}",
-        "--no-python",
-    ]
-    environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo"}
-    return report(
-        subprocess.run(
-            [*launcher, *run.command(steps, *flags)], capture_output=True, text=True, timeout=200, env=environment
-        )
-    )
 
 
 def without_noise(state):

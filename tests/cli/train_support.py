@@ -1,3 +1,5 @@
+import os
+import socket
 import struct
 import subprocess
 import sys
@@ -69,6 +71,27 @@ class Run:
                 for value in event.summary.value:
                     scalars.setdefault(value.tag, {})[event.step] = value.simple_value
         return scalars
+
+
+def torchrun(run, steps, *flags):
+    with socket.socket() as free:
+        free.bind(("127.0.0.1", 0))
+        port = free.getsockname()[1]
+    launcher = [
+        sys.executable,
+        "-m",
+        "torch.distributed.run",
+        "--nproc-per-node=2",
+        "--master-addr=127.0.0.1",
+        f"--master-port={port}",
+        "--no-python",
+    ]
+    environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo"}
+    return report(
+        subprocess.run(
+            [*launcher, *run.command(steps, *flags)], capture_output=True, text=True, timeout=200, env=environment
+        )
+    )
 
 
 @pytest.fixture(autouse=True)

@@ -6,6 +6,7 @@
 #include "formats/orbax/store.h"
 #include "formats/safetensors.h"
 #include "formats/tokenizer/tokenizer.h"
+#include "inspect/profile/results.h"
 #include "policy/recipe.h"
 #include "sinew/observation.h"
 #include "support/files.h"
@@ -18,6 +19,7 @@ struct Format {
   const char* name;
   const char* sample;
   std::function<void(const Path&)> read;
+  bool may_be_cut = false;  ///< What is left of it is read, with a warning.
 };
 
 void PrintTo(const Format& format, std::ostream* out) { *out << format.name; }
@@ -32,6 +34,12 @@ void read_store(const Path& manifest) {
   orbax::read_ocdbt([&](const std::string& name) {
     return name == "manifest.ocdbt" ? manifest : in_repository("tests/data/openpi/deep-store") / name;
   });
+}
+
+void read_profile(const Path& file) {
+  const auto ranks =
+      profile::analyse_profiles({file}, /*with_timelines=*/true, {[](const std::string& /*warning*/) {}})[0];
+  encode({profile::summarise(ranks), profile::pictures_of(ranks)});
 }
 
 class Damage : public ::testing::TestWithParam<Format> {
@@ -61,6 +69,9 @@ INSTANTIATE_TEST_SUITE_P(
                              "examples/demo/checkpoint/policy_preprocessor_step_3_normalizer_processor.safetensors",
                              read_tensors},
                       Format{"ocdbt", "tests/data/openpi/deep-store/manifest.ocdbt", read_store},
+                      Format{"trace", "tests/data/profiles/trace_view.json", read_profile, true},
+                      Format{"kernels", "tests/data/profiles/kernel_details.csv", read_profile, true},
+                      Format{"database", "tests/data/profiles/kernels.db", read_profile, true},
                       Format{"png", "tests/data/lerobot/small.png", read_image},
                       Format{"jpeg", "tests/data/lerobot/wide.jpg", read_image},
                       Format{"tokenizer_json", "tests/data/tokenizer/tokenizer.json", tokenize},
@@ -70,7 +81,7 @@ TEST_P(Damage, ACutOffFileIsRefused) {
   ASSERT_FALSE(is_refused(whole));
   for (Index trial = 0; trial < 150; ++trial) {
     const Index size = trial < 20 ? trial : random.between(0, std::ssize(whole) - 1);
-    EXPECT_TRUE(is_refused(whole.substr(0, size))) << size << " bytes";
+    EXPECT_TRUE(is_refused(whole.substr(0, size)) || GetParam().may_be_cut) << size << " bytes";
   }
 }
 

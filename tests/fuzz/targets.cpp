@@ -8,6 +8,7 @@
 #include "formats/npy.h"
 #include "formats/orbax/zarr.h"
 #include "formats/safetensors.h"
+#include "inspect/profile/results.h"
 #include "policy/query.h"
 #include "serve/groot_protocol.h"
 #include "serve/openpi_protocol.h"
@@ -116,6 +117,12 @@ void whole_checkpoint(std::string_view bytes) {
   render_all(prepare_inputs(read_case(), kObservation));
 }
 
+void whole_profile(std::string_view bytes) {
+  const auto ranks =
+      profile::analyse_profiles({planted(bytes)}, /*with_timelines=*/true, {[](const std::string& /*warning*/) {}})[0];
+  encode({profile::summarise(ranks), profile::pictures_of(ranks)});
+}
+
 Target target_named(const std::string& name) {
   const std::map<std::string, Target> targets = {
       {"openpi-request", openpi_request},
@@ -125,6 +132,7 @@ Target target_named(const std::string& name) {
       {"image", decode_image},
       {"observation", [](std::string_view bytes) { read_observation(planted(bytes)); }},
       {"recipe", [](std::string_view bytes) { read_recipe(planted(bytes)); }},
+      {"profile", whole_profile},
       {"safetensors", safetensors},
       {"ocdbt", ocdbt},
       {"zarr", zarr},

@@ -37,6 +37,12 @@ class Plan final : public graph::Plan {
   }
 
   void run(std::span<const graph::Sample> batch) override {
+    run_watched(batch, [] {});
+  }
+
+  Index arena_bytes() const override { return runtime_.arena_bytes; }
+
+  void run_watched(std::span<const graph::Sample> batch, const std::function<void()>& tick) override {
     ensure(!batch.empty() && std::ssize(batch) <= max_batch_, "a batch must fit its plan");
     for (const graph::Sample& sample : batch) check(sample);
     for (auto& [shape, layout] : runtime_.layouts) layout.update(batch);
@@ -44,7 +50,11 @@ class Plan final : public graph::Plan {
     for_each_copy(inputs_, batch, [&](Index s, Index i) {
       std::memcpy(inputs_[i][{s, 0}], batch[s].inputs[i], bytes_of(inputs_[i], s));
     });
-    for (const Step& step : steps_) step();
+    tick();
+    for (const Step& step : steps_) {
+      step();
+      tick();
+    }
     for_each_copy(outputs_, batch, [&](Index s, Index i) {
       std::memcpy(batch[s].outputs[i], outputs_[i][{s, 0}], bytes_of(outputs_[i], s));
     });

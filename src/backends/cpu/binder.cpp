@@ -33,7 +33,7 @@ Binder::Binder(const graph::Graph& graph, Index max_batch, Runtime& runtime, Wei
       runtime_(runtime),
       cache_(cache),
       memory_(graph::plan_memory(graph, max_batch)) {
-  runtime_.arena = resident_buffer(memory_.bytes);
+  runtime_.arena = resident_buffer(runtime_.arena_bytes = memory_.bytes);
 }
 
 const RowLayout& Binder::layout(const graph::Shape& shape) {

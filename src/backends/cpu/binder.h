@@ -21,6 +21,7 @@ struct Runtime {
   std::shared_ptr<ThreadPool> pool;
 
   Buffer arena;
+  Index arena_bytes = 0;
   std::map<std::pair<graph::Length, bool>, RowLayout> layouts;
   std::map<graph::ValueId, Buffer> constants;
   std::map<std::pair<std::vector<graph::ValueId>, Precision>, PackedWeights> weights;

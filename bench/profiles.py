@@ -1,0 +1,81 @@
+"""Times `sinew analyze` and `compare` beside msprof-analyze and on a very large trace, and what profiling costs."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import shutil
+import statistics
+import subprocess
+import sys
+from pathlib import Path
+
+from ascend_profile import invented_step, repeat_step, write_rank
+from cases import MAX_ANALYSIS_MB, MAX_PROFILING_COST, MAX_SLOWDOWN_PER_BYTE, MIN_ANALYSIS_SPEEDUP
+from compare import ROOT, SINEW, WORK, python_of
+from processes import Verdict, against_peer, conclude, measure
+
+FOLDER = WORK / "profiles"
+TRACE_BYTES = 200_000_000
+
+
+def beside_peer(step: Path) -> list[Verdict]:
+    one, other = FOLDER / "one_ascend_pt", FOLDER / "other_ascend_pt"
+    for folder in (one, other):
+        repeat_step(step, folder, TRACE_BYTES)
+    peer = python_of("msprof").with_name("msprof-analyze")
+    verdicts = []
+    for own, theirs, flags, result in [
+        ("analyze", ["advisor", "all", "-l", "en"], ["-d", one], "mstt_advisor_*.html"),
+        ("compare", ["compare"], ["-d", one, "-bp", other], "performance_comparison_*.xlsx"),
+    ]:
+        cost = measure(f"sinew {own}", SINEW, own, *flags, "-o", FOLDER / "own", runs=5)
+        peers = measure(f"msprof-analyze {theirs[0]}", peer, *theirs, *flags, "-o", FOLDER / "peer")
+        if not any((FOLDER / "peer").glob(result)):  # It exits with 0 even then.
+            sys.exit("error: msprof-analyze wrote no result")
+        verdicts.append(against_peer(own, cost, peers, MIN_ANALYSIS_SPEEDUP))
+    return verdicts
+
+
+def at_size(step: Path, gigabytes: float) -> Verdict:
+    costs = []
+    for size in (TRACE_BYTES, int(gigabytes * 1e9)):
+        repeat_step(step, folder := FOLDER / "sized_ascend_pt", size)
+        costs.append(measure(f"a trace of {size / 1e9:g} GB", SINEW, "analyze", folder, "-o", FOLDER / "own"))
+        shutil.rmtree(folder)
+    slowdown = costs[1].cpu_seconds / costs[0].cpu_seconds * TRACE_BYTES / (gigabytes * 1e9)
+    passes = slowdown <= MAX_SLOWDOWN_PER_BYTE and costs[1].peak_mb <= MAX_ANALYSIS_MB
+    return passes, f"{gigabytes:g} GB: {costs[1]}; a byte takes {slowdown:.2f}× the CPU time that it takes in 0.2 GB"
+
+
+def cost_of_profiling(case: Path, rounds: int) -> Verdict:
+    """The two take turns, since a shared machine's speed drifts. A run's time includes writing its events."""
+
+    def fastest(*flags: object) -> float:
+        shutil.rmtree(FOLDER / "collected", ignore_errors=True)
+        files = [case / "checkpoint", "--observation", case / "observation.json"]
+        command = [str(word) for word in [SINEW, "bench", *files, "--runs", 20, "--threads", 1, "--json", *flags]]
+        return float(min(json.loads(subprocess.run(command, capture_output=True, check=True).stdout)["runs_ms"]))
+
+    flags = ["--profile", FOLDER / "collected", "--profile-steps", "0-19", "--no-profile-analysis"]
+    pairs = [(fastest(), fastest(*flags)) for _ in range(rounds)]
+    cost = statistics.median(on / off for off, on in pairs) - 1
+    return cost <= MAX_PROFILING_COST, f"level 0 adds {cost:.1%} to a call of {min(pairs)[0]:.3g} ms"
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--step", type=Path, help="a real *_ascend_pt folder of one step to repeat. Default: invented")
+    parser.add_argument("--gigabytes", type=float, default=10)
+    parser.add_argument("--skip", action="append", choices=["peer", "size", "cost"], default=[])
+    args = parser.parse_args()
+    shutil.rmtree(FOLDER, ignore_errors=True)
+    step = args.step or write_rank(FOLDER / "step_ascend_pt", invented_step())
+    verdicts = [] if "peer" in args.skip else beside_peer(step)
+    verdicts += [] if "size" in args.skip else [at_size(step, args.gigabytes)]
+    verdicts += [] if "cost" in args.skip else [cost_of_profiling(ROOT / "examples/demo", 21)]
+    return conclude(verdicts)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

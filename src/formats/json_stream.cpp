@@ -1,0 +1,112 @@
+#include "formats/json_stream.h"
+
+#include <charconv>
+
+namespace sinew {
+namespace {
+
+constexpr auto kEndsWord = [] {
+  std::array<bool, 256> ends{};
+  for (int c = 0; c <= ' '; ++c) ends[c] = true;
+  for (const char c : {',', ':', '"', '[', ']', '{', '}'}) ends[c] = true;
+  return ends;
+}();
+
+/// Of the four digits that follow \u.
+int take_unit(std::string_view& text) {
+  constexpr int kReplacement = 0xFFFD;
+  unsigned unit = 0;
+  if (text.size() < 4 || std::from_chars(text.data(), text.data() + 4, unit, 16).ptr != text.data() + 4) {
+    return kReplacement;
+  }
+  text.remove_prefix(4);
+  return static_cast<int>(unit);
+}
+
+}  // namespace
+
+void JsonStream::refuse(std::string_view expected) const {
+  fail_in(in_.file(), "is not JSON: at byte {} there should be {:?}, but there is {:?}", in_.offset(), expected,
+          in_.window().substr(0, 20));
+}
+
+bool JsonStream::refill() {
+  for (const std::span<Held> all : {std::span<Held>(keys_), watched_}) {
+    for (Held& held : all) held.text_ = held.copy_.assign(held.text_);
+  }
+  return in_.refill();
+}
+
+std::string_view JsonStream::raw_string() {
+  for (std::size_t from = 1;;) {
+    const std::string_view window = in_.window();
+    const std::size_t quote = window.find('"', from);
+    from = quote == std::string_view::npos ? window.size() : quote + 1;
+    if (quote == std::string_view::npos) {
+      if (!refill()) throw Ended();
+    } else if ((quote - window.find_last_not_of('\\', quote - 1)) % 2 == 1) {
+      in_.at += from;
+      return window.substr(1, quote - 1);
+    }
+  }
+}
+
+std::string_view JsonStream::unescaped(std::string_view raw) {
+  if (raw.find('\\') == std::string_view::npos) return raw;
+  text_.clear();
+  for (std::size_t slash = 0; (slash = raw.find('\\')) != std::string_view::npos;) {
+    text_ += raw.substr(0, slash);
+    const char escape = raw[slash + 1];
+    raw.remove_prefix(slash + 2);
+    if (escape != 'u') {
+      const std::size_t known = std::string_view("nrtbf").find(escape);
+      text_ += known == std::string_view::npos ? escape : "\n\r\t\b\f"[known];
+      continue;
+    }
+    int code = take_unit(raw);
+    if ((code & 0xFC00) == 0xD800 && raw.starts_with("\\u")) {
+      raw.remove_prefix(2);
+      code = 0x10000 + ((code & 0x3FF) << 10) + (take_unit(raw) & 0x3FF);
+    }
+    append_utf8(text_, code);
+  }
+  return text_ += raw;
+}
+
+std::string_view JsonStream::word() {
+  for (Index size = 0;;) {
+    const char* next = in_.at + size;
+    while (next != in_.end && !kEndsWord[static_cast<unsigned char>(*next)]) ++next;
+    size = next - in_.at;
+    if (next != in_.end) {
+      if (size == 0) refuse("a value");
+      return {std::exchange(in_.at, next), next};
+    }
+    if (!refill()) throw Ended();
+  }
+}
+
+void JsonStream::skip() {
+  switch (peek()) {
+    case '{':
+      return members([&](Key /*key*/) { skip(); });
+    case '[':
+      return items([&] { skip(); });
+    case '"':
+      raw_string();
+      return;
+    default:
+      word();
+  }
+}
+
+void JsonStream::expect_end() {
+  try {
+    peek();
+  } catch (const Ended&) {
+    return;
+  }
+  refuse("nothing more");
+}
+
+}  // namespace sinew

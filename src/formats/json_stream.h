@@ -1,0 +1,132 @@
+#pragma once
+
+#include <array>
+#include <bit>
+#include <cstring>
+#include <utility>
+
+#include "formats/stream.h"
+
+namespace sinew {
+
+/// Reads JSON of any size in one pass, as profilers really write it: with bare words such as N/A and NaN, control
+/// characters in strings, a comma too many, or no end. The strict parsers refuse each of those.
+class JsonStream {
+ public:
+  static constexpr int kMaxDepth = 64;
+  using Key = const std::string_view&;
+  /// Thrown where the file ends inside a value.
+  struct Ended {};
+
+  explicit JsonStream(Path file, Stream::OnRead on_read = {}) : in_(std::move(file), std::move(on_read)) {}
+
+  /// Holds a text that this has read, however far it reads on. It is copied only when the window moves.
+  class Held {
+   public:
+    std::string_view text() const { return text_; }
+
+   private:
+    friend JsonStream;
+    std::string_view text_;
+    std::string copy_;
+  };
+
+  /// They must live as long as this reads.
+  void watch(std::span<Held> held) { watched_ = held; }
+  void hold(Held& held, std::string_view text) const {
+    held.text_ = text;
+    if (text.data() == text_.data()) held.text_ = held.copy_.assign(text);
+  }
+
+  /// The first character of what comes next.
+  char peek() {
+    for (;; ++in_.at) {
+      if (in_.at == in_.end && !refill()) throw Ended();
+      if (static_cast<unsigned char>(*in_.at) > ' ') return *in_.at;
+    }
+  }
+
+  /// `visit(key)` must read or skip the value. It takes a Key, which stays valid while it does.
+  template <class Visit>
+  void members(const Visit& visit) {
+    enclosed('{', '}', [&] {
+      if (peek() != '"') refuse("a key");
+      Held& key = keys_[depth_ - 1];
+      hold(key, string());
+      take(':');
+      visit(key.text_);
+    });
+  }
+
+  template <class Visit>
+  void items(const Visit& visit) {
+    enclosed('[', ']', visit);
+  }
+
+  /// A string's text, or a number or word as it is written. A list or an object is skipped, and gives nothing. It is
+  /// valid until the next call.
+  std::string_view scalar() {
+    const char first = peek();
+    if (first == '"') return string();
+    if (first != '{' && first != '[') return word();
+    skip();
+    return {};
+  }
+
+  void skip();
+  /// Refuses anything but white space after the value.
+  void expect_end();
+  [[noreturn]] void refuse(std::string_view expected) const;
+
+ private:
+  template <class Visit>
+  void enclosed(char opening, char closing, const Visit& visit) {
+    take(opening);
+    if (++depth_ > kMaxDepth) fail_in(in_.file(), "is nested more than {} deep", kMaxDepth);
+    while (peek() != closing) {
+      visit();
+      if (peek() != closing) take(',');
+    }
+    ++in_.at;
+    --depth_;
+  }
+
+  void take(char wanted) {
+    if (peek() != wanted) refuse({&wanted, 1});
+    ++in_.at;
+  }
+
+  std::string_view string() {
+    // Most are short and plain. This looks at eight bytes at once.
+    static_assert(std::endian::native == std::endian::little);
+    constexpr std::uint64_t kOnes = 0x0101010101010101;
+    const auto marks = [](std::uint64_t bytes, char wanted) {
+      bytes ^= kOnes * wanted;
+      return (bytes - kOnes) & ~bytes & kOnes << 7;
+    };
+    const char* const near = in_.at + std::min<Index>(in_.end - in_.at, 48);
+    for (const char* next = in_.at + 1; near - next >= 8; next += 8) {
+      std::uint64_t bytes = 0;
+      std::memcpy(&bytes, next, 8);
+      const std::uint64_t found = marks(bytes, '"') | marks(bytes, '\\');
+      if (found == 0) continue;
+      next += std::countr_zero(found) / 8;
+      if (*next != '"') break;
+      return {std::exchange(in_.at, next + 1) + 1, next};
+    }
+    return unescaped(raw_string());
+  }
+
+  bool refill();
+  std::string_view raw_string();
+  std::string_view unescaped(std::string_view raw);
+  std::string_view word();
+
+  Stream in_;
+  int depth_ = 0;
+  std::array<Held, kMaxDepth> keys_;
+  std::span<Held> watched_;
+  std::string text_;
+};
+
+}  // namespace sinew

@@ -1,0 +1,97 @@
+// What all pages share. A text from the data only ever becomes a text node.
+"use strict";
+const DATA = JSON.parse(document.getElementById("data").textContent);
+const MAIN = document.querySelector("main");
+const INK = () => getComputedStyle(document.body).color;
+
+function element(tag, properties, ...children) {
+  const made = Object.assign(document.createElement(tag), properties);
+  made.append(...children.flat().filter(child => child != null));
+  return made;
+}
+
+function withUnit(value, step, units) {
+  let unit = 0;
+  for (; Math.abs(value) >= 999.5 && unit + 1 < units.length; ++unit) value /= step;
+  const size = Math.abs(value);
+  return `${value.toFixed(size >= 99.95 || Number.isInteger(value) ? 0 : size >= 9.995 ? 1 : 2)} ${units[unit]}`;
+}
+const asTime = nanoseconds => withUnit(nanoseconds, 1000, ["ns", "µs", "ms", "s"]);
+const asSize = bytes => withUnit(bytes, 1024, ["B", "KiB", "MiB", "GiB"]);
+
+function cellText(key, value) {
+  if (value == null) return "";
+  if (typeof value != "number") return typeof value == "string" ? value : JSON.stringify(value);
+  if (key.endsWith("_us")) return asTime(1e3 * value);
+  if (key.endsWith("_bytes")) return asSize(value);
+  if (key == "flops_per_second") return withUnit(value / 1e6, 1000, ["M", "G", "T", "P"]);
+  if (key == "bytes_per_second") return withUnit(value / 1e6, 1000, ["MB/s", "GB/s"]);
+  if (key.endsWith("share") || key.startsWith("within")) return `${(100 * value).toFixed(1)}%`;
+  if (key == "ratio") return `${value.toFixed(2)}×`;
+  if (key == "cosine") return value.toFixed(6);
+  if (Number.isInteger(value)) return `${value}`;
+  return Math.abs(value) < 1e-3 ? value.toExponential(2) : `${+value.toPrecision(3)}`;
+}
+
+function headingOf(key) {
+  const words = {flops_per_second: "FLOP/s", bytes_per_second: "Bandwidth"}[key] ?? key.replace(/_(us|bytes)$/, "");
+  return words[0].toUpperCase() + words.slice(1).replaceAll("_", " ");
+}
+
+/** Sorted by a click and filtered by typing. Only the first rows are in the document. */
+function table(id, title, rows, classOf = () => "") {
+  if (!rows?.length) return null;
+  const MOST = 300;
+  const keys = Object.keys(rows[0]).filter(key => rows.some(row => row[key] != null && row[key] !== ""));
+  const texts = new Set(keys.filter(key => rows.some(row => typeof row[key] == "string")));
+  const [body, more] = [element("tbody"), element("p", {className: "hint"})];
+  const filter = rows.length > 12 ? element("input", {type: "search", placeholder: "Filter", oninput: show}) : null;
+  let [sorted, sortedBy] = [rows, null];
+  function show() {
+    const wanted = filter?.value.toLowerCase() ?? "";
+    const kept = wanted ? sorted.filter(row => [...texts].some(key => row[key]?.toLowerCase().includes(wanted))) : sorted;
+    const cell = (row, key) =>
+      element("td", texts.has(key) ? {className: "text", title: row[key] ?? ""} : {}, cellText(key, row[key]));
+    const line = row => element("tr", {className: classOf(row)}, keys.map(key => cell(row, key)));
+    body.replaceChildren(...kept.slice(0, MOST).map(line));
+    more.textContent = kept.length > MOST ? `${MOST} of ${kept.length} rows. Sort or filter for the others.` : "";
+  }
+  function sortBy(key) {
+    const order = texts.has(key) ? (a, b) => (a[key] ?? "").localeCompare(b[key] ?? "") : (a, b) => b[key] - a[key];
+    sorted = sortedBy == key ? [...sorted].reverse() : [...rows].sort(order);
+    sortedBy = key;
+    show();
+  }
+  show();
+  const heading = key => element("th", {className: texts.has(key) ? "text" : "", onclick: () => sortBy(key)}, headingOf(key));
+  const whole = element("table", {}, element("thead", {}, element("tr", {}, keys.map(heading))), body);
+  return element("section", {id}, element("h2", {}, title), filter, element("div", {className: "scrolls"}, whole), more);
+}
+
+function figures(pairs) {
+  const known = pairs.filter(([, text]) => text);
+  return element("div", {className: "figures"}, known.map(([label, text]) => element("div", {}, element("b", {}, text), label)));
+}
+
+const warnings = texts => texts.map(text => element("p", {className: "warning"}, text));
+
+function legend(entries) {
+  const key = ([text, colour]) => element("span", {}, element("i", {style: `background: ${colour}`}), text);
+  return element("div", {className: "legend"}, entries.map(key));
+}
+
+/** Clears it, for drawing in CSS pixels. */
+function surface(canvas, height) {
+  const [width, scale] = [canvas.clientWidth, devicePixelRatio];
+  canvas.style.height = `${height}px`;
+  [canvas.width, canvas.height] = [width * scale, height * scale];
+  const pen = canvas.getContext("2d");
+  pen.scale(scale, scale);
+  Object.assign(pen, {font: "11px system-ui, sans-serif", textBaseline: "middle", fillStyle: INK()});
+  return [pen, width];
+}
+
+function heading(title) {
+  document.title = title;
+  return element("h1", {}, title);
+}

@@ -1,0 +1,68 @@
+// The rules that compare ranks and links.
+#include "inspect/profile/advice.h"
+#include "inspect/units.h"
+
+namespace sinew::profile {
+
+std::optional<SlowRank> slow_rank(std::span<const Analysis> ranks) {
+  std::map<std::pair<std::string, std::int32_t>, std::vector<const Analysis*>> teams;
+  for (const Analysis& rank : ranks) {
+    if (rank.total.communication > 0) teams[{rank.role, rank.first_step()}].push_back(&rank);
+  }
+  std::optional<SlowRank> slowest;
+  for (const auto& [key, team] : teams) {
+    if (team.size() < 2) continue;
+    // All leave a collective together, so the last to come spends the least in it.
+    const auto waiting = [](const Analysis* rank) { return rank->total.communication; };
+    const Analysis* last = std::ranges::min(team, {}, waiting);
+    double lead = 0;
+    for (const Analysis* rank : team) lead += (waiting(rank) - waiting(last)) / static_cast<double>(team.size() - 1);
+    if (lead > 0.05 * last->total.span() && (!slowest || lead > slowest->lead)) slowest = {last, lead};
+  }
+  return slowest;
+}
+
+std::optional<SlowLink> slow_link(std::span<const Analysis> ranks) {
+  // A link that carries little is slow by its latency alone.
+  constexpr double kLeastBytes = 1e6;
+  std::map<std::string, std::vector<SlowLink>> by_type;
+  for (const Analysis& rank : ranks) {
+    for (const auto& [link, traffic] : rank.links) {
+      if (traffic.bytes >= kLeastBytes && traffic.time > 0)
+        by_type[link.type].push_back({&rank, link, traffic.bytes / traffic.time, 0, traffic.time});
+    }
+  }
+  std::optional<SlowLink> slowest;
+  for (auto& [type, links] : by_type) {
+    std::ranges::sort(links, {}, &SlowLink::bandwidth);
+    SlowLink link = links[0];
+    link.usual = links[links.size() / 2].bandwidth;
+    link.loss *= 1 - link.bandwidth / link.usual;
+    if (link.bandwidth < 0.8 * link.usual && (!slowest || link.loss > slowest->loss)) slowest = link;
+  }
+  return slowest;
+}
+
+std::vector<Advice> advise_on_cluster(std::span<const Analysis> ranks) {
+  std::vector<Advice> all;
+  if (const std::optional<SlowRank> slow = slow_rank(ranks)) {
+    const Times& times = slow->rank->total;
+    all.push_back({"slow-rank", slow->lead,
+                   fmt::format("The others spend {} longer in collectives than {}, so they wait for it. It computes "
+                               "for {}, and is free for {}.",
+                               as_time(slow->lead), slow->rank->name, as_time(times.computing), as_time(times.free)),
+                   "Give `sinew compare` another rank and that one. More free time points to its host, and more "
+                   "computing to its data or its clock."});
+  }
+  if (const std::optional<SlowLink> slow = slow_link(ranks)) {
+    all.push_back(
+        {"slow-link", slow->loss,
+         fmt::format("{} from rank {} to {} carries {:.3g} GB/s in {}, where the median is {:.3g}.", slow->link.type,
+                     slow->link.source, slow->link.destination, slow->bandwidth, slow->rank->name, slow->usual),
+         "Check that link's cable, port and error counters, and whether other traffic shares it."});
+  }
+  std::ranges::stable_sort(all, std::greater(), &Advice::saving);
+  return all;
+}
+
+}  // namespace sinew::profile

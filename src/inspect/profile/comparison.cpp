@@ -1,0 +1,112 @@
+#include "inspect/profile/results.h"
+
+namespace sinew::profile {
+namespace {
+
+struct Amount {
+  double size = 0;
+  double count = 0;
+};
+
+using Amounts = std::map<std::string, Amount>;
+
+/// All of one side's ranks, for each of their steps.
+struct Side {
+  explicit Side(std::span<const Analysis> ranks) {
+    for (const Analysis& a : ranks) steps += static_cast<double>(a.step_count());
+    for (const Analysis& a : ranks) add(a);
+  }
+
+  void add(const Analysis& a) {
+    const auto put = [&](Amounts& amounts, const std::string& name, double size, Index count = 0) {
+      if (size <= 0) return;
+      amounts[name].size += size / steps;
+      amounts[name].count += static_cast<double>(count) / steps;
+    };
+    wall += a.wall_time() / steps;
+    span += a.total.span() / steps;
+    has_host_steps &= a.has_host_steps;
+    has_steps &= a.first_step() != kNoStep;
+    roles.insert(a.platform == Platform::sinew ? a.role : "");
+    put(window, "computing", a.total.computing);
+    put(window, "communication not overlapped", a.total.exposed());
+    put(window, "free", a.total.free);
+    for (int part = 0; part < kParts; ++part) put(parts, kPartNames[part], a.parts[part]);
+    for (const auto& [phase, time] : a.phases) put(phases, phase, time);
+    for (const KernelGroup& group : a.kernels) put(kernels, group.label, group.tally.time, group.tally.count);
+    for (const auto& [name, own] : a.collectives) {
+      if (a.platform == Platform::ascend) put(kernels, name, own.tally.time, own.tally.count);
+    }
+    for (const auto& [name, own] : a.host) {
+      put(on_device, name, own.device_time, own.tally.count);
+      put(on_host, name, own.self_time, own.tally.count);
+      put(allocations, name, own.allocated, own.tally.count);
+    }
+    for (const auto& [name, bytes] :
+         {std::pair("peak allocated", a.memory.allocated), {"peak reserved", a.memory.reserved}}) {
+      if (bytes > 0) peaks[name].size = std::max(peaks[name].size, bytes);
+    }
+  }
+
+  double steps = 0;
+  double wall = 0;
+  double span = 0;
+  bool has_host_steps = true;
+  bool has_steps = true;
+  std::set<std::string> roles;
+  Amounts window, parts, phases, kernels, on_device, on_host, allocations, peaks;
+};
+
+Report differences(Amounts before, Amounts after, bool is_time) {
+  const std::string unit = is_time ? "_us" : "_bytes";
+  const auto shown = [&](double size) { return is_time ? microseconds(size) : std::round(size); };
+  const bool has_counts = std::ranges::any_of(after, [](const auto& entry) { return entry.second.count > 0; });
+  for (const auto& [name, amount] : before) after[name];
+  Report rows = Report::array();
+  for (const auto& [name, now] : after) {
+    const Amount& was = before[name];
+    Report& row = rows.emplace_back(Report{{"name", name},
+                                           {"baseline" + unit, shown(was.size)},
+                                           {"profile" + unit, shown(now.size)},
+                                           {"loss" + unit, shown(now.size - was.size)},
+                                           {"ratio", was.size > 0 ? Report(now.size / was.size) : Report()}});
+    if (has_counts) row.update({{"baseline_count", was.count}, {"profile_count", now.count}});
+  }
+  return largest_first(rows, "loss" + unit);
+}
+
+}  // namespace
+
+Report compare(std::span<const Analysis> baseline, std::span<const Analysis> profile) {
+  const Side before(baseline);
+  const Side after(profile);
+  std::vector<std::string> warnings;
+  if (!before.has_steps || !after.has_steps)
+    warnings.emplace_back("a profile with no marks of steps counts as one step, so both must hold the same work");
+  if (before.roles.size() > 1 || after.roles.size() > 1)
+    warnings.emplace_back(
+        "several roles are averaged; collect with --profile-discrete, and compare one role's folders");
+  // Only what both sides know is compared.
+  const auto both = [&](Amounts Side::* table, bool is_time = true) {
+    return (before.*table).empty() || (after.*table).empty() ? Report::array()
+                                                             : differences(before.*table, after.*table, is_time);
+  };
+  const bool by_wall = (before.has_host_steps && after.has_host_steps) || before.span == 0 || after.span == 0;
+  const auto [was, now] = by_wall ? std::pair(before.wall, after.wall) : std::pair(before.span, after.span);
+  if (was <= 0 || now <= 0)
+    fail("the {} takes no time, so there is nothing to compare", was <= 0 ? "baseline" : "profile");
+  return {{"version", kResultsVersion},
+          {"baseline_step_us", microseconds(was)},
+          {"profile_step_us", microseconds(now)},
+          {"ratio", now / was},
+          {"step_parts", both(by_wall ? &Side::parts : &Side::window)},
+          {"phases", both(&Side::phases)},
+          {"operators", both(&Side::on_device)},
+          {"kernels", both(&Side::kernels)},
+          {"host_operators", both(&Side::on_host)},
+          {"memory", both(&Side::peaks, false)},
+          {"allocations", both(&Side::allocations, false)},
+          {"warnings", warnings}};
+}
+
+}  // namespace sinew::profile

@@ -1,0 +1,83 @@
+// Lengths of unions of intervals that come in the order of their starts, in constant memory.
+#pragma once
+
+#include "inspect/profile/analysis.h"
+
+namespace sinew::profile {
+
+/// The device's window, as computing, communication, both and neither.
+class DeviceOccupancy {
+ public:
+  /// Adds the time since the call before to both. Gives the part of it that was free.
+  Nanoseconds advance(Nanoseconds now, Times& total, Times& step) {
+    const Nanoseconds before = cursor_.value_or(now);
+    cursor_ = now;
+    const Nanoseconds computing = std::clamp(computes_until_, before, now) - before;
+    const Nanoseconds communicating = std::clamp(communicates_until_, before, now) - before;
+    const Nanoseconds free = now - before - std::max(computing, communicating);
+    for (Times* times : {&total, &step}) {
+      times->computing += static_cast<double>(computing);
+      times->communication += static_cast<double>(communicating);
+      times->overlapped += static_cast<double>(std::min(computing, communicating));
+      times->free += static_cast<double>(free);
+    }
+    return free;
+  }
+
+  /// Any other kind only widens the window.
+  void add(const Event& event) {
+    if (event.kind == Kind::compute) computes_until_ = std::max(computes_until_, event.end());
+    if (event.kind == Kind::communication) communicates_until_ = std::max(communicates_until_, event.end());
+    end_ = std::max(end_, event.end());
+  }
+
+  bool has_begun() const { return cursor_.has_value(); }
+  Nanoseconds end() const { return end_; }
+
+ private:
+  std::optional<Nanoseconds> cursor_;
+  Nanoseconds computes_until_ = -kLatest;
+  Nanoseconds communicates_until_ = -kLatest;
+  Nanoseconds end_ = -kLatest;
+};
+
+/// The steps' whole time, by Part. What lies outside a step counts once that step's kernels turn out to go on.
+class WallOccupancy {
+ public:
+  void advance(Nanoseconds now) {
+    for (cursor_ = cursor_.value_or(now); *cursor_ < now;) {
+      const Nanoseconds from = *cursor_;
+      const auto busy = std::ranges::find_if(until_, [&](Nanoseconds until) { return until > from; });
+      const bool is_inside = step_until_ > from;
+      cursor_ = std::min({now, busy == until_.end() ? now : *busy, is_inside ? step_until_ : now});
+      (is_inside ? counted_ : pending_)[busy - until_.begin()] += static_cast<double>(*cursor_ - from);
+    }
+  }
+
+  void add(Part part, Nanoseconds end) { until_[part] = std::max(until_[part], end); }
+
+  void begin_step(Nanoseconds end) {
+    pending_ = {};
+    go_on(end);
+  }
+
+  void go_on(Nanoseconds end) {
+    for (int part = 0; part < kParts; ++part) counted_[part] += std::exchange(pending_[part], 0);
+    step_until_ = std::max(step_until_, end);
+  }
+
+  const std::array<double, kParts>& parts() const { return counted_; }
+
+ private:
+  std::optional<Nanoseconds> cursor_;
+  std::array<Nanoseconds, kElsewhere> until_ = [] {
+    std::array<Nanoseconds, kElsewhere> never{};
+    never.fill(-kLatest);
+    return never;
+  }();
+  Nanoseconds step_until_ = -kLatest;
+  std::array<double, kParts> counted_{};
+  std::array<double, kParts> pending_{};
+};
+
+}  // namespace sinew::profile

@@ -1,0 +1,114 @@
+#include "inspect/profile/recording.h"
+
+#include "inspect/profile/operators.h"
+
+namespace sinew::profile {
+namespace {
+
+/// From profiler_info_3.json, in the folder or the one above it.
+std::optional<Index> rank_beside(const Path& folder) {
+  constexpr std::string_view kStart = "profiler_info_";
+  std::error_code error;
+  for (const Path& place : {folder, folder / ".."}) {
+    for (const auto& entry : std::filesystem::directory_iterator(place, error)) {
+      const std::string stem = entry.path().stem();
+      if (stem.starts_with(kStart)) return whole_number(std::string_view(stem).substr(kStart.size()));
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+std::optional<Nanoseconds> parse_microseconds(std::string_view text) {
+  const char* next = text.begin();
+  const auto is_digit = [&] { return next != text.end() && *next >= '0' && *next <= '9'; };
+  Nanoseconds whole = 0;
+  for (; is_digit() && whole <= kLatest / 1000; ++next) whole = whole * 10 + (*next - '0');
+  Nanoseconds tenths = 0;
+  if (next != text.begin() && next != text.end() && *next == '.') {
+    ++next;
+    for (const int unit : {1000, 100, 10, 1}) tenths += is_digit() ? (*next++ - '0') * unit : 0;
+    while (is_digit()) ++next;
+  }
+  if (!text.empty() && next == text.end() && whole <= kLatest / 1000) return whole * 1000 + (tenths + 5) / 10;
+  const std::optional<double> value = real_number(text);
+  return value && std::abs(*value) <= kLatest / 1e3 ? std::optional(std::llround(*value * 1000)) : std::nullopt;
+}
+
+Names::Names() {
+  of("");
+  of("(others)");
+}
+
+Name Names::of(std::string_view text) {
+  constexpr Index kOverhead = 128;
+  text = text.substr(0, kMaxLength);
+  if (const auto found = places_.find(text); found != places_.end()) return found->second;
+  if (is_full()) return kOthers;
+  bytes_ += std::ssize(text) + kOverhead;
+  return places_.emplace(texts_.emplace_back(text), static_cast<Name>(places_.size())).first->second;
+}
+
+void Recording::add(const Event& event) {
+  if (event.start < -kLatest || event.start > kLatest || event.duration < 0 || event.duration > kLongest) {
+    ++impossible_events;
+    return;
+  }
+  first = std::min(first, event.start);
+  last = std::max(last, event.end());
+  has_host_steps |= event.kind == Kind::step;
+  has_memory_totals |= event.kind == Kind::memory;
+  events.add(event);
+}
+
+void Recording::add_host(Event event, std::string_view name) {
+  constexpr std::string_view kStep = "ProfilerStep#";
+  if (name.starts_with(kStep)) event.step = step_number(name.substr(kStep.size()));
+  if (event.step != kNoStep) event.kind = Kind::step;
+  event.name = names.of(name);
+  add(event);
+}
+
+std::uint32_t Recording::lane_of(const Path& file, std::string_view process, std::string_view thread) {
+  constexpr std::size_t kLongestName = 200;
+  const auto [place, is_new] = lane_places_.try_emplace(
+      {std::string(process.substr(0, kLongestName)), std::string(thread.substr(0, kLongestName))}, lanes.size());
+  if (is_new) lanes.push_back({place->first.first, place->first.second});
+  if (std::ssize(lanes) > kMaxLanes) fail_in(file, "has more than {} threads and streams", kMaxLanes);
+  return place->second;
+}
+
+void Recording::state_link(const Link& link, double megabytes, double milliseconds) {
+  if (link.source == link.destination || milliseconds <= 0 || std::ssize(stated_links) >= kMaxLanes) return;
+  stated_links[link].bytes += 1e6 * megabytes;
+  stated_links[link].time += 1e6 * milliseconds;
+}
+
+void Recording::warn(const Path& file, std::string_view message) {
+  warnings.push_back(fmt::format("{}: {}", file.string(), message));
+}
+
+Recording read_recording(const Source& source, const Stream::OnRead& on_read) {
+  Recording recording;
+  if (!source.database.empty()) {
+    read_ascend_database(source.database, recording);
+    on_read(source.bytes());
+  } else {
+    read_traces(source, recording, on_read);
+    read_ascend_tables(source, recording, on_read);
+  }
+  if (!recording.rank && is_folder(source.place)) recording.rank = rank_beside(source.place);
+  if (recording.impossible_events != 0) {
+    recording.warn(source.place,
+                   fmt::format("{} events have no possible time, and are left out", recording.impossible_events));
+  }
+  if (recording.names.is_full()) {
+    recording.warn(source.place, fmt::format("has over {} MiB of different names; the later ones stand as \"(others)\"",
+                                             Names::kMaxBytes / kMiB));
+  }
+  if (recording.events.size() == 0) fail_in(source.place, "holds no event with a time");
+  return recording;
+}
+
+}  // namespace sinew::profile

@@ -1,0 +1,84 @@
+#include "inspect/profile/spool.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <queue>
+
+#include "base/text.h"
+
+namespace sinew::profile {
+namespace {
+
+constexpr auto kIsBefore = [](const Event& a, const Event& b) {
+  return std::tie(a.start, b.duration, a.kind) < std::tie(b.start, a.duration, b.kind);
+};
+
+/// The rest of a sorted run, of which only `events` is in memory.
+struct Run {
+  Index next;
+  Index end;
+  std::vector<Event> events;
+  std::size_t at = 0;
+
+  bool load(const File& file) {
+    constexpr Index kAtOnce = 4096;
+    if (at < events.size()) return true;
+    events.resize(std::min(kAtOnce, end - next));
+    file.read_at(next * Index{sizeof(Event)}, std::as_writable_bytes(std::span(events)));
+    next += std::ssize(events);
+    at = 0;
+    return !events.empty();
+  }
+};
+
+}  // namespace
+
+void Spool::add(const Event& event) {
+  // Growing would copy it, and what is never touched takes no memory.
+  if (held_.empty()) held_.reserve(most_);
+  held_.push_back(event);
+  if (std::ssize(held_) == most_) spill();
+}
+
+void Spool::spill() {
+  if (!file_) {
+    // /tmp is often in memory.
+    const std::string folder = environment("TMPDIR");
+    const Path name = Path(folder.empty() ? "/var/tmp" : folder) / fmt::format("sinew-events-{}", gettid());
+    file_ = std::make_unique<File>(name, O_RDWR | O_CREAT | O_EXCL);
+    unlink(name.c_str());
+  }
+  std::ranges::stable_sort(held_, kIsBefore);
+  file_->write({reinterpret_cast<const char*>(held_.data()), held_.size() * sizeof(Event)});
+  spilled_ += std::ssize(held_);
+  held_.clear();
+}
+
+void Spool::replay(const std::function<void(const Event&)>& visit) {
+  if (!file_) {
+    std::ranges::stable_sort(held_, kIsBefore);
+    for (const Event& event : held_) visit(event);
+    return;
+  }
+  spill();
+  held_.shrink_to_fit();
+  std::vector<Run> runs;
+  for (Index first = 0; first < spilled_; first += most_) runs.push_back({first, std::min(first + most_, spilled_)});
+  const auto is_later = [](const Run* a, const Run* b) {
+    const auto [mine, theirs] = std::tie(a->events[a->at], b->events[b->at]);
+    return kIsBefore(theirs, mine) || (!kIsBefore(mine, theirs) && a > b);
+  };
+  std::priority_queue<Run*, std::vector<Run*>, decltype(is_later)> heads(is_later);
+  for (Run& run : runs) {
+    if (run.load(*file_)) heads.push(&run);
+  }
+  while (!heads.empty()) {
+    Run* run = heads.top();
+    heads.pop();
+    visit(run->events[run->at++]);
+    if (run->load(*file_)) heads.push(run);
+  }
+}
+
+}  // namespace sinew::profile

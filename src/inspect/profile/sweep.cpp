@@ -1,0 +1,338 @@
+// One pass over a device's events, in the order of time.
+#include <numeric>
+
+#include "inspect/profile/host.h"
+#include "inspect/profile/occupancy.h"
+
+namespace sinew::profile {
+namespace {
+
+/// Of the idling after a synchronisation, it is to blame for no more. The rest has another cause.
+constexpr Nanoseconds kRefillingQueue = 500'000;
+constexpr Index kCurvePoints = 1000;
+constexpr std::size_t kMaxDevices = 1024;
+
+class Sweep {
+ public:
+  Sweep(Recording& recording, Index detail) : r_(recording), names_(recording.names), host_(recording.names) {
+    if (detail != 0) timeline_.emplace(recording, detail);
+  }
+
+  void add(Event event) {
+    const Lane& lane = r_.lanes[event.lane];
+    if (event.kind == Kind::by_lane) {
+      if (lane.has_kernels_twice) return;
+      event.kind = lane.kind;
+    }
+    if (event.kind == Kind::ignored) return;
+    wall_.advance(event.start);
+    Name shown = event.name;
+    if (event.kind <= Kind::runtime) add_host(event);
+    if (event.kind >= Kind::compute && event.kind <= Kind::fill) shown = add_device(event);
+    if (event.kind == Kind::transfer) shown = add_transfer(event);
+    if (event.kind == Kind::launch) host_.remember(event.link, host_.origin_at(event));
+    if (event.kind == Kind::arrival) arrivals_[event.start + 1] = event.link;
+    if (event.kind == Kind::memory || event.kind == Kind::allocation) add_memory(event, lane);
+    if (timeline_ && event.kind <= Kind::transfer) timeline_->add(event, shown);
+    end_ = std::max(end_, event.end());
+  }
+
+  Analysis finish() {
+    wall_.advance(end_);
+    const bool has_device = device_.has_begun();
+    if (has_device) device_.advance(device_.end(), a_.total, a_.steps[step_].times);
+    if (!has_device && !a_.has_host_steps) wall_.go_on(end_);
+    a_.parts = wall_.parts();
+    for (auto& [lane, finder] : has_device ? device_runs_ : host_runs_)
+      finder.finish(has_device ? a_.fusible : host_fusible_);
+    if (!has_device) a_.fusible = host_fusible_;
+    const std::map<Name, double>& phases = has_device ? device_phases_ : host_phases_;
+    const char* rest =
+        phases.contains(names_.of("backward")) && !phases.contains(names_.of("forward")) ? "forward" : "other";
+    for (const auto& [phase, time] : phases) a_.phases[phase == 0 ? rest : names_[phase]] += time;
+    a_.host = host_.finish();
+    if (timeline_) a_.timeline = timeline_->finish();
+    return std::move(a_);
+  }
+
+ private:
+  StepTimes& step(std::int32_t number) {
+    if (std::ssize(a_.steps) > Analysis::kMaxSteps) fail("has more than {} steps", Analysis::kMaxSteps);
+    return a_.steps[number];
+  }
+
+  std::size_t first_input(Name shapes) const {
+    const std::string_view text = names_[shapes];
+    return std::hash<std::string_view>()(text.substr(0, text.find_first_of("; ")));
+  }
+
+  void add_host(const Event& event) {
+    const Origin before = host_.origin_at(event);
+    const Origin origin = host_.enter(event);
+    const Meaning& meaning = host_.meaning_of(event.name);
+    const auto time = static_cast<double>(event.duration);
+    if (event.kind == Kind::step) {
+      StepTimes& own = step(event.step);
+      own.host_start = own.host_start.value_or(event.start);
+      own.on_host += time;
+      a_.has_host_steps = true;
+      return wall_.begin_step(event.end());
+    }
+    if (meaning.loads_data) wall_.add(kLoadingData, event.end());
+    if (event.kind != Kind::annotation) wall_.add(event.kind == Kind::runtime ? kInRuntime : kInOperators, event.end());
+    if (event.link != 0) host_.remember(event.link, origin);
+    if (meaning.synchronises && event.kind == Kind::runtime) {
+      ++a_.synchronising.count;
+      synchronised_at_ = event.end();
+    }
+    if (meaning.compiles && event.start >= compiles_until_) {
+      a_.compiling.add(time);
+      compiles_until_ = event.end();
+    }
+    if (meaning.allocates) a_.allocating.add(time);
+    if (meaning.falls_back && before.inner != 0 &&
+        std::exchange(fallen_call_, before.inner_call) != before.inner_call) {
+      a_.fallbacks[names_[before.inner]].add(before.inner_time);
+    }
+    if (origin.outer_call != before.outer_call) {
+      host_phases_[origin.phase] += time;
+      if (!origin.is_backward)
+        host_runs_[event.lane].add({meaning.family, time, first_input(event.shapes)}, host_fusible_);
+    }
+  }
+
+  Origin origin_of(const Event& event) {
+    arrivals_.erase(arrivals_.begin(), arrivals_.lower_bound(event.start));
+    const std::uint64_t link = event.link == 0 && arrivals_.contains(event.start) ? arrivals_[event.start] : event.link;
+    return host_.recall(link).value_or(host_.origin_at(event));
+  }
+
+  /// Gives its name in the timeline.
+  Name add_device(const Event& event) {
+    const Origin origin = origin_of(event);
+    const std::int32_t own_step = event.step != kNoStep ? event.step : origin.step;
+    if (!r_.has_host_steps && !device_.has_begun()) wall_.begin_step(event.end());
+    if (own_step != kNoStep || !r_.has_host_steps) wall_.go_on(event.end());
+    wall_.add(static_cast<Part>(static_cast<int>(event.kind) - static_cast<int>(Kind::compute)), event.end());
+
+    const Nanoseconds idle = device_.advance(event.start, a_.total, step(step_).times);
+    if (synchronised_at_ > previous_start_ && synchronised_at_ <= event.start) {
+      a_.synchronising.time += static_cast<double>(std::min(idle, kRefillingQueue));
+    }
+    previous_start_ = event.start;
+    device_.add(event);
+    if (own_step != kNoStep) step_ = own_step;
+    StepTimes& current = step(step_);
+    current.device_start = current.device_start.value_or(event.start);
+
+    const auto time = static_cast<double>(event.duration);
+    if (origin.outer != 0) host_.totals_of(origin.outer).device_time += time;
+    if (event.kind == Kind::communication) add_collective(event, current);
+    // On a GPU a collective is a kernel like any other.
+    if (event.kind == Kind::compute || (event.kind == Kind::communication && event.type != 0))
+      return add_kernel(event, origin);
+    return event.name;
+  }
+
+  void add_collective(const Event& event, StepTimes& current) {
+    const auto time = static_cast<double>(event.duration);
+    const std::string& name = names_[event.name];
+    Collective& collective = a_.collectives[name];
+    collective.tally.add(time);
+    collective.bytes += event.amount;
+    if (event.amount > 0 && event.amount < Analysis::kSmallPacket) a_.small_collectives.add(time);
+    if (name.starts_with("hcom_receive")) {
+      current.times.receiving += time;
+      a_.total.receiving += time;
+    }
+  }
+
+  Name label_of(const Event& event) {
+    if (event.type != 0 && names_[event.type] != "N/A") return event.type;
+    const auto [label, is_new] = labels_.try_emplace(event.name);
+    if (is_new) label->second = names_.of(ascend_type_of(names_[event.name]));
+    return label->second;
+  }
+
+  KernelGroup& group_of(const Event& event, Name label, Name shapes) {
+    const Name type = event.type != 0 ? event.type : label;
+    auto key = std::tuple(label, shapes, type, event.core);
+    if (std::ssize(groups_) >= Analysis::kMaxGroups && !groups_.contains(key))
+      std::get<1>(key) = shapes = Names::kOthers;
+    if (std::ssize(groups_) >= 2 * Analysis::kMaxGroups && !groups_.contains(key))
+      key = {shapes, shapes, shapes, event.core};
+    const auto [place, is_new] = groups_.try_emplace(key, a_.kernels.size());
+    if (is_new) {
+      const char letter = host_.meaning_of(std::get<0>(key)).family;
+      a_.kernels.push_back({names_[std::get<2>(key)], names_[std::get<0>(key)], names_[shapes], letter, event.core,
+                            letter == family::kProduct ? product_of(names_[shapes]) : std::nullopt});
+    }
+    return a_.kernels[place->second];
+  }
+
+  Name add_kernel(const Event& event, const Origin& origin) {
+    const auto time = static_cast<double>(event.duration);
+    const Name label = label_of(event);
+    // A GPU's kernels have only the shapes and the meaning of the operators that launch them.
+    const bool goes_by_host = r_.platform == Platform::pytorch && origin.outer != 0;
+    KernelGroup& group = group_of(event, label, goes_by_host ? origin.inner_shapes : event.shapes);
+    group.tally.add(time);
+    group.shortest = std::min(group.shortest, time);
+    group.longest = std::max(group.longest, time);
+    if (event.kind != Kind::compute) return label;
+    group.multiplying += time * event.multiplying / 100;
+    group.loading += time * event.loading / 100;
+    if (event.amount > 0) {
+      group.flops += event.amount;
+    } else if (group.product &&
+               (!goes_by_host || std::exchange(counted_call_, origin.inner_call) != origin.inner_call)) {
+      group.flops += group.product->flops();
+    }
+    const char inner = goes_by_host ? host_.meaning_of(origin.inner).family : group.family;
+    if (inner == family::kCast || inner == family::kTranspose)
+      a_.reshaping[names_[goes_by_host ? origin.outer : label]].add(time);
+    if (event.core == Core::ai_cpu) a_.fallbacks[names_[label]].add(time);
+    if (r_.platform == Platform::sinew && event.name != event.type) {
+      HostOperator& module = host_.totals_of(without_layer_number(event.name));
+      ++module.tally.count;
+      module.device_time += time;
+    }
+    device_phases_[origin.phase] += time;
+    if (origin.is_backward) return label;
+    device_runs_[event.lane].add(goes_by_host
+                                     ? FusionFinder::Operation{host_.meaning_of(origin.outer).family, time,
+                                                               first_input(origin.outer_shapes), origin.outer_call}
+                                     : FusionFinder::Operation{group.family, time, first_input(event.shapes)},
+                                 a_.fusible);
+    return label;
+  }
+
+  Name without_layer_number(Name module) {
+    const auto [folded, is_new] = labels_.try_emplace(module);
+    if (is_new) folded->second = names_.of(fold_numbers(names_[module]));
+    return folded->second;
+  }
+
+  Name add_transfer(const Event& event) {
+    const std::string_view ends = names_[event.name];
+    const std::size_t space = ends.find(' ');
+    const auto [source, destination] =
+        std::pair(whole_number(ends.substr(0, space)), whole_number(ends.substr(space + 1)));
+    if (source && destination && source != destination) {
+      Traffic& traffic = a_.links[{names_[event.type], *source, *destination}];
+      traffic.bytes += event.amount;
+      traffic.time += static_cast<double>(event.duration);
+    }
+    return event.type;
+  }
+
+  void add_memory(const Event& event, const Lane& lane) {
+    if ((lane.process == kDeviceMemory) != r_.has_device_memory) return;
+    if (event.kind == Kind::allocation && event.amount > 0) {
+      const Name outer = host_.origin_at(event, /*may_be_any_thread=*/true).outer;
+      if (outer != 0 || event.name != 0) host_.totals_of(outer != 0 ? outer : event.name).allocated += event.amount;
+    }
+    if (event.kind == Kind::allocation && r_.has_memory_totals) return;
+    allocated_ = event.kind == Kind::memory ? event.amount : allocated_ + event.amount;
+    MemoryUse& memory = a_.memory;
+    const MemoryUse::Point point{event.start - r_.first, allocated_, static_cast<double>(event.link)};
+    memory.allocated = std::max(memory.allocated, point.allocated);
+    memory.reserved = std::max(memory.reserved, point.reserved);
+    // Each stretch keeps its peak and its last value.
+    const Nanoseconds stretch = (r_.last - r_.first) / kCurvePoints + 1;
+    if (memory.curve.empty() || memory.curve.back().time / stretch != point.time / stretch)
+      memory.curve.resize(memory.curve.size() + 2, point);
+    MemoryUse::Point& peak = memory.curve[memory.curve.size() - 2];
+    peak = {peak.time, std::max(peak.allocated, point.allocated), std::max(peak.reserved, point.reserved)};
+    memory.curve.back() = point;
+  }
+
+  Recording& r_;
+  Names& names_;
+  Analysis a_;
+  Host host_;
+  DeviceOccupancy device_;
+  WallOccupancy wall_;
+  std::optional<TimelineWriter> timeline_;
+  std::int32_t step_ = kNoStep;
+  Nanoseconds end_ = -kLatest;
+
+  std::map<Nanoseconds, std::uint64_t> arrivals_;
+  std::unordered_map<Name, Name> labels_;
+  std::map<std::tuple<Name, Name, Name, Core>, std::size_t> groups_;
+  std::map<Name, double> device_phases_, host_phases_;
+  std::map<std::uint32_t, FusionFinder> device_runs_, host_runs_;
+  std::array<Fusible, kFusions> host_fusible_{};
+  std::uint64_t counted_call_ = 0;
+  std::uint64_t fallen_call_ = 0;
+  Nanoseconds synchronised_at_ = -kLatest;
+  Nanoseconds previous_start_ = -kLatest;
+  Nanoseconds compiles_until_ = -kLatest;
+  double allocated_ = 0;
+};
+
+/// The vendor's summary comes from the same events, unless some were lost.
+void check_against_summary(const Recording& recording, Analysis& analysis) {
+  const double stated = recording.stated_computing.value_or(analysis.total.computing);
+  if (std::abs(stated - analysis.total.computing) <= 0.01 * stated + 1000) return;
+  analysis.warnings.push_back(
+      fmt::format("the profiler's own summary has {:.1f} µs of computing, but the events have {:.1f}: the kernels seem "
+                  "cut short or edited",
+                  stated / 1e3, analysis.total.computing / 1e3));
+}
+
+}  // namespace
+
+double Analysis::wall_time() const { return std::reduce(parts.begin(), parts.end()); }
+
+std::int32_t Analysis::first_step() const {
+  const auto first = steps.upper_bound(kNoStep);
+  return first == steps.end() ? kNoStep : first->first;
+}
+
+Index Analysis::step_count() const {
+  const auto count = [&](const auto& holds) {
+    return std::ranges::count_if(steps,
+                                 [&](const auto& entry) { return entry.first != kNoStep && holds(entry.second); });
+  };
+  // PyTorch opens one more step than it runs.
+  const Index with_kernels = count([](const StepTimes& step) { return step.device_start.has_value(); });
+  return std::max<Index>(1, with_kernels != 0 ? with_kernels : count([](const StepTimes& /*step*/) { return true; }));
+}
+
+std::vector<Analysis> analyse(Recording& recording, Index detail) {
+  std::set<std::string> devices;
+  for (const Lane& lane : recording.lanes) {
+    if (!lane.device.empty() && lane.process != kDeviceMemory && lane.kind != Kind::signal) devices.insert(lane.device);
+  }
+  if (devices.empty()) devices.emplace();
+  if (devices.size() > kMaxDevices) fail("has more than {} devices", kMaxDevices);
+  std::vector<Analysis> analyses;
+  for (const std::string& device : devices) {
+    Sweep sweep(recording, ceil_div(detail, std::ssize(devices)));
+    recording.events.replay([&](const Event& event) {
+      const std::string& own = recording.lanes[event.lane].device;
+      if (devices.size() == 1 || own.empty() || own == device) sweep.add(event);
+    });
+    Analysis& analysis = analyses.emplace_back(sweep.finish());
+    analysis.platform = recording.platform;
+    analysis.events = recording.events_in_files;
+    analysis.rank = recording.rank;
+    if (recording.platform == Platform::sinew) {
+      // Its processes are named as "training, rank 3".
+      analysis.role = device.substr(0, device.find(','));
+      analysis.rank = whole_number(std::string_view(device).substr(device.rfind(' ') + 1));
+    }
+    if (devices.size() > 1) analysis.name = recording.platform == Platform::sinew ? device : "device " + device;
+    if (devices.size() == 1) check_against_summary(recording, analysis);
+    if (analyses.size() > 1) continue;
+    std::set<std::string> measured;
+    for (const auto& [link, traffic] : analysis.links) measured.insert(link.type);
+    for (const auto& [link, traffic] : recording.stated_links) {
+      if (!measured.contains(link.type)) analysis.links[link] = traffic;
+    }
+  }
+  return analyses;
+}
+
+}  // namespace sinew::profile

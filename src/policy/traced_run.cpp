@@ -1,0 +1,113 @@
+#include "policy/traced_run.h"
+
+#include <fmt/ranges.h>
+
+#include <numeric>
+
+#include "trace/recorder.h"
+
+namespace sinew {
+namespace {
+
+using graph::kNone;
+using graph::ValueId;
+
+constexpr std::array<std::string_view, std::variant_size_v<graph::Op>> kTypes = {
+    "Positions", "Gather",  "Sinusoid", "Affine",    "Add",         "Multiply",   "Activate",
+    "Norm",      "Linear",  "Columns",  "JoinRows",  "JoinColumns", "Interleave", "RotateHalf",
+    "Scores",    "Softmax", "Mix",      "Attention", "Rope",        "AddNorm",    "GatedLinear"};
+static_assert(kTypes.back() == "GatedLinear");
+
+class Describer {
+ public:
+  Describer(const graph::Graph& graph, std::span<const graph::Sample> batch) : graph_(graph), batch_(batch) {}
+
+  Index rows(ValueId id) const {
+    Index rows = 0;
+    for (const graph::Sample& sample : batch_.first(graph_.shape(id).batched ? batch_.size() : 1))
+      rows += graph_.shape(id).rows.at(sample.counts);
+    return rows;
+  }
+
+  std::string details(const graph::Node& node, const trace::Recorder::Contents& contents) {
+    std::vector<std::string> members;
+    if (contents.shapes)
+      members = {fmt::format(R"("Input Dims":{},"Output Dims":{})", dims(node.inputs), dims(node.outputs))};
+    if (contents.modules && !module_of(node).empty()) members.push_back(fmt::format(R"("module":"{}")", module_));
+    double flops = 0;
+    for (const graph::Sample& sample : batch_.first(contents.flops ? batch_.size() : 0))
+      flops += graph::count_flops(graph_, node, sample.counts);
+    if (flops > 0) members.push_back(fmt::format(R"("flops":{:.0f})", flops));
+    return fmt::to_string(fmt::join(members, ","));
+  }
+
+  /// For each node, the bytes of the values that are alive while it runs.
+  std::vector<Index> live_bytes() const {
+    const std::size_t count = graph_.nodes.size();
+    std::map<ValueId, std::pair<std::size_t, std::size_t>> lives;
+    for (const ValueId id : graph_.inputs) lives[id] = {0, 0};
+    for (std::size_t i = 0; i < count; ++i) {
+      for (const ValueId id : graph_.nodes[i].outputs) lives[id] = {i, i};
+      for (const ValueId id : graph_.nodes[i].inputs) {
+        if (lives.contains(id)) lives[id].second = i;
+      }
+    }
+    for (const ValueId id : graph_.outputs) lives[id].second = count;
+    std::vector<Index> bytes(count + 2);
+    for (const auto& [id, life] : lives) {
+      const Index size = rows(id) * graph_.shape(id).cols * Index{sizeof(float)};
+      bytes[life.first] += size;
+      bytes[life.second + 1] -= size;
+    }
+    std::partial_sum(bytes.begin(), bytes.end(), bytes.begin());
+    return bytes;
+  }
+
+ private:
+  std::vector<std::array<Index, 2>> dims(const std::vector<ValueId>& ids) const {
+    std::vector<std::array<Index, 2>> all;
+    for (const ValueId id : ids) {
+      if (id != kNone) all.push_back({rows(id), graph_.shape(id).cols});
+    }
+    return all;
+  }
+
+  /// That of its result or its weights, or else the one that holds the module before it.
+  std::string_view module_of(const graph::Node& node) {
+    const auto parent = [](std::string_view name) { return name.substr(0, name.rfind('.')); };
+    std::string_view name = graph_.values[node.outputs.back()].name;
+    if (name.empty() && node.as<graph::op::GatedLinear>() != nullptr) name = parent(graph_.values[node.inputs[1]].name);
+    if (!name.empty()) last_named_ = name;
+    return module_ = name.empty() || node.outputs.size() > 2 ? parent(last_named_) : last_named_;
+  }
+
+  const graph::Graph& graph_;
+  std::span<const graph::Sample> batch_;
+  std::string_view last_named_;
+  std::string_view module_;
+};
+
+}  // namespace
+
+void run_traced(graph::Plan& plan, const graph::Graph& graph, std::span<const graph::Sample> batch) {
+  trace::Recorder* recorder = trace::active_recorder();
+  if (recorder == nullptr || !(recorder->contents.device || recorder->contents.memory)) return plan.run(batch);
+  std::vector<std::int64_t> times;
+  times.reserve(graph.nodes.size() + 1);
+  plan.run_watched(batch, [&] { times.push_back(trace::now()); });
+  if (times.empty()) return;
+
+  const trace::Recorder::Contents& contents = recorder->contents;
+  const bool has_details = contents.shapes || contents.modules || contents.flops;
+  Describer describer(graph, batch);
+  for (std::size_t i = 0; contents.device && i < graph.nodes.size(); ++i) {
+    const graph::Node& node = graph.nodes[i];
+    recorder->add_kernel(kTypes[node.op.index()], times[i], times[i + 1],
+                         has_details ? describer.details(node, contents) : "");
+  }
+  if (!contents.memory) return;
+  const std::vector<Index> live = describer.live_bytes();
+  for (std::size_t i = 0; i < graph.nodes.size(); ++i) recorder->add_memory(times[i], live[i], plan.arena_bytes());
+}
+
+}  // namespace sinew

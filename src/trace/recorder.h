@@ -1,0 +1,56 @@
+#pragma once
+
+#include <chrono>
+#include <span>
+
+#include "base/file.h"
+#include "trace/session.h"
+
+namespace sinew::trace {
+
+/// In nanoseconds, on a clock that all processes of a host share.
+inline std::int64_t now() {
+  return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
+}
+
+constexpr std::string_view kTraceExtension = ".trace.json";
+
+/// Sinew's own profiler. It writes a Chrome trace as it goes, an event on each line.
+class Recorder final : public Tool {
+ public:
+  struct Contents {
+    bool host, device, shapes, modules, flops, memory;
+  };
+
+  Recorder(const ToolSettings& settings, std::string_view role, Index rank);
+
+  void open(const Path& output) override;
+  void record() override;
+  void close() override;
+  void begin(std::string name) override;
+  void end() override;
+  bool has_room(Index steps) override;
+  Recorder* recorder() override { return this; }
+
+  const Contents contents;
+  /// `type` must outlive the step. `details` are the members of a JSON object.
+  void add_kernel(std::string_view type, std::int64_t start, std::int64_t end, std::string_view details);
+  void add_memory(std::int64_t time, Index allocated, Index reserved);
+
+ private:
+  void add_span(std::string_view category, std::string_view name, std::int64_t start, std::int64_t end);
+  void add_time(std::int64_t nanoseconds);
+  Path partial() const { return output_.string() + ".partial"; }
+
+  std::string process_;
+  std::string place_;  ///< Each event's process and thread.
+  Path output_;
+  std::optional<File> file_;
+  std::string text_;
+  std::vector<std::pair<std::string, std::int64_t>> open_spans_;
+};
+
+/// Makes one trace of several that Sinew wrote, and removes those.
+void join_traces(std::span<const Path> parts, const Path& whole);
+
+}  // namespace sinew::trace
