@@ -16,8 +16,8 @@ export PYTHONNOUSERSITE := 1
 # Another environment's flags would mix its libraries into the build.
 unexport CFLAGS CXXFLAGS CPPFLAGS LDFLAGS CMAKE_PREFIX_PATH PYTHONPATH
 
-.PHONY: all configure data torch torch-for-tests cuda-build ascend-build demo sim libero train-demo test test-libero test-arm test-x86 test-packages test-lerobot sanitize sanitize-core sanitize-threads fuzz install wheel archive site \
-  lint format bench bench-profiles bench-serve bench-training bench-operators gpu-kit test-gpu-check bench-trained fixtures check-groot-oracle clean
+.PHONY: all configure data torch torch-for-tests cuda-build ascend-build demo sim libero train-demo test test-libero test-arm test-x86 test-packages test-lerobot test-msprobe sanitize sanitize-core sanitize-threads fuzz install wheel archive site \
+  lint format bench bench-profiles bench-porting bench-serve bench-training bench-operators gpu-kit test-gpu-check bench-trained fixtures check-groot-oracle clean
 .NOTPARALLEL:
 
 all: configure
@@ -84,6 +84,10 @@ test-packages: wheel archive env-sim
 test-lerobot: site data torch-for-tests env-lerobot
 	$(LEROBOT) tools/check_lerobot_training.py
 	PYTHONPATH=build/site:tools HF_HUB_OFFLINE=1 .deps/lerobot/bin/python tools/check_lerobot_adapter.py
+	.deps/test/bin/python -m pytest -n $(JOBS) tests/cli/test_dump.py tests/cli/test_scan.py -k "lerobot or preprocessing"
+
+test-msprobe: all env-test env-msprobe
+	.deps/test/bin/python -m pytest tests/cli/test_diff.py -k msprobe
 
 test-libero: libero env-test env-lerobot
 	SINEW_TEST_LIBERO=1 SINEW_BUILD=$(BUILD) .deps/test/bin/python -m pytest -n $(JOBS) tests/cli/test_libero.py
@@ -144,10 +148,13 @@ format: env-lint
 
 bench: all env-test
 	PYTHONPATH=tools .deps/test/bin/python bench/compare.py $(BENCH_ARGS); status=$$?; \
-	  $(if $(BENCH_ARGS),,for part in training profiles; do $(MAKE) --no-print-directory bench-$$part || status=1; done;) exit $$status
+	  $(if $(BENCH_ARGS),,for part in training profiles porting; do $(MAKE) --no-print-directory bench-$$part || status=1; done;) exit $$status
 
 bench-profiles: all env-test
 	PYTHONPATH=tools .deps/test/bin/python bench/profiles.py $(BENCH_ARGS)
+
+bench-porting: all env-test
+	PYTHONPATH=tools .deps/test/bin/python bench/porting.py $(BENCH_ARGS)
 
 bench-training: data torch-for-tests
 	PYTHONPATH=tools .deps/test/bin/python bench/training.py $(BENCH_ARGS)

@@ -31,8 +31,12 @@ MAX_MEMORY_GROWTH = 1.05
 
 MIN_ANALYSIS_SPEEDUP = 50
 MAX_ANALYSIS_MB = 1000
-MAX_SLOWDOWN_PER_BYTE = 1.5  # Of a trace that is 50 times as large, and no longer fits in memory.
+MAX_SLOWDOWN_PER_BYTE = 1.5  # Of a trace that is five times as large.
 MAX_PROFILING_COST = 0.02
+
+MIN_DIFF_SPEEDUP = 10
+MAX_DIFF_BASE_MB = 64  # Beside the largest tensor of each dump.
+MAX_SCAN_SECONDS = 5
 
 
 @dataclass(frozen=True)

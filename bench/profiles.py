@@ -38,14 +38,18 @@ def beside_peer(step: Path) -> list[Verdict]:
 
 
 def at_size(step: Path, gigabytes: float) -> Verdict:
+    """Both sizes are sorted through a file, which a small trace is spared."""
     costs = []
-    for size in (TRACE_BYTES, int(gigabytes * 1e9)):
+    for size in (int(gigabytes * 2e8), int(gigabytes * 1e9)):
         repeat_step(step, folder := FOLDER / "sized_ascend_pt", size)
         costs.append(measure(f"a trace of {size / 1e9:g} GB", SINEW, "analyze", folder, "-o", FOLDER / "own"))
         shutil.rmtree(folder)
-    slowdown = costs[1].cpu_seconds / costs[0].cpu_seconds * TRACE_BYTES / (gigabytes * 1e9)
+    slowdown = costs[1].cpu_seconds / costs[0].cpu_seconds / 5
     passes = slowdown <= MAX_SLOWDOWN_PER_BYTE and costs[1].peak_mb <= MAX_ANALYSIS_MB
-    return passes, f"{gigabytes:g} GB: {costs[1]}; a byte takes {slowdown:.2f}× the CPU time that it takes in 0.2 GB"
+    return (
+        passes,
+        f"{gigabytes:g} GB: {costs[1]}; a byte takes {slowdown:.2f}× the CPU time that it takes in a fifth of that",
+    )
 
 
 def cost_of_profiling(case: Path, rounds: int) -> Verdict:

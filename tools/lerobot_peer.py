@@ -1,7 +1,7 @@
 """Writes checkpoints with LeRobot's own code, and runs them as its users do.
 
-The benchmark and the test fixtures both stand on this, the latter under every release since 0.3. Nothing here calls
-Sinew.
+The benchmark and the test fixtures both stand on this, the latter under every release since 0.3. Nothing here runs
+Sinew's engine.
 """
 
 from __future__ import annotations
@@ -9,6 +9,7 @@ from __future__ import annotations
 import contextlib
 import json
 import math
+import runpy
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -28,6 +29,7 @@ from pi_sizes import Sizes
 
 ROOT = Path(__file__).resolve().parent.parent
 TOKENIZER = ROOT / "tests/data/tokenizer"
+resized_constructors = runpy.run_path(str(ROOT / "python/sinew/_porting/lerobot_sizes.py"))["resized_constructors"]
 
 
 @contextlib.contextmanager
@@ -40,39 +42,8 @@ def stand_ins(kind: str, sizes: Sizes | None) -> Iterator[None]:
         if sizes is not None:
             policy = sys.modules[factory.get_policy_class(kind).__module__]
             module = sys.modules[policy.PaliGemmaWithExpertModel.__module__]
-            stack.enter_context(mock.patch.multiple(module, **_resized_constructors(module, sizes)))
+            stack.enter_context(mock.patch.multiple(module, **resized_constructors(module, sizes)))
         yield
-
-
-def _resized_constructors(module: Any, sizes: Sizes) -> dict[str, Any]:
-    # LeRobot has classes of its own since 0.5.
-    paligemma_name, expert_name = "PaliGemmaForConditionalGenerationWithPiGemma", "PiGemmaForCausalLM"
-    if not hasattr(module, expert_name):
-        paligemma_name, expert_name = "PaliGemmaForConditionalGeneration", "GemmaForCausalLM"
-    paligemma, expert = getattr(module, paligemma_name), getattr(module, expert_name)
-
-    def gemma_config(variant: str) -> Any:
-        width, mlp = (sizes.width, sizes.mlp) if variant == "gemma_2b" else (sizes.expert_width, sizes.expert_mlp)
-        return module.GemmaConfig(width, sizes.depth, mlp, sizes.heads, 1, sizes.head_dim)
-
-    def resize_gemma(config: Any, width: int, mlp: int) -> None:
-        config.hidden_size, config.intermediate_size, config.vocab_size = width, mlp, sizes.vocabulary
-        config.num_hidden_layers, config.num_attention_heads, config.head_dim = sizes.depth, sizes.heads, sizes.head_dim
-
-    def make_paligemma(config: Any) -> Any:
-        vision = config.vision_config
-        vision.hidden_size, vision.intermediate_size = sizes.vision_width, sizes.vision_mlp
-        vision.num_hidden_layers, vision.patch_size = sizes.vision_depth, sizes.patch
-        vision.projection_dim, vision.image_size = sizes.width, sizes.image or vision.image_size
-        resize_gemma(config.text_config, sizes.width, sizes.mlp)
-        return paligemma(config=config)
-
-    def make_expert(config: Any) -> Any:
-        resize_gemma(config, sizes.expert_width, sizes.expert_mlp)
-        return expert(config=config)
-
-    constructors = {"get_gemma_config": gemma_config, paligemma_name: make_paligemma, expert_name: make_expert}
-    return {name: constructor for name, constructor in constructors.items() if hasattr(module, name)}
 
 
 def make_config(kind: str, cameras: list[str], state_dim: int, action_dim: int, **options: Any) -> Any:

@@ -2,9 +2,23 @@
 
 from . import _native
 from ._action_queue import ActionQueue
+from ._dump import dump
 from ._native import Error
 from ._policy import Continuation, Policy, PolicyInfo
-from ._reports import Report, analyze, compare
+from ._porting.snapshot import snapshot
+from ._reports import Report, analyze, compare, diff
 
-__all__ = ["ActionQueue", "Continuation", "Error", "Policy", "PolicyInfo", "Report", "analyze", "compare"]
+__all__ = [
+    "ActionQueue",
+    "Continuation",
+    "Error",
+    "Policy",
+    "PolicyInfo",
+    "Report",
+    "analyze",
+    "compare",
+    "diff",
+    "dump",
+    "snapshot",
+]
 __version__ = _native.version

@@ -47,3 +47,7 @@ def analyze(profile: PathLike) -> Report:
 
 def compare(baseline: PathLike, profile: PathLike) -> Report:
     return _run("compare", baseline, profile)
+
+
+def diff(expected: PathLike, actual: PathLike) -> Report:
+    return _run("diff", expected, actual)

@@ -9,9 +9,11 @@ import contextlib
 import ctypes
 import math
 import os
+import runpy
 import time
 from collections.abc import Iterator
 from datetime import timedelta
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -122,7 +124,8 @@ class Learner:
         return [(kind, name) for name, kinds in self.state.items() for kind in kinds]
 
     def _both_sides(self, kind: str, name: str, address: int) -> tuple[torch.Tensor, torch.Tensor]:
-        own = (self.weights[name] if kind == "weights" else self.state[name][kind]).detach()
+        weight = self.weights[name]
+        own = (weight if kind == "weights" else weight.grad if kind == "gradient" else self.state[name][kind]).detach()
         engines = torch.frombuffer((ctypes.c_float * own.numel()).from_address(address), dtype=torch.float32)
         return own, engines.view(own.shape)
 
@@ -133,6 +136,9 @@ class Learner:
     def get(self, kind: str, name: str, address: int) -> None:
         own, engines = self._both_sides(kind, name, address)
         engines.copy_(own)
+
+    def describe_setup(self) -> Any:
+        return runpy.run_path(str(Path(__file__).parent / "_porting/snapshot.py"))["describe_machine"]()
 
     def greatest(self, value: float) -> float:
         if self.ranks == 1:

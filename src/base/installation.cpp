@@ -37,11 +37,4 @@ Path installation_root() {
   fail_in(loaded_from, "has no share/sinew beside or above it; was it copied out of its installation?");
 }
 
-void become(std::vector<std::string> words, std::string_view remedy) {
-  std::vector<char*> pointers(words.size() + 1);
-  std::ranges::transform(words, pointers.begin(), [](std::string& word) { return word.data(); });
-  execvp(pointers[0], pointers.data());
-  fail_in(words[0], "cannot be run: {}; {}", std::strerror(errno), remedy);
-}
-
 }  // namespace sinew

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <vector>
-
 #include "base/error.h"
 
 namespace sinew {
@@ -12,9 +10,6 @@ Path own_binary();
 /// The folder that holds `share/sinew`, found from there. That has the few files of the source tree that Sinew needs
 /// when it runs, under their own paths.
 Path installation_root();
-
-/// Runs a program in place of this process. The remedy is for one that cannot be run.
-[[noreturn]] void become(std::vector<std::string> words, std::string_view remedy);
 
 inline Path installed_file(const Path& in_source_tree) { return installation_root() / "share/sinew" / in_source_tree; }
 

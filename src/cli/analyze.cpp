@@ -91,10 +91,7 @@ std::string comparison_text(const Report& r) {
 }
 
 void save(const Arguments& arguments, const std::string& name, const Report& report, const Report& page) {
-  save_tables(arguments.output, name, report);
-  const Path file = Path(arguments.output) / (name + ".html");
-  write_file(file, page_of(page, {"timeline.js", "profile.js"}));
-  note(fmt::format("Saved {}, with the same as JSON and CSV beside it\n", file.string()));
+  save_report(arguments.output, name, report, page_of(page, {"timeline.js", "profile.js"}));
 }
 
 Report compared(const Arguments& arguments, const std::vector<std::vector<profile::Analysis>>& both) {

@@ -131,9 +131,21 @@ void add_bench(CLI::App& app, Arguments& arguments) {
 }
 
 void add_verify(CLI::App& app, Arguments& arguments, int& status) {
+  const auto run = [&status](const Arguments& given) {
+    const bool has_peer = !given.inspection.peer.empty();
+    if (!has_peer && !given.output.empty() && !given.tolerance) fail("--output requires --tolerance, or --against");
+    if (!has_peer && !given.output.empty()) check_writable(given.output);
+    status = (has_peer ? verify_against_lerobot(given) : verify(given)) ? 0 : kComparisonFailed;
+  };
   CLI::App& command = add_policy_command(
-      app, "verify", "Measure what a lower precision does to a policy's actions", arguments,
-      on_its_device([&status](const Arguments& given) { status = verify(given) ? 0 : kComparisonFailed; }));
+      app, "verify", "Measure what a lower precision does to a policy's actions, or compare with LeRobot", arguments,
+      on_its_device(run));
+  CLI::Option* against =
+      command.add_option("--against", arguments.inspection.peer, "Run that too, and find the first stage that differs")
+          ->check(CLI::IsMember({"lerobot"}));
+  add_path(command, "--python", arguments.python, "PATH",
+           "The Python that has it. Default: the package's own, or python3")
+      ->needs(against);
   command.add_option("--observation", arguments.observations, "One or more, from your robot")
       ->type_name("OBS.json")
       ->required();
@@ -145,15 +157,13 @@ void add_verify(CLI::App& app, Arguments& arguments, int& status) {
       fail("--tolerance must be a number above 0, but is {:?}", text);
     }
   };
-  CLI::Option* tolerance =
-      command
-          .add_option_function<std::string>(
-              "--tolerance", parse, "Keep the worst layers in f32 until the error is within this, and save that recipe")
-          ->type_name("RMS");
-  add_path(command, "--output", arguments.output, "RECIPE.json",
-           "Where to save it. Default: int8-recipe.json or the like")
-      ->needs(tolerance)
-      ->each(check_writable);
+  command
+      .add_option_function<std::string>("--tolerance", parse,
+                                        "Keep the worst layers in f32 until the error is within this, and save that "
+                                        "recipe. With --against, as for `sinew diff`")
+      ->type_name("RMS");
+  add_path(command, "--output", arguments.output, "PATH",
+           "Where to save it. Default: int8-recipe.json or the like. With --against, a folder for a page");
 }
 
 void add_serve(CLI::App& app, Arguments& arguments) {
@@ -260,6 +270,7 @@ int run(int argc, char** argv, sinew::train::Python python) {
   add_device_commands(app, arguments, status);
   for (const char* name : {"infer", "bench", "serve", "eval", "train"})
     add_profiling_flags(*app.get_subcommand(name), arguments);
+  for (const char* name : {"infer", "train"}) add_dump_flags(*app.get_subcommand(name), arguments);
 
   try {
     app.parse(argc, argv);

@@ -9,7 +9,7 @@
 #include "graph/ops.h"
 #include "serve/settings.h"
 #include "sinew/policy.h"
-#include "trace/settings.h"
+#include "trace/dump_writer.h"
 #include "train/python.h"
 #include "train/settings.h"
 
@@ -40,6 +40,12 @@ struct Inspection {
   std::string expected;  ///< The baseline.
   std::string actual;
   std::optional<double> threshold;
+
+  std::string project;
+  std::string torch_npu;
+  bool only_patch = false;
+  std::string config;
+  std::string peer;
 };
 
 struct Arguments {
@@ -75,6 +81,7 @@ struct Arguments {
   Simulation simulation;
   Inspection inspection;
   std::optional<trace::Settings> profiling;
+  std::optional<trace::DumpSettings> dumping;
 
   train::Settings training;  ///< Its dataset and choices are those of the other commands too.
   Index episode = 0;
@@ -98,17 +105,25 @@ void info(const Arguments& arguments);
 void build_torch(const Arguments& arguments);
 void build_data(const Arguments& arguments);
 void analyze(const Arguments& arguments, bool is_quiet = false);
+void scan(const Arguments& arguments);
+void save_snapshot(const Arguments& arguments);
 
 // These say whether it passed.
 bool verify(const Arguments& arguments);
 bool doctor(const Arguments& arguments);
 bool check_dataset(const Arguments& arguments);
 bool compare(const Arguments& arguments);
+bool diff(const Arguments& arguments);
+bool compare_snapshots(const Arguments& arguments);
+bool verify_against_lerobot(const Arguments& arguments);
 
 // These give the exit status.
 int run_training(const Arguments& arguments);
 int evaluate(const Arguments& arguments);
 int evaluate_server(const Arguments& arguments);
+
+/// --python, or that of the installed package, or python3.
+std::string python_of(const Arguments& arguments);
 
 /// With the checkpoint, and with absolute paths, so that they load the same policy from any folder.
 std::vector<std::string> flags_that_decide_actions(const Arguments& arguments);

@@ -2,6 +2,7 @@
 
 #include "base/cores.h"
 #include "base/installation.h"
+#include "base/process.h"
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/report.h"

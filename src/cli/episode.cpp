@@ -43,7 +43,7 @@ void follow_episode(const Arguments& arguments) {
   Profiling profiling(arguments, "inference");
   data::Catalog catalog(arguments.training.dataset);
   data::keep_chosen_episodes(catalog, {.episodes = std::to_string(arguments.episode)});
-  Engine engine(arguments.checkpoint, arguments.options);
+  Engine engine(arguments.checkpoint, arguments.options, 1, arguments.dumping);
   const train::Fit fit = train::fit(catalog, arguments.training.choices, engine.checkpoint().processing);
   const data::Dataset dataset(std::move(catalog), fit.selection, reporter_of(arguments.options));
   dataset.require_sound(reporter_of(arguments.options));

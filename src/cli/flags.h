@@ -45,5 +45,6 @@ void add_inspection_commands(CLI::App& app, Arguments& arguments, int& status);
 
 /// In profiling_flags.cpp.
 void add_profiling_flags(CLI::App& command, Arguments& arguments);
+void add_dump_flags(CLI::App& command, Arguments& arguments);
 
 }  // namespace sinew::cli

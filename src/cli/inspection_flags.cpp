@@ -1,4 +1,5 @@
 // The flags of the commands that read what a run has left.
+#include "base/file.h"
 #include "cli/flags.h"
 
 namespace sinew::cli {
@@ -35,6 +36,57 @@ void settle_profiles(Inspection& asked, bool needs_baseline) {
   }
 }
 
+void add_pair(CLI::App& command, Inspection& asked, const char* help) {
+  add_path(command, "EXPECTED", asked.expected, "", help)->required();
+  add_path(command, "ACTUAL", asked.actual, "", "Likewise")->required();
+}
+
+void add_diff(CLI::App& app, Arguments& arguments, int& status) {
+  CLI::App& command = add_inspection(app, "diff", "Find the first tensor that diverges between two dumps", arguments);
+  command.callback([&] { status = diff(arguments) ? 0 : kComparisonFailed; });
+  add_pair(command, arguments.inspection, "A dump of Sinew's or msprobe's: its folder, or one dump.json");
+  add_number(command, "--tolerance", arguments.tolerance, 0.0, 1e6,
+             "An error below this share of a tensor's length is no fault. Default: by the precision");
+  add_path(command, "-o,--output", arguments.output, "DIR", "Save a page, JSON and CSV there");
+}
+
+void add_snapshot(CLI::App& app, Arguments& arguments, int& status) {
+  Inspection& asked = arguments.inspection;
+  CLI::App& group =
+      *app.add_subcommand("snapshot", "Save what a run depends on, or compare two set-ups")->require_subcommand(1);
+  CLI::App& save =
+      *group.add_subcommand("save", "Save the environment, the packages and what else is named")->callback([&] {
+        save_snapshot(arguments);
+      });
+  add_path(save, "FILE", arguments.output, "", "For the snapshot, in JSON")->required()->each(check_writable);
+  add_path(save, "--weights", arguments.checkpoint, "PATH", "Hash a .safetensors file, or those in a folder");
+  add_path(save, "--config", asked.config, "FILE", "Hyperparameters, in JSON");
+  save.add_option("--set", asked.words, "One more hyperparameter or seed")
+      ->type_name("NAME=VALUE")
+      ->allow_extra_args(false);
+  add_path(save, "--python", arguments.python, "PATH",
+           "Whose packages to list. Default: the package's own, or python3");
+
+  CLI::App& both = add_inspection(group, "compare", "Pass or fail each item of two snapshots", arguments);
+  both.callback([&] { status = compare_snapshots(arguments) ? 0 : kComparisonFailed; });
+  add_pair(both, asked, "A snapshot, or the folder of a run of `sinew train`");
+}
+
+void add_scan(CLI::App& app, Arguments& arguments) {
+  Inspection& asked = arguments.inspection;
+  CLI::App& command = add_inspection(
+      app, "scan", "List what a Python project must change for another device. It runs none of it", arguments);
+  command.callback([&] { scan(arguments); });
+  add_path(command, "PATH", asked.project, "", "A file or a folder")->required();
+  command.add_option("--target", asked.peer, "The device")->check(CLI::IsMember({"ascend"}))->required();
+  add_path(command, "--profile", asked.actual, "PROFILE", "Also check the operators that ran in it");
+  add_path(command, "--torch-npu", asked.torch_npu, "DIR",
+           "The package whose list of operators counts. Default: that Python's, if it has one");
+  add_path(command, "--python", arguments.python, "PATH",
+           "One that knows the project's syntax. Default: the package's own, or python3");
+  command.add_flag("--patch", asked.only_patch, "Print only the patch")->excludes("--json");
+}
+
 }  // namespace
 
 void add_inspection_commands(CLI::App& app, Arguments& arguments, int& status) {
@@ -56,6 +108,9 @@ void add_inspection_commands(CLI::App& app, Arguments& arguments, int& status) {
     settle_profiles(arguments.inspection, /*needs_baseline=*/true);
     status = compare(arguments) ? 0 : kComparisonFailed;
   });
+  add_scan(app, arguments);
+  add_snapshot(app, arguments, status);
+  add_diff(app, arguments, status);
 }
 
 }  // namespace sinew::cli

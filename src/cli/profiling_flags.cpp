@@ -67,4 +67,36 @@ void add_profiling_flags(CLI::App& command, Arguments& arguments) {
   });
 }
 
+void add_dump_flags(CLI::App& command, Arguments& arguments) {
+  const auto settings = [&arguments]() -> trace::DumpSettings& {
+    return arguments.dumping ? *arguments.dumping : arguments.dumping.emplace();
+  };
+  const auto add = [&](const char* flag, const char* type, const char* help,
+                       const std::function<void(const std::string&)>& set) {
+    return command.add_option_function<std::string>(flag, set, help)->type_name(type);
+  };
+  command.option_defaults()->group("DUMPING");
+  CLI::Option* dump = add("--dump", "DIR", "Save each module's inputs, outputs and gradients there, for `sinew diff`",
+                          [=](const std::string& folder) { settings().folder = folder; })
+                          ->excludes("--profile", "--profile-config");
+  command
+      .add_flag_callback(
+          "--dump-tensors", [=] { settings().has_whole_tensors = true; }, "Whole, and not only their statistics")
+      ->needs(dump);
+  add("--dump-steps", "0,3-5", "Counted from 0. Default: 0", [=](const std::string& text) {
+    settings().steps = trace::Ranges::parse(text, "--dump-steps");
+  })->needs(dump);
+  add("--dump-ranks", "0,3-5", "Default: all", [=](const std::string& text) {
+    settings().ranks = trace::Ranges::parse(text, "--dump-ranks");
+  })->needs(dump);
+  command
+      .add_option_function<std::vector<std::string>>(
+          "--dump-names", [=](const std::vector<std::string>& patterns) { settings().patterns = patterns; },
+          "Only the modules that match, as '*.layers.0.*'")
+      ->type_name("PATTERN,...")
+      ->delimiter(',')
+      ->allow_extra_args(false)
+      ->needs(dump);
+}
+
 }  // namespace sinew::cli

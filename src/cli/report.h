@@ -2,12 +2,20 @@
 
 #include <fmt/format.h>
 
+#include "base/file.h"
+#include "cli/terminal.h"
 #include "inspect/tables.h"
 #include "sinew/policy.h"
 
 namespace sinew::cli {
 
 inline void print_json(const Report& report) { fmt::print("{}\n", encode(report)); }
+
+inline void save_report(const Path& folder, const std::string& name, const Report& report, std::string_view page) {
+  save_tables(folder, name, report);
+  write_file(folder / (name + ".html"), page);
+  note(fmt::format("Saved {}.html, with the same as JSON and CSV beside it\n", (folder / name).string()));
+}
 
 inline std::vector<std::vector<float>> rows_of(const Actions& actions) {
   std::vector<std::vector<float>> rows;

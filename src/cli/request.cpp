@@ -33,7 +33,7 @@ Request::Request(const Arguments& arguments)
       observation_(read_observation(arguments.observation)),
       noise_flags_(arguments),
       rtc_(arguments.rtc.empty() ? std::nullopt : std::optional(Json::read(arguments.rtc))),
-      engine_(arguments.checkpoint, options_for(arguments, observation_)),
+      engine_(arguments.checkpoint, options_for(arguments, observation_), 1, arguments.dumping),
       noise_(noise_flags_.noise_for(engine_.checkpoint())) {
   if (!rtc_) return;
   continuation_ = blaming(arguments.rtc, [&] { return read_continuation(engine_.checkpoint(), Message::of(*rtc_)); });

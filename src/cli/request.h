@@ -27,6 +27,7 @@ class Request {
 
   Engine& engine() { return engine_; }
   const Observation& observation() const { return observation_; }
+  const std::vector<float>& noise() const { return noise_; }
   /// The request's observation, or one made from it.
   Inputs prepare(const Observation& observation);
   Actions run(Inputs inputs, Memory* memory = nullptr) { return engine_.run(std::move(inputs), noise_, memory); }

@@ -1,7 +1,6 @@
 // `sinew eval` and `sinew dataset record`. The simulators are Python, in processes of their own.
 #include <fmt/ranges.h>
 #include <openssl/rand.h>
-#include <spawn.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -10,6 +9,7 @@
 
 #include "base/cores.h"
 #include "base/installation.h"
+#include "base/process.h"
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/profiling.h"
@@ -23,7 +23,6 @@ namespace sinew::cli {
 namespace {
 
 constexpr const char* kRemedy = "give the Python that has the simulator with --python";
-constexpr int kBySignal = 128;
 
 int workers_of(const Arguments& arguments) { return arguments.simulation.workers.value_or(available_cores()); }
 
@@ -35,8 +34,7 @@ std::string python_for(const Arguments& arguments) {
     const Path python = installation_root() / "lib/sinew-sim" / name / "bin/python";
     if (is_file(python)) return python;
   }
-  const std::string own = environment("SINEW_PYTHON");
-  return own.empty() ? "python3" : own;
+  return python_of(arguments);
 }
 
 template <class Value>
@@ -73,28 +71,8 @@ std::vector<std::string> words_for(const char* command, const Arguments& argumen
 }
 
 /// Secrets go by the environment, which other users cannot read.
-pid_t spawn(std::vector<std::string> words, const std::string& api_key = "") {
-  std::vector<char*> pointers(words.size() + 1);
-  std::ranges::transform(words, pointers.begin(), [](std::string& word) { return word.data(); });
-  std::string key = "SINEW_API_KEY=" + api_key;
-  std::vector variables = {key.data()};
-  for (char** variable = environ; *variable != nullptr; ++variable) {
-    if (!std::string_view(*variable).starts_with("SINEW_API_KEY=")) variables.push_back(*variable);
-  }
-  variables.push_back(nullptr);
-  pid_t child = 0;
-  if (const int error = posix_spawnp(&child, pointers[0], nullptr, nullptr, pointers.data(), variables.data())) {
-    fail_in(words[0], "cannot be run: {}; {}", std::strerror(error), kRemedy);
-  }
-  return child;
-}
-
-/// With WNOWAIT its number stays ours, so that a signal for it can reach no other process.
-int wait_for(pid_t child, int flags = 0) {
-  siginfo_t ending{};
-  while (waitid(P_PID, child, &ending, WEXITED | flags) != 0 && errno == EINTR) {
-  }
-  return ending.si_status + (ending.si_code == CLD_EXITED ? 0 : kBySignal);
+pid_t start(std::vector<std::string> words, const std::string& api_key = "") {
+  return spawn(std::move(words), kRemedy, "SINEW_API_KEY=" + api_key);
 }
 
 std::string random_key() {
@@ -142,7 +120,7 @@ int evaluate_own(const Arguments& arguments, const Report& rollouts) {
                        {{"device", device ? device->device : "cpu"},
                         {"threads", device ? device->threads : engine.cpu_backend().pool().threads()},
                         {"max_batch", settings.max_batch}}}};
-  const pid_t child = spawn(words_for("eval", arguments, own), settings.api_key);
+  const pid_t child = start(words_for("eval", arguments, own), settings.api_key);
   // First, or the workers would take the engine's leaving for crashes.
   web.on_stopping([child](int signal) { kill(child, signal); });
   {
@@ -168,15 +146,13 @@ int evaluate_server(const Arguments& arguments) {
     setenv("SINEW_API_KEY", key.c_str(), 1);
     become(words, kRemedy);
   }
-  std::signal(SIGCHLD, SIG_DFL);
-  const int status = explained(wait_for(spawn(words, key)), arguments);
+  const int status = explained(wait_for(start(words, key)), arguments);
   profiling.conclude();
   return status;
 }
 
 int evaluate(const Arguments& arguments) {
-  std::signal(SIGCHLD, SIG_DFL);
-  if (const int status = wait_for(spawn(words_for("check", arguments)))) return explained(status, arguments);
+  if (const int status = wait_for(start(words_for("check", arguments)))) return explained(status, arguments);
   Profiling profiling(arguments, "inference");
   const int status = evaluate_own(arguments, profiling.ask_for_rollouts());
   profiling.conclude();

@@ -2,6 +2,7 @@
 
 #include "backends/torch/executable.h"
 #include "base/installation.h"
+#include "base/process.h"
 #include "base/text.h"
 #include "formats/json.h"
 
@@ -27,13 +28,11 @@ void move_into_python(const Arguments& arguments, const std::string& device) {
 }
 
 void build_torch(const Arguments& arguments) {
-  std::string python = arguments.python.empty() ? environment("SINEW_PYTHON") : arguments.python;
-  if (python.empty()) python = "python3";
   std::vector<std::string> words = {installed_file("src/backends/torch/module"), aten::module_folder()};
   for (const auto& [flag, value] : arguments.build_flags) {
     if (!value.empty()) words.push_back(fmt::format("{}={}", flag, value));
   }
-  become_python(python, "_torch_build.py", words, "give the Python that has your PyTorch with --python");
+  become_python(python_of(arguments), "_torch_build.py", words, "give the Python that has your PyTorch with --python");
 }
 
 Report to_report(const aten::Status& status) {

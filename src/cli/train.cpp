@@ -3,6 +3,7 @@
 
 #include <csignal>
 
+#include "base/process.h"
 #include "base/stopwatch.h"
 #include "base/text.h"
 #include "cli/profiling.h"
@@ -130,7 +131,7 @@ int run_training(const Arguments& arguments) {
   check_output(settings);
   keep_freed_memory();
   if (settings.is_dry_run) {
-    if (arguments.profiling) fail("--dry-run takes no step to profile");
+    if (arguments.profiling || arguments.dumping) fail("--dry-run takes no step to profile or dump");
     run_loader_alone(arguments);
     return 0;
   }
@@ -144,7 +145,7 @@ int run_training(const Arguments& arguments) {
   if (!speaks) options.on_warning = [](const std::string& /*message*/) {};
   if (!speaks) options.on_progress = {};
   train::Job job(arguments.checkpoint, options, settings);
-  train::Trainer trainer(job, learner);
+  train::Trainer trainer(job, learner, arguments.dumping);
   Profiling profiling(arguments, "training", learner.rank, trainer.position().step);
   if (speaks) announce(job, learner, trainer);
 
@@ -166,7 +167,6 @@ int run_training(const Arguments& arguments) {
     return 0;
   }
   if (speaks) job.reporter.warn(fmt::format("stopped after step {}, which is saved; the same command goes on", step));
-  constexpr int kBySignal = 128;
   return kBySignal + (stopping_signal != 0 ? stopping_signal : SIGTERM);
 }
 

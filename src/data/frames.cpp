@@ -1,8 +1,8 @@
 #include "data/frames.h"
 
 #include "base/digest.h"
+#include "base/scratch.h"
 #include "data/readers.h"
-#include "data/scratch.h"
 
 namespace sinew::data {
 namespace {

@@ -1,7 +1,7 @@
 #include "data/stills.h"
 
 #include "base/digest.h"
-#include "data/scratch.h"
+#include "base/scratch.h"
 #include "formats/image/image.h"
 
 namespace sinew::data {

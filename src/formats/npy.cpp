@@ -76,7 +76,7 @@ Array parse_npy(std::string_view bytes) {
   return array;
 }
 
-std::string encode_npy(const Array& array) {
+std::string npy_header(const Array& array) {
   constexpr Index kPreamble = 10;
   std::string header = fmt::format("{{'descr': '{}', 'fortran_order': False, 'shape': ({}{}), }}", array.type(),
                                    fmt::join(array.dims, ", "), array.dims.size() == 1 ? "," : "");
@@ -85,8 +85,10 @@ std::string encode_npy(const Array& array) {
 
   std::string content(kMagic);
   content += {1, 0, static_cast<char>(header.size() & 0xff), static_cast<char>(header.size() >> 8)};
-  return content.append(header).append(array.bytes());
+  return content.append(header);
 }
+
+std::string encode_npy(const Array& array) { return npy_header(array) + array.bytes(); }
 
 Tensor read_npy(const Path& file) {
   const std::string content = read_file(file, kMaxBytes);

@@ -7,6 +7,8 @@ namespace sinew {
 
 /// A view of the bytes of a whole .npy file.
 Array parse_npy(std::string_view bytes);
+/// What stands before the numbers, for those in row-major order.
+std::string npy_header(const Array& array);
 std::string encode_npy(const Array& array);
 
 /// Reads floats of 2, 4 or 8 bytes as float32, from a file of up to 256 MiB.

@@ -23,6 +23,8 @@ class Plan {
   virtual void run(std::span<const Sample> batch) = 0;
   /// Calls `tick` before the first node and after each, if it runs them one by one.
   virtual void run_watched(std::span<const Sample> batch, const std::function<void()>& /*tick*/) { run(batch); }
+  /// Within a tick: the rows of an input, or of a result of the node that has just run, with the samples back to back.
+  virtual const void* numbers_of(ValueId /*id*/) const { return nullptr; }
   virtual Index arena_bytes() const { return 0; }
 };
 

@@ -22,7 +22,7 @@ aten::Probe probe_for(const Feeder& feeder, Index side) {
 }  // namespace
 
 DeviceNetwork::DeviceNetwork(const Checkpoint& checkpoint, const Options& options, graph::Backend& host,
-                             Index max_batch)
+                             Index max_batch, Dumper* dumper)
     : vision_(prepare_graph(checkpoint.model.vision, checkpoint.model, checkpoint.recipe, Use::run,
                             options.disabled_passes, host)),
       main_(prepare_graph(checkpoint.model.graph, checkpoint.model, checkpoint.recipe, Use::run,
@@ -31,19 +31,23 @@ DeviceNetwork::DeviceNetwork(const Checkpoint& checkpoint, const Options& option
       buckets_(buckets_for(checkpoint, max_batch)),
       canvases_(canvases_for(*checkpoint.feeder)),
       warn_(reporter_of(options)),
-      executable_(program_of(checkpoint, options), main_, vision_, reporter_of(options)) {
+      executable_(program_of(checkpoint, options, dumper), main_, vision_, reporter_of(options)) {
   if (!status().resizes) canvases_.clear();
 }
 
-aten::Program DeviceNetwork::program_of(const Checkpoint& checkpoint, const Options& options) const {
-  return {.device = options.device,
-          .threads = options.threads,
-          .main = aten::net_of(main_),
-          .buckets = buckets_,
-          .vision = aten::net_of(vision_),
-          .features = main_.inputs[kFeatures],
-          .probe = probe_for(*checkpoint.feeder, canvases_[0].side),
-          .canvases = canvases_};
+aten::Program DeviceNetwork::program_of(const Checkpoint& checkpoint, const Options& options, Dumper* dumper) const {
+  aten::Program program{.device = options.device,
+                        .threads = options.threads,
+                        .main = aten::net_of(main_),
+                        .buckets = buckets_,
+                        .vision = aten::net_of(vision_),
+                        .features = main_.inputs[kFeatures],
+                        .probe = probe_for(*checkpoint.feeder, canvases_[0].side),
+                        .canvases = canvases_};
+  if (dumper == nullptr) return program;
+  dumper->plan(vision_, main_);
+  dumper->watch(program);
+  return program;
 }
 
 aten::Sample DeviceNetwork::sample_of(const Call& call) const {

@@ -2,6 +2,7 @@
 
 #include "backends/torch/executable.h"
 #include "policy/checkpoint.h"
+#include "policy/dumper.h"
 #include "policy/runner.h"
 
 namespace sinew {
@@ -10,7 +11,8 @@ namespace sinew {
 class DeviceNetwork final : public Runner {
  public:
   /// `host` folds the constants.
-  DeviceNetwork(const Checkpoint& checkpoint, const Options& options, graph::Backend& host, Index max_batch);
+  DeviceNetwork(const Checkpoint& checkpoint, const Options& options, graph::Backend& host, Index max_batch,
+                Dumper* dumper);
 
   std::optional<Seconds> run(std::span<const Call> batch) override;
   std::span<const float> actions(const Memory& memory) const override;
@@ -19,7 +21,7 @@ class DeviceNetwork final : public Runner {
   aten::Status status() const { return executable_.status(); }
 
  private:
-  aten::Program program_of(const Checkpoint& checkpoint, const Options& options) const;
+  aten::Program program_of(const Checkpoint& checkpoint, const Options& options, Dumper* dumper) const;
   aten::Sample sample_of(const Call& call) const;
 
   graph::Graph vision_;

@@ -1,6 +1,7 @@
 #include "policy/engine.h"
 
 #include "base/text.h"
+#include "graph/precision.h"
 #include "policy/device_network.h"
 #include "policy/network.h"
 #include "policy/target.h"
@@ -46,16 +47,21 @@ void warn_if_no_faster(const Options& options) {
                   precision == graph::Precision::bf16 ? ", and that only for weights stored in f32" : ""));
 }
 
-Engine::Engine(const std::string& name, const Options& options, Index max_batch)
+Engine::Engine(const std::string& name, const Options& options, Index max_batch,
+               const std::optional<trace::DumpSettings>& dumping)
     : reporter_(reporter_of(options)),
+      dumper_(dumping ? std::make_unique<Dumper>(*dumping, name_of(target_of(options).precision)) : nullptr),
       backend_(backend_of(options)),
       checkpoint_(read_checkpoint(name, options, Purpose::run)) {
   announce_recipe(options, checkpoint_);
+  Options own = options;
+  // Or a fault in a folded module would show only in another.
+  if (dumper_) own.disabled_passes.emplace_back("constant-folding");
   if (target_of(options).is_torch) {
-    network_ = std::make_unique<DeviceNetwork>(checkpoint_, options, backend_, max_batch);
+    network_ = std::make_unique<DeviceNetwork>(checkpoint_, own, backend_, max_batch, dumper_.get());
   } else {
-    network_ = std::make_unique<Network>(checkpoint_.model, checkpoint_.recipe, Runner::Use::run,
-                                         options.disabled_passes, backend_, reporter_, max_batch);
+    network_ = std::make_unique<Network>(checkpoint_.model, checkpoint_.recipe, Runner::Use::run, own.disabled_passes,
+                                         backend_, reporter_, max_batch, dumper_.get());
   }
 }
 
@@ -77,8 +83,27 @@ Actions Engine::run(Inputs inputs, std::span<const float> noise, Memory* memory)
   checkpoint_.check_noise(noise);
   scratch_.forget();
   const Runner::Call call{&inputs, noise, memory != nullptr ? memory : &scratch_};
+  if (dumper_) return run_dumped(call);
   network_->run({&call, 1});
   return checkpoint_.actions_from(network_->actions(*call.memory), std::move(inputs.frame));
+}
+
+Actions Engine::run_dumped(const Runner::Call& call) {
+  std::vector<graph::Counts> images;
+  for (const View& view : call.inputs->views) images.push_back(view.feed.counts);
+  dumper_->begin_step(calls_++);
+  dumper_->begin_pass({call.inputs->feed.counts}, images);
+  network_->run({&call, 1});
+  Actions actions;
+  try {
+    actions = checkpoint_.actions_from(network_->actions(*call.memory), call.inputs->frame);
+  } catch (const Error&) {
+    dumper_->end_step();  // Actions that are not finite are what a dump is for.
+    throw;
+  }
+  dumper_->add("actions", {{actions.horizon, actions.dim}, actions.values});
+  dumper_->end_step();
+  return actions;
 }
 
 }  // namespace sinew

@@ -5,6 +5,7 @@
 #include "backends/cpu/backend.h"
 #include "backends/torch/program.h"
 #include "policy/checkpoint.h"
+#include "policy/dumper.h"
 #include "policy/runner.h"
 
 namespace sinew {
@@ -21,7 +22,8 @@ void warn_if_no_faster(const Options& options);
 /// A checkpoint compiled for a back end. Policy is its public face; the command line uses its stages apart.
 class Engine {
  public:
-  Engine(const std::string& name, const Options& options, Index max_batch = 1);
+  Engine(const std::string& name, const Options& options, Index max_batch = 1,
+         const std::optional<trace::DumpSettings>& dumping = {});
 
   const Checkpoint& checkpoint() const { return checkpoint_; }
   /// With the torch back end, it has only folded the constants.
@@ -33,11 +35,15 @@ class Engine {
 
   /// Warns of an absent camera or a truncated prompt, unless the call before did: control loops repeat themselves.
   Inputs prepare(const Observation& observation, const Continuation& continuation = {});
-  /// With no memory, it reuses nothing.
+  /// With no memory, it reuses nothing. Each call is a step of the dump.
   Actions run(Inputs inputs, std::span<const float> noise, Memory* memory = nullptr);
 
  private:
+  Actions run_dumped(const Runner::Call& call);
+
   Reporter reporter_;
+  std::unique_ptr<Dumper> dumper_;
+  Index calls_ = 0;
   cpu::Backend backend_;
   Checkpoint checkpoint_;
   std::unique_ptr<Runner> network_;

@@ -45,7 +45,8 @@ double linear_bytes(const graph::Graph& graph) {
 
 Network::Network(const models::Model& model, const Recipe& recipe, Use use,
                  std::span<const std::string> disabled_passes, graph::Backend& backend, const Reporter& reporter,
-                 Index max_batch) {
+                 Index max_batch, Dumper* dumper)
+    : dumper_(dumper) {
   const auto prepared = [&](const graph::Graph& graph) {
     return prepare_graph(graph, model, recipe, use, disabled_passes, backend);
   };
@@ -58,6 +59,7 @@ Network::Network(const models::Model& model, const Recipe& recipe, Use use,
   }
   graph::Stages stages = split_stages(whole, moving);
   vision_ = {.graph = prepared(model.vision), .first_probe = 1};
+  if (dumper != nullptr) dumper->plan(vision_.graph, whole);
   prefix_ = {.graph = std::move(stages.steady), .first_probe = std::ssize(stages.moving.inputs) - std::ssize(moving)};
   denoising_ = {.graph = std::move(stages.moving), .first_probe = 1};
 
@@ -108,7 +110,7 @@ void Network::see(std::span<const Call> batch) {
       fed.emplace_back(&memo, std::move(feed));
     }
   }
-  if (!images.empty()) run_traced(*vision_.plan, vision_.graph, images);
+  if (!images.empty()) run_traced(*vision_.plan, vision_.graph, images, dumper_, Dumper::Part::vision);
   for (auto& [memo, feed] : fed) memo->feed = std::move(feed);
 }
 
@@ -126,7 +128,7 @@ void Network::read(std::span<const Call> batch) {
     memory->reuse.prefix = holds(memory->prefix, feed);
     if (!memory->reuse.prefix) add_inputs(feed, samples.emplace_back(prefix_.sample_into(memory->prefix, feed.counts)));
   }
-  if (!samples.empty()) run_traced(*prefix_.plan, prefix_.graph, samples);
+  if (!samples.empty()) run_traced(*prefix_.plan, prefix_.graph, samples, dumper_, Dumper::Part::main);
   for (std::size_t i = 0; i < batch.size(); ++i) batch[i].memory->prefix.feed = std::move(feeds[i]);
 }
 
@@ -139,7 +141,7 @@ void Network::denoise(std::span<const Call> batch) {
     for (const std::string& name : denoising_inputs_) sample.inputs.push_back(denoising_input(call, name));
     for (Index i = 0; i < prefix_.first_probe; ++i) sample.inputs.push_back(call.memory->prefix.outputs[i].data());
   }
-  run_traced(*denoising_.plan, denoising_.graph, samples);
+  run_traced(*denoising_.plan, denoising_.graph, samples, dumper_, Dumper::Part::main);
 }
 
 std::optional<Network::Seconds> Network::run(std::span<const Call> batch) {

@@ -3,6 +3,7 @@
 #include <functional>
 #include <memory>
 
+#include "policy/dumper.h"
 #include "policy/runner.h"
 
 namespace sinew {
@@ -12,7 +13,7 @@ namespace sinew {
 class Network final : public Runner {
  public:
   Network(const models::Model& model, const Recipe& recipe, Use use, std::span<const std::string> disabled_passes,
-          graph::Backend& backend, const Reporter& reporter, Index max_batch = 1);
+          graph::Backend& backend, const Reporter& reporter, Index max_batch = 1, Dumper* dumper = nullptr);
 
   std::optional<Seconds> run(std::span<const Call> batch) override;
   std::span<const float> actions(const Memory& memory) const override { return denoising_.output(memory.denoising, 0); }
@@ -39,6 +40,7 @@ class Network final : public Runner {
   void read(std::span<const Call> batch);
   void denoise(std::span<const Call> batch);
 
+  Dumper* dumper_;
   Stage vision_;
   Stage prefix_;
   Stage denoising_;

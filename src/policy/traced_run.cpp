@@ -87,9 +87,29 @@ class Describer {
   std::string_view module_;
 };
 
+void run_dumped(graph::Plan& plan, const graph::Graph& graph, std::span<const graph::Sample> batch, Dumper& dumper,
+                Dumper::Part part) {
+  const Describer describer(graph, batch);
+  std::size_t done = 0;
+  plan.run_watched(batch, [&] {
+    for (const ValueId id : done == 0 ? graph.inputs : graph.nodes[done - 1].outputs) {
+      if (!dumper.watches(part, id)) continue;
+      if (graph.shape(id).dtype == DType::f32) {
+        dumper.see(part, id, static_cast<const float*>(plan.numbers_of(id)), 0, "float32");
+        continue;
+      }
+      const auto* ids = static_cast<const std::int32_t*>(plan.numbers_of(id));
+      dumper.see(part, id, std::vector<float>(ids, ids + describer.rows(id) * graph.shape(id).cols).data(), 0, "int32");
+    }
+    ++done;
+  });
+}
+
 }  // namespace
 
-void run_traced(graph::Plan& plan, const graph::Graph& graph, std::span<const graph::Sample> batch) {
+void run_traced(graph::Plan& plan, const graph::Graph& graph, std::span<const graph::Sample> batch, Dumper* dumper,
+                Dumper::Part part) {
+  if (dumper != nullptr && dumper->is_on()) return run_dumped(plan, graph, batch, *dumper, part);
   trace::Recorder* recorder = trace::active_recorder();
   if (recorder == nullptr || !(recorder->contents.device || recorder->contents.memory)) return plan.run(batch);
   std::vector<std::int64_t> times;

@@ -2,10 +2,10 @@
 
 #include <ranges>
 
+#include "base/scratch.h"
 #include "base/text.h"
 #include "data/augment.h"
 #include "data/order.h"
-#include "data/scratch.h"
 #include "formats/image/render.h"
 #include "train/weights.h"
 
@@ -64,7 +64,7 @@ Files files_for(const Job& job) {
 }
 
 Checkpoint read_back(const Files& files, const Options& options, pi::Base& base) {
-  const data::ScratchFolder folder;
+  const ScratchFolder folder;
   write_files(folder.path, files);
   // What the reader would guess about these files is known here.
   Options own = options;

@@ -21,7 +21,7 @@ class Learner {
     return ask_python(python_, method, std::move(arguments));
   }
 
-  /// A `kind` is "weights", "exp_avg", "exp_avg_sq" or "ema".
+  /// A `kind` is "weights", "exp_avg", "exp_avg_sq" or "ema". `get` also knows "gradient".
   void put(const std::string& kind, const std::string& name, const Tensor& tensor) const;
   /// Deferred.
   Tensor get(const std::string& kind, const std::string& name, const Dims& dims) const;

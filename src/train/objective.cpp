@@ -64,11 +64,20 @@ bool is_layer(std::string_view name) {
 
 }  // namespace
 
-Objective::Objective(Job& job, const std::string& device)
-    : vision_(prepare(job.policy.model.vision, job)),
+Objective::Objective(Job& job, const std::string& device, Dumper* dumper)
+    : dumper_(dumper),
+      vision_(prepare(job.policy.model.vision, job)),
       main_(prepare(loss_graph(job), job)),
-      loss_({.device = device, .main = net_of(main_), .vision = net_of(vision_), .features = main_.inputs[1]}, main_,
-            vision_, job.reporter) {}
+      loss_(program_of(device), main_, vision_, job.reporter) {}
+
+aten::Program Objective::program_of(const std::string& device) const {
+  aten::Program program{
+      .device = device, .main = net_of(main_), .vision = net_of(vision_), .features = main_.inputs[1]};
+  if (dumper_ == nullptr) return program;
+  dumper_->plan(vision_, main_);
+  dumper_->watch(program);
+  return program;
+}
 
 graph::Graph Objective::prepare(graph::Graph graph, const Job& job) {
   // Those that serving lowers.
@@ -120,6 +129,11 @@ void Objective::stage(std::span<const Example* const> batch) {
       if (name == models::kStateInput) numbers = example->state.data();
     }
     for (const std::vector<float>& patches : example->patches) sample.views.push_back({.pixels = patches.data()});
+  }
+  if (dumper_ != nullptr) {
+    std::vector<graph::Counts> counts;
+    for (const aten::Sample& sample : call.samples) counts.push_back(sample.feed.counts);
+    dumper_->begin_pass(counts, std::vector<graph::Counts>(batch.size() * batch[0]->patches.size()));
   }
   loss_.stage(std::move(call));
 }

@@ -2,6 +2,7 @@
 
 #include "backends/torch/executable.h"
 #include "formats/safetensors.h"
+#include "policy/dumper.h"
 #include "train/job.h"
 
 namespace sinew::train {
@@ -9,7 +10,7 @@ namespace sinew::train {
 /// A job's loss on the torch back end, and the weights that it trains.
 class Objective {
  public:
-  Objective(Job& job, const std::string& device);
+  Objective(Job& job, const std::string& device, Dumper* dumper);
 
   /// As they start, each a matrix. Only weights that reach the loss are among them.
   const TensorMap& parameters() const { return parameters_; }
@@ -22,7 +23,9 @@ class Objective {
  private:
   graph::Graph prepare(graph::Graph graph, const Job& job);
   aten::Net net_of(const graph::Graph& graph) const;
+  aten::Program program_of(const std::string& device) const;
 
+  Dumper* dumper_;
   TensorMap parameters_;
   graph::Graph vision_;
   graph::Graph main_;

@@ -5,8 +5,10 @@
 #include "base/cores.h"
 #include "base/stopwatch.h"
 #include "data/order.h"
+#include "graph/precision.h"
 #include "policy/target.h"
 #include "trace/session.h"
+#include "train/setup.h"
 #include "train/tensorboard.h"
 
 namespace sinew::train {
@@ -29,11 +31,14 @@ int workers_for(const Settings& settings, Index ranks_on_host) {
                                : static_cast<int>(std::clamp<Index>(available_cores() / ranks_on_host, 1, kMost));
 }
 
-Trainer::Trainer(Job& job, const Learner& learner)
+Trainer::Trainer(Job& job, const Learner& learner, const std::optional<trace::DumpSettings>& dumping)
     : job_(job),
       learner_(learner),
       folder_(job, learner),
-      objective_(job, learner.device),
+      dumper_(dumping ? std::make_unique<Dumper>(*dumping, name_of(target_of(job.options).precision), learner.rank,
+                                                 folder_.saved().value_or(Position()).step)
+                      : nullptr),
+      objective_(job, learner.device, dumper_.get()),
       position_(folder_.saved().value_or(Position())) {
   if (position_.step > job.settings.steps) {
     fail_in(job.settings.output, "is at step {} already, past --train-steps {}", position_.step, job.settings.steps);
@@ -56,6 +61,7 @@ Trainer::Trainer(Job& job, const Learner& learner)
   load_state();
   if (learner.device != "cpu") check_fused_operators();
   choose_batch();
+  if (learner.rank == 0) save_setup(job, learner, position_);
 }
 
 Index Trainer::trained_values() const {
@@ -125,6 +131,7 @@ void Trainer::choose_batch() {
 
 std::pair<nlohmann::json, double> Trainer::step(data::Prefetcher<Example>& examples, bool must_stop) {
   const trace::Step step;
+  if (dumper_) dumper_->begin_step(position_.step);
   const Index share = position_.total_batch / learner_.ranks;
   learner_.ask("begin", {{"seed", data::mix(data::mix(job_.settings.seed, ~0ULL), position_.step) >> 1},
                          {"total", position_.total_batch}});
@@ -155,8 +162,17 @@ std::pair<nlohmann::json, double> Trainer::step(data::Prefetcher<Example>& examp
     objective_.stage(batch);
     learner_.ask("backward", {{"first", learner_.rank * share + first}, {"count", batch.size()}, {"reduces", reduces}});
   }
+  if (dumper_) finish_dump();
   const trace::Phase phase("optimizer");
   return {learner_.ask("update", {{"rate", job_.optimizer.rate_at(position_.step)}, {"must_stop", must_stop}}), waited};
+}
+
+void Trainer::finish_dump() {
+  dumper_->add_weight_gradients([&](const std::string& name) {
+    const auto weight = objective_.parameters().find(name);
+    return weight == objective_.parameters().end() ? Tensor() : learner_.get("gradient", name, weight->second.dims());
+  });
+  dumper_->end_step();
 }
 
 void Trainer::refuse_step(const nlohmann::json& result) {

@@ -20,7 +20,7 @@ struct StepReport {
 class Trainer {
  public:
   /// Goes on from the output's newest checkpoint, if it has one.
-  Trainer(Job& job, const Learner& learner);
+  Trainer(Job& job, const Learner& learner, const std::optional<trace::DumpSettings>& dumping);
 
   /// Until the last step, or the one after which `must_stop` is set on any rank. Either is saved.
   void run(const std::function<void(const StepReport&)>& on_step, const std::atomic<bool>& must_stop);
@@ -40,6 +40,7 @@ class Trainer {
   void choose_batch();
   /// What Python says of the step, and how long it waited for data.
   std::pair<nlohmann::json, double> step(data::Prefetcher<Example>& examples, bool must_stop);
+  void finish_dump();
   [[noreturn]] void refuse_step(const nlohmann::json& result);
   /// Unless that step is saved.
   void save();
@@ -47,6 +48,7 @@ class Trainer {
   Job& job_;
   const Learner& learner_;
   RunFolder folder_;
+  std::unique_ptr<Dumper> dumper_;
   Objective objective_;
   Position position_;
   Index saved_step_ = position_.step;

@@ -53,6 +53,14 @@ def report(result):
     return json.loads(result.stdout)
 
 
+def diff(expected, actual, *flags):
+    result = sinew("diff", expected, actual, "--json", *flags)
+    assert result.returncode in (0, 1), result.stderr
+    found = json.loads(result.stdout)
+    assert result.returncode == (found["verdict"] != "agree")
+    return found
+
+
 def assert_refused(result, *phrases):
     assert (result.returncode, result.stdout) == (2, ""), result.stderr
     error = result.stderr[result.stderr.index("error: ") :]

@@ -34,12 +34,14 @@ class Plan final : public graph::Plan {
       reporter.progress("Loading weights", bytes_after[steps_.size() - 1] / bytes);
     }
     binder.finish();
+    offsets_ = binder.offsets();
   }
 
   void run(std::span<const graph::Sample> batch) override {
     run_watched(batch, [] {});
   }
 
+  const void* numbers_of(graph::ValueId id) const override { return runtime_.arena.data() + offsets_[id]; }
   Index arena_bytes() const override { return runtime_.arena_bytes; }
 
   void run_watched(std::span<const graph::Sample> batch, const std::function<void()>& tick) override {
@@ -88,6 +90,7 @@ class Plan final : public graph::Plan {
   std::vector<Matrix> inputs_;
   std::vector<Matrix> outputs_;
   std::vector<Step> steps_;
+  std::vector<Index> offsets_;
 };
 
 }  // namespace

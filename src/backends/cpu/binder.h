@@ -53,6 +53,7 @@ class Binder {
 
   const graph::Graph& graph() const { return graph_; }
   const Runtime& runtime() const { return runtime_; }
+  const std::vector<Index>& offsets() const { return memory_.offsets; }
   Index max_rows(graph::ValueId id) const { return max_samples(id) * graph_.max_rows(id); }
   Index max_samples(graph::ValueId id) const { return graph_.shape(id).batched ? max_batch_ : 1; }
 

@@ -19,6 +19,7 @@ struct Net {
     int given = -1;
     /// In training, where activations may be dropped, and computed again.
     bool ends_layer = false;
+    bool is_watched = false;
   };
 
   std::vector<Value> values;
@@ -63,6 +64,23 @@ struct Probe {
   std::vector<float> patches;
 };
 
+/// A watched value or its gradient, as float32 on the host: a matrix of `rows` for each place in the batch.
+struct Sight {
+  Part part;
+  graph::ValueId id;
+  const float* values;
+  Index rows;
+  const char* dtype;
+  bool is_gradient;
+};
+
+/// For a dump. Neither function throws. A program that has one is not captured.
+struct Watcher {
+  void* self = nullptr;
+  bool (*is_on)(void* self) = nullptr;
+  void (*see)(void* self, const Sight* sight) = nullptr;
+};
+
 struct Program {
   std::string device;
   std::string folder;  ///< Where the vendors' libraries lie.
@@ -75,6 +93,7 @@ struct Program {
   graph::ValueId features = graph::kNone;
   Probe probe;
   std::vector<Canvas> canvases;
+  Watcher watcher;
 };
 
 /// Dense host memory for each of a net's inputs. It is null for the patches and the features.

@@ -1,11 +1,8 @@
 #include "inspect/profile/spool.h"
 
-#include <fcntl.h>
-#include <unistd.h>
-
 #include <queue>
 
-#include "base/text.h"
+#include "base/scratch.h"
 
 namespace sinew::profile {
 namespace {
@@ -42,13 +39,7 @@ void Spool::add(const Event& event) {
 }
 
 void Spool::spill() {
-  if (!file_) {
-    // /tmp is often in memory.
-    const std::string folder = environment("TMPDIR");
-    const Path name = Path(folder.empty() ? "/var/tmp" : folder) / fmt::format("sinew-events-{}", gettid());
-    file_ = std::make_unique<File>(name, O_RDWR | O_CREAT | O_EXCL);
-    unlink(name.c_str());
-  }
+  if (!file_) file_ = make_scratch_file();
   std::ranges::stable_sort(held_, kIsBefore);
   file_->write({reinterpret_cast<const char*>(held_.data()), held_.size() * sizeof(Event)});
   spilled_ += std::ssize(held_);

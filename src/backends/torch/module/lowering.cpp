@@ -221,11 +221,13 @@ class Lowering {
 
 }  // namespace
 
-void lower(Values& values, Operators& operators, const Device& device) {
+void lower(Values& values, Operators& operators, const Device& device, const Watcher& watcher) {
   Lowering lowering(values, operators, device);
   const Net& net = values.scope.net;
+  for (const ValueId id : net.inputs) values.show(id, watcher);
   for (const Node& node : net.nodes) {
     std::visit([&](const auto& op) { lowering(node, op); }, node.op);
+    for (const ValueId id : node.outputs) values.show(id, watcher);
     if (net.values[node.outputs[0]].ends_layer) values.tape.cut();
   }
 }

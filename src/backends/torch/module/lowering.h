@@ -9,6 +9,6 @@ namespace sinew::aten {
 ///
 /// A linear takes and gives the type of its precision, and attention that of its queries. A norm gives the type that
 /// its readers take. Where types meet, float32 wins, unless the vendor narrows.
-void lower(Values& values, Operators& operators, const Device& device);
+void lower(Values& values, Operators& operators, const Device& device, const Watcher& watcher);
 
 }  // namespace sinew::aten

@@ -50,11 +50,11 @@ Tape::Slots write_program(const Program& program, const Bucket& bucket, Slot pat
                   shop.constants);
     vision.define(program.vision.inputs[0], patches, at::kFloat);
     upload_all_but(vision, program.vision.inputs[0]);
-    lower(vision, shop.operators, shop.device);
+    lower(vision, shop.operators, shop.device, program.watcher);
     main.define(program.features, features_of(vision, main, bucket.cameras), at::kFloat);
   }
   upload_all_but(main, program.features);
-  lower(main, shop.operators, shop.device);
+  lower(main, shop.operators, shop.device, program.watcher);
   Tape::Slots outputs;
   for (const graph::ValueId id : program.main.outputs) outputs.push_back(main[id]);
   return outputs;

@@ -28,6 +28,7 @@ void Executable::start_up(const Engine& engine) {
     std::erase_if(images_, [](const auto& entry) { return entry.first[2] != kNoCanvas; });
     warn("resizing", error, "the host resizes the images");
   }
+  if (program_.watcher.self != nullptr) return;
   try {
     capture(eager_results, engine);
     is_captured_ = true;

@@ -31,6 +31,29 @@ void Values::upload_input(Index position) {
   define(id, tape.upload({scope.batch, rows(id), shape(id).cols}, type(id), fill), type(id));
 }
 
+void Values::show(ValueId id, const Watcher& watcher) {
+  const auto slot = slots_.find({id, types_[id]});
+  if (!scope.net.values[id].is_watched || slot == slots_.end()) return;
+  const auto see = [watcher, part = scope.part, id, batch = shape(id).batched ? scope.batch : 1](const at::Tensor& x,
+                                                                                                 bool is_gradient) {
+    const std::map<at::ScalarType, const char*> names = {
+        {at::kBFloat16, "bfloat16"}, {at::kHalf, "float16"}, {at::kInt, "int32"}, {at::kFloat, "float32"}};
+    const at::Tensor own = x.detach().cpu().to(at::kFloat).expand({batch, -1, -1}).contiguous();
+    const Sight sight{part, id, own.const_data_ptr<float>(), own.size(1), names.at(x.scalar_type()), is_gradient};
+    watcher.see(watcher.self, &sight);
+  };
+  tape.add({slot->second}, 0, [watcher, see](const Tensors& in) {
+    if (!watcher.is_on(watcher.self)) return Tensors();
+    see(in[0], false);
+    if (in[0].requires_grad()) {
+      in[0].register_hook([see](const at::Tensor& gradient) {
+        if (gradient.defined()) see(gradient, true);
+      });
+    }
+    return Tensors();
+  });
+}
+
 Slot Values::as(ValueId id, at::ScalarType type) {
   if (id == graph::kNone) return Tape::kNoSlot;
   if (const auto found = slots_.find({id, type}); found != slots_.end()) return found->second;

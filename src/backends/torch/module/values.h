@@ -33,6 +33,8 @@ class Values {
 
   void define(graph::ValueId id, Slot slot, at::ScalarType type);
   void upload_input(Index position);
+  /// Shows it to the watcher, if it is watched and has a slot of its own.
+  void show(graph::ValueId id, const Watcher& watcher);
 
   /// kNone gives kNoSlot.
   Slot as(graph::ValueId id, at::ScalarType type);

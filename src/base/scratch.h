@@ -6,7 +6,7 @@
 #include "base/file.h"
 #include "base/text.h"
 
-namespace sinew::data {
+namespace sinew {
 
 /// $TMPDIR, or else /var/tmp, since /tmp is often memory.
 inline Path scratch_folder() {
@@ -44,4 +44,4 @@ struct ScratchFolder {
   Path path;
 };
 
-}  // namespace sinew::data
+}  // namespace sinew

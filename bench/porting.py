@@ -1,0 +1,49 @@
+"""Times `sinew diff` beside msprobe, on dumps that msprobe wrote, and `sinew scan` on all of LeRobot."""
+
+from __future__ import annotations
+
+import argparse
+import shutil
+import sys
+
+from cases import MAX_DIFF_BASE_MB, MAX_SCAN_SECONDS, MIN_DIFF_SPEEDUP
+from compare import ROOT, SINEW, WORK, python_of, run
+from processes import Verdict, against_peer, conclude, measure
+
+FOLDER = WORK / "porting"
+
+
+def beside_msprobe(megabytes: int) -> list[Verdict]:
+    python = python_of("msprobe")
+    run("msprobe's dumps", python, ROOT / "tools/msprobe_peer.py", FOLDER, megabytes)
+    expected, actual = (next((FOLDER / side).rglob("dump.json")) for side in ("expected", "actual"))
+    sizes = [file.stat().st_size / 1e6 for file in expected.parent.rglob("*.pt")]
+    own = measure("sinew diff", SINEW, "diff", expected, actual, "-o", FOLDER / "own", runs=5)
+    flags = ["-gp", expected, "-tp", actual, "-o", FOLDER / "peer"]
+    peer = measure("msprobe compare", python.with_name("msprobe"), "compare", *flags)
+    if not any((FOLDER / "peer").glob("*.csv")):
+        sys.exit("error: msprobe wrote no result")
+    return [
+        against_peer(f"diff of {sum(sizes):.0f} MB a side", own, peer, MIN_DIFF_SPEEDUP),
+        (own.peak_mb <= MAX_DIFF_BASE_MB + 2 * max(sizes), f"its memory, with a largest tensor of {max(sizes):.0f} MB"),
+    ]
+
+
+def scan_of_lerobot() -> Verdict:
+    python = python_of("lerobot")
+    package = next(python.parents[1].glob("lib/python3.??/site-packages/lerobot"))
+    cost = measure("sinew scan", SINEW, "scan", package, "--target", "ascend", "--python", python, runs=3)
+    return cost.seconds < MAX_SCAN_SECONDS, f"scan of LeRobot's {len(list(package.rglob('*.py')))} files: {cost}"
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--megabytes", type=int, default=1000, help="of each dump")
+    args = parser.parse_args()
+    shutil.rmtree(FOLDER, ignore_errors=True)
+    FOLDER.mkdir(parents=True)
+    return conclude([*beside_msprobe(args.megabytes), scan_of_lerobot()])
+
+
+if __name__ == "__main__":
+    sys.exit(main())

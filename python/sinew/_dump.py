@@ -1,0 +1,31 @@
+from __future__ import annotations
+
+import os
+from collections.abc import Container, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+if TYPE_CHECKING:
+    from ._porting.dumping import Dump
+
+
+def dump(
+    model: Any,
+    folder: str | os.PathLike[str],
+    *,
+    by: Literal["module", "api"] = "module",
+    tensors: bool = False,
+    steps: Container[int] | None = None,
+    ranks: Container[int] | None = None,
+    names: Sequence[str] = (),
+) -> Dump:
+    """From now on, saves the inputs, outputs and gradients of a PyTorch model's modules, for `sinew diff`.
+
+    Call `step()` of the result after each step, and `close()` at the end, or use it in a `with`. `by="api"` adds each
+    call of a PyTorch function within the model, and `tensors` saves them whole. `names` are patterns, as a shell's.
+    """
+    from ._porting.dumping import Dump  # It imports PyTorch.
+
+    if by not in ("module", "api"):
+        raise ValueError(f'by must be "module" or "api", but is {by!r}')
+    return Dump(model, Path(folder), by, tensors, steps, ranks, [names] if isinstance(names, str) else names)

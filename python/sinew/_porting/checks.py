@@ -1,0 +1,247 @@
+"""The rules of `sinew scan`, on one file."""
+
+from __future__ import annotations
+
+import ast
+import re
+from dataclasses import dataclass
+
+from . import ascend
+from .sources import Project, Scope, Source
+
+FLOAT64 = {
+    "torch.float64": "float32",
+    "torch.double": "float32",
+    "torch.DoubleTensor": "FloatTensor",
+    "torch.complex128": "complex64",
+    "torch.cdouble": "complex64",
+}
+FLOAT64_REMEDY = "An NPU computes it in float32. Take float32, or compute this on the host if the digits matter."
+EXTENSIONS = re.compile(r"torch\.utils\.cpp_extension\.(CUDAExtension|load|load_inline)")
+EXTENSION_REMEDY = "Keep a plain PyTorch path, or write the kernel again in Ascend C."
+VARIABLES = {
+    "CUDA_VISIBLE_DEVICES": "ASCEND_RT_VISIBLE_DEVICES",
+    "CUDA_LAUNCH_BLOCKING": "ASCEND_LAUNCH_BLOCKING",
+    "PYTORCH_CUDA_ALLOC_CONF": "PYTORCH_NPU_ALLOC_CONF",
+}
+PRODUCTS = ("matmul", "bmm", "einsum", "baddbmm")
+
+
+@dataclass(frozen=True, order=True)
+class Edit:
+    """Its columns count bytes of UTF-8, as the parser's do."""
+
+    line: int
+    start: int
+    end: int
+    text: str
+
+
+@dataclass
+class Finding:
+    file: str
+    line: int | None
+    kind: str
+    what: str
+    remedy: str
+    operator: str | None = None
+    edit: Edit | None = None
+
+
+def _called(node: ast.AST) -> str:
+    """The last word of what a call calls."""
+    function = node.func if isinstance(node, ast.Call) else None
+    return (
+        function.attr if isinstance(function, ast.Attribute) else function.id if isinstance(function, ast.Name) else ""
+    )
+
+
+class Checker:
+    def __init__(self, source: Source, project: Project, operators: ascend.Operators) -> None:
+        self.source, self.project, self.operators = source, project, operators
+        self.findings: list[Finding] = []
+        self.methods: list[ast.Attribute] = []
+        self.uses_torch = False
+        for scope in source.scopes:
+            for node in scope.nodes:
+                if isinstance(node, (ast.Name, ast.Attribute)):
+                    self._check_name(node, scope)
+                elif isinstance(node, ast.Constant) and isinstance(node.value, str):
+                    self._check_text(node, node.value)
+                elif isinstance(node, (ast.Import, ast.ImportFrom)):
+                    self._check_import(node)
+                elif isinstance(node, ast.Call):
+                    self._check_dynamic(node, scope)
+        for method in self.methods:
+            self._check_method(method)
+        for scope in source.scopes if self.uses_torch else []:
+            self._check_patterns(scope)
+
+    def _add(
+        self, node: ast.AST, kind: str, what: str, remedy: str, operator: str | None = None, edit: Edit | None = None
+    ) -> None:
+        line = node.end_lineno if isinstance(node, ast.Attribute) else node.lineno  # type: ignore[attr-defined]
+        self.findings.append(Finding(self.source.name, line, kind, what, remedy, operator, edit))
+
+    def _replace(self, node: ast.expr | ast.stmt, pattern: str, text: str) -> Edit | None:
+        """Its last match in the node's last line. An alias may have none."""
+        line = node.end_lineno or node.lineno
+        start = node.col_offset if line == node.lineno else 0
+        matches = list(re.finditer(pattern.encode(), self.source.lines[line - 1].encode()[start : node.end_col_offset]))
+        return Edit(line, start + matches[-1].start(), start + matches[-1].end(), text) if matches else None
+
+    def _is_compared(self, node: ast.AST) -> bool:
+        parent = self.source.parents[node]
+        return (
+            self._is_compared(parent)
+            if isinstance(parent, (ast.Tuple, ast.List, ast.Set))
+            else isinstance(parent, ast.Compare)
+        )
+
+    def _check_name(self, node: ast.Name | ast.Attribute, scope: Scope) -> None:
+        parent = self.source.parents[node]
+        if isinstance(parent, ast.Attribute) or not isinstance(node.ctx, ast.Load):
+            return
+        is_called = isinstance(parent, ast.Call) and parent.func is node
+        name = self.project.resolve(node, scope)
+        if name is None:
+            if isinstance(node, ast.Attribute) and (is_called or node.attr == "is_cuda"):
+                self.methods.append(node)
+            return
+        if not name.startswith("torch."):
+            return
+        self.uses_torch = True
+        if name in FLOAT64 and not self._is_compared(node):
+            edit = self._replace(node, r"(?<=\.)\w+$", FLOAT64[name])
+            self._add(node, "float64", name, FLOAT64_REMEDY, edit=edit)
+        elif name.startswith("torch.cuda"):
+            self._check_cuda(node, name)
+        elif name.startswith(("torch.backends.cud", "torch.version.cuda")):
+            self._add(
+                node, "cuda-only", name, "It means nothing on an NPU. Its twin of TF32 is torch.npu.matmul.allow_hf32."
+            )
+        elif name == "torch.nn.DataParallel" and is_called:
+            self._add(node, "cuda-only", name, "Use DistributedDataParallel.")
+        elif EXTENSIONS.fullmatch(name):
+            self._add(node, "extension", name, EXTENSION_REMEDY)
+        elif name.endswith(("Backend.NCCL", "is_nccl_available", "ProcessGroupNCCL")):
+            self._add(node, "nccl", name, 'Take the back end "hccl".')
+        elif name == "torch.optim.AdamW" and is_called:
+            self._add(node, "fusion", name, "Give fused=True, or take torch_npu.optim.NpuFusedAdamW.")
+        elif name.startswith("torch.ops.") and not name.startswith(("torch.ops.aten", "torch.ops.npu")):
+            self._add(
+                node, "unknown", name, "It is another library's operator. See whether that has a kernel for the NPU."
+            )
+        elif is_called and (operator := ascend.operator_of(name.removeprefix("torch."))):
+            self._check_operator(node, name, operator)
+
+    def _check_operator(self, node: ast.AST, name: str, operator: str) -> None:
+        verdict = self.operators.judge(operator)
+        if verdict == "fallback":
+            remedy = ascend.REMEDIES.get(
+                operator, "It runs on the host, after a copy. Keep it out of the loop, or use other operators."
+            )
+            self._add(node, "fallback", f"{name} (aten::{operator})", remedy, operator)
+        elif verdict == "unknown":
+            self._add(
+                node, "unknown", name, "No list of operators that was found tells of it. Try it on the NPU.", operator
+            )
+
+    def _check_cuda(self, node: ast.expr, name: str) -> None:
+        member = [*name.split("."), ""][2]
+        if ascend.ONLY_CUDA.fullmatch(member):
+            self._add(
+                node,
+                "nccl" if member == "nccl" else "cuda-only",
+                name,
+                "torch.npu has no such thing. Leave it out there.",
+            )
+            return
+        twin = name.replace("cuda", "npu", 1).replace(member, ascend.RENAMED.get(member, member))
+        pattern, text = (
+            (rf"cuda\.{member}", f"npu.{ascend.RENAMED[member]}") if member in ascend.RENAMED else ("cuda", "npu")
+        )
+        self._add(node, "cuda-only", name, f"Take {twin}.", edit=self._replace(node, rf"(?<=\.){pattern}\b", text))
+
+    def _check_method(self, node: ast.Attribute) -> None:
+        """Whether its object is a tensor cannot be known."""
+        if node.attr in ("cuda", "is_cuda"):
+            twin = node.attr.replace("cuda", "npu")
+            self._add(node, "cuda-only", f".{node.attr}", f"Take .{twin}.", edit=self._replace(node, r"cuda$", "npu"))
+        elif node.attr == "double" and self.uses_torch:
+            self._add(node, "float64", ".double()", FLOAT64_REMEDY, edit=self._replace(node, "double$", "float"))
+        elif self.uses_torch and self.operators.judge(operator := ascend.CALLS.get(node.attr, node.attr)) == "fallback":
+            self._add(
+                node,
+                "unknown",
+                f".{node.attr}()",
+                f"On a tensor it is aten::{operator}, which runs on the host.",
+                operator,
+            )
+
+    def _check_text(self, node: ast.Constant, text: str) -> None:
+        parent = self.source.parents[node]
+        if isinstance(parent, ast.Expr):
+            return
+        # Before Python 3.12, the parts of an f-string have the place of the whole.
+        whole = parent if isinstance(parent, ast.JoinedStr) else node
+        if re.fullmatch(r"cuda(:\d*)?", text) and (whole is node or whole.values[0] is node):  # type: ignore[attr-defined]
+            edit = self._replace(whole, r"(?<=['\"])cuda(?=[:'\"])", "npu")
+            self._add(node, "cuda-only", f'"{text}"', 'The device is "npu".', edit=edit)
+        elif re.fullmatch(r"(?i)((cpu:gloo,)?cuda:)?nccl", text):
+            edit = self._replace(whole, "(?i)(cuda:)?nccl", "npu:hccl" if "cuda" in text else "hccl")
+            self._add(node, "nccl", f'"{text}"', 'The back end is "hccl".', edit=edit)
+        elif text in VARIABLES:
+            self._add(
+                node,
+                "cuda-only",
+                text,
+                f"Its twin is {VARIABLES[text]}.",
+                edit=self._replace(whole, text, VARIABLES[text]),
+            )
+        elif re.fullmatch(r"NCCL_\w+", text):
+            self._add(node, "nccl", text, "HCCL ignores it, and has variables of its own.")
+
+    def _check_import(self, node: ast.Import | ast.ImportFrom) -> None:
+        start = "" if isinstance(node, ast.Import) else self.source.origin_of(node) + "."
+        names = [start + alias.name for alias in node.names]
+        self.uses_torch |= any(name.partition(".")[0] == "torch" for name in names)
+        for library, remedy in ascend.CUDA_LIBRARIES.items():
+            if library not in self.project.modules and any(f"{name}.".startswith(f"{library}.") for name in names):
+                self._add(node, "library", library, remedy)
+        if re.fullmatch(r"torch\b.*\*", names[0]):
+            self._add(node, "unknown", names[0], "What it brings in is not followed. Import by name, and scan again.")
+
+    def _check_dynamic(self, node: ast.Call, scope: Scope) -> None:
+        if isinstance(node.func, ast.Name) and node.args:
+            is_of_torch = node.func.id == "getattr" and (self.project.resolve(node.args[0], scope) or "").startswith(
+                "torch"
+            )
+            if is_of_torch or node.func.id in ("eval", "exec"):
+                self._add(
+                    node, "unknown", f"{node.func.id}(...)", "What it names is known only when it runs. Give --profile."
+                )
+
+    def _check_patterns(self, scope: Scope) -> None:
+        calls = [node for node in scope.nodes if isinstance(node, ast.Call)]
+        words = [_called(call) for call in calls]
+        operations = [node for node in scope.nodes if isinstance(node, ast.BinOp)]
+        products = sum(word in PRODUCTS for word in words) + sum(
+            isinstance(node.op, ast.MatMult) for node in operations
+        )
+        for call, word in zip(calls, words, strict=True):
+            parts = getattr(call.args[0], "elts", []) if call.args else []
+            if word in ("cat", "concat") and len(parts) == 2 and isinstance(getattr(parts[0], "op", None), ast.USub):
+                self._add(call, "fusion", "a rotary embedding's halves", "Call torch_npu.npu_rotary_mul.")
+            elif word == "rsqrt" and "mean" in words:
+                self._add(call, "fusion", "an RMS norm", "Call torch_npu.npu_rms_norm. For Gemma, give it 1 + weight.")
+            elif word == "softmax" and products >= 2:
+                self._add(call, "fusion", "an attention", "Call scaled_dot_product_attention with a bool mask.")
+        for node in operations:
+            if isinstance(node.op, ast.Mult) and re.fullmatch("silu|gelu|act|act_fn", _called(node.left)):
+                self._add(
+                    node,
+                    "fusion",
+                    "a gated activation",
+                    "Join the two weights, and call torch_npu.npu_swiglu or npu_geglu.",
+                )

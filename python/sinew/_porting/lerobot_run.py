@@ -1,0 +1,167 @@
+"""LeRobot's side of `sinew verify --against lerobot`. It dumps each stage under Sinew's name and in Sinew's shape."""
+
+from __future__ import annotations
+
+import collections
+import contextlib
+import json
+import re
+import sys
+import types
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+from .lerobot_sizes import resized_constructors
+
+STAGE = re.compile(r".*\.embeddings|.*\.layers\.\d+|.*projector\.linear|action_(in|out)_proj")
+
+
+def _sizes_of(folder: Path) -> Any:
+    """From the tensors' shapes, as Sinew takes them."""
+    from safetensors import safe_open
+
+    shapes: dict[str, list[int]] = {}
+    for file in folder.glob("model*.safetensors"):
+        with safe_open(file, "pt") as tensors:
+            shapes |= {name: tensors.get_slice(name).get_shape() for name in tensors.keys()}  # noqa: SIM118
+
+    def find(pattern: str) -> list[list[int]]:
+        return [shape for name, shape in shapes.items() if re.search(pattern + r"\.weight$", name)]
+
+    vision, language = find(r"vision_tower.*mlp\.fc1"), find(r"language_model.*mlp\.up_proj")
+    sizes = types.SimpleNamespace(vision_depth=len(vision), depth=len(language), image=None)
+    (sizes.vision_mlp, sizes.vision_width), (sizes.mlp, sizes.width) = vision[0], language[0]
+    sizes.expert_mlp, sizes.expert_width = find(r"gemma_expert.*mlp\.up_proj")[0]
+    sizes.head_dim = find(r"language_model.*k_proj")[0][0]
+    sizes.heads = find(r"language_model.*q_proj")[0][0] // sizes.head_dim
+    sizes.patch = find("patch_embedding")[0][2]
+    sizes.vocabulary = find(r"paligemma\.(lm_head|.*embed_tokens)")[0][0]
+    return sizes
+
+
+def _load(folder: Path, tokenizer: Path, steps: int) -> tuple[Any, Any, Any]:
+    import transformers
+    from lerobot.configs.policies import PreTrainedConfig
+    from lerobot.policies import factory
+
+    config = PreTrainedConfig.from_pretrained(folder)
+    config.device, config.num_inference_steps, config.compile_model = "cpu", steps, False
+    policy_class = factory.get_policy_class(config.type)
+    module = sys.modules[sys.modules[policy_class.__module__].PaliGemmaWithExpertModel.__module__]
+    with contextlib.ExitStack() as stack:
+        # PaliGemma's own is gated on the hub.
+        if (tokenizer.parent / "tokenizer_config.json").is_file():
+            found = transformers.AutoTokenizer.from_pretrained(tokenizer.parent)
+        else:
+            found = _bare_tokenizer(transformers, tokenizer)
+        stack.enter_context(mock.patch.object(transformers.AutoTokenizer, "from_pretrained", return_value=found))
+        stack.enter_context(mock.patch.multiple(module, **resized_constructors(module, _sizes_of(folder))))
+        # The random start that loading overwrites would take over 24 GB at full size.
+        with contextlib.suppress(ImportError):
+            from transformers.initialization import no_init_weights
+
+            stack.enter_context(no_init_weights())
+        policy = policy_class.from_pretrained(folder, config=config).float()
+        on_cpu = {"device_processor": {"device": "cpu"}}
+        return policy, *factory.make_pre_post_processors(config, str(folder), preprocessor_overrides=on_cpu)
+
+
+def _bare_tokenizer(transformers: Any, file: Path) -> Any:
+    if file.suffix != ".json":
+        raise UserWarning(
+            f"{file}: LeRobot needs a tokenizer.json, or a tokenizer_config.json beside this; give --tokenizer"
+        )
+    added = {token["content"] for token in json.loads(file.read_bytes())["added_tokens"]}
+    special = {f"{kind}_token": f"<{kind}>" for kind in ("bos", "eos", "pad") if f"<{kind}>" in added}
+    return transformers.PreTrainedTokenizerFast(tokenizer_file=str(file), **special)
+
+
+def _frame_of(asked: dict[str, Any], work: Path) -> dict[str, Any]:
+    import numpy as np
+    import torch
+
+    frame = {"task": asked["prompt"], "observation.state": torch.tensor(asked["state"])}
+    for key, file in asked["images"].items():
+        name = key if key.startswith("observation.") else f"observation.images.{key}"
+        frame[name] = torch.from_numpy(np.load(work / file)).permute(2, 0, 1).contiguous() / 255
+    return frame
+
+
+def _watch(model: Any) -> dict[str, list[Any]]:
+    """Gives each stage's results, call by call, as they will come."""
+    seen = collections.defaultdict(list)
+    for path, module in model.named_modules():
+        if STAGE.fullmatch(path):
+            results = seen[path.replace(".vision_model", "")]
+            module.register_forward_hook(
+                lambda _, __, out, to=results: to.append((out[0] if isinstance(out, tuple) else out).clone())
+            )
+
+    def watch_method(name: str) -> None:
+        method = getattr(model, name)
+
+        def watched(*args: Any, **kwargs: Any) -> Any:
+            seen[name] += [args, result := method(*args, **kwargs)]
+            return result
+
+        setattr(model, name, watched)
+
+    for name in ("embed_prefix", "sample_actions"):
+        watch_method(name)
+    return seen
+
+
+def _as_sinews(seen: dict[str, list[Any]], patch: int) -> dict[str, list[Any]]:
+    """Sinew computes no masked camera and no padding, and π0's state only once."""
+    import torch
+
+    (images, present, tokens, is_token), (prefix, is_row, _) = seen.pop("embed_prefix")
+    given, normalized = seen.pop("sample_actions")
+
+    def of_cameras(tensors: list[Any]) -> list[Any]:
+        return [torch.cat([tensor for tensor, mask in zip(tensors, present, strict=True) if mask.all()])]
+
+    stages = {
+        "pixels": of_cameras(
+            [torch.nn.functional.unfold(image, patch, stride=patch).transpose(1, 2) for image in images]
+        ),
+        "tokens": [tokens[is_token]],
+        "prefix_embeddings": [prefix[is_row]],
+        "normalized_actions": [normalized],
+    } | {"state": [state] for state in given[4:5]}
+    horizon = normalized.shape[1]
+    for name, results in seen.items():
+        if "vision_tower" in name or "projector" in name:
+            stages[name] = of_cameras(results)
+        elif "language_model" in name:
+            stages[name] = [results[0][is_row]]
+        else:
+            state = [results[0][:, :-horizon]] if results[0].shape[1] > horizon else []
+            stages[name] = state + [result[:, -horizon:] for result in results]
+    return stages
+
+
+def run(asked: dict[str, Any], checkpoint: str, tokenizer: str, folder: str) -> None:
+    work = Path(folder)
+    try:
+        import lerobot  # noqa: F401
+        import numpy as np
+        import torch
+
+        from .dump_writer import DumpWriter
+    except ImportError as error:
+        raise UserWarning(
+            f"{sys.executable} cannot import {error.name}; give the Python that has LeRobot with --python"
+        ) from error
+    with contextlib.redirect_stdout(sys.stderr), torch.no_grad():
+        policy, before, after = _load(Path(checkpoint), Path(tokenizer), asked["steps"])
+        seen = _watch(policy.model)
+        noise = torch.from_numpy(np.load(work / "noise.npy"))[None]
+        actions = after(policy.predict_action_chunk(before(_frame_of(asked, work)), noise=noise))
+    stages = _as_sinews(seen, _sizes_of(Path(checkpoint)).patch) | {"noise": [noise], "actions": [actions]}
+    writer = DumpWriter(work / "lerobot", has_whole_tensors=True)
+    for name, results in stages.items():
+        for call, result in enumerate(results):
+            writer.add(f"{name}.forward.{call}", output={"0": writer.add_tensor(result)})
+    writer.finish()

@@ -1,0 +1,44 @@
+"""The edits of one file, as `git apply` and `patch -p1` take them."""
+
+from __future__ import annotations
+
+import ast
+import difflib
+import re
+
+from .checks import Edit
+from .sources import Source
+
+
+def _import_edit(source: Source) -> Edit | None:
+    """After the first import of torch at the top. Since 2.5 that imports torch_npu too, but not if told otherwise."""
+    if "torch_npu" in source.scopes[0].names:
+        return None
+    for node in source.tree.body:
+        names = [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
+        names += [node.module or ""] if isinstance(node, ast.ImportFrom) else []
+        if any(name.partition(".")[0] == "torch" for name in names) and node.end_lineno:
+            line = source.lines[node.end_lineno - 1]
+            text = line.rstrip("\r\n")
+            end = len(text.encode())
+            return Edit(node.end_lineno, end, end, (line[len(text) :] or "\n") + "import torch_npu  # noqa: F401")
+    return None
+
+
+def patch_of(source: Source, edits: set[Edit]) -> str:
+    """Bytes that are not UTF-8 stand as surrogates."""
+    if not edits:
+        return ""
+    lines = list(source.lines)
+    if any("npu" in edit.text or "hccl" in edit.text for edit in edits) and (added := _import_edit(source)):
+        edits = edits | {added}
+    for edit in sorted(edits, reverse=True):
+        line = lines[edit.line - 1].encode()
+        lines[edit.line - 1] = (line[: edit.start] + edit.text.encode() + line[edit.end :]).decode()
+    before, after = (
+        re.findall(r"[^\n]*\n|[^\n]+", "".join(own).encode(source.encoding).decode(errors="surrogateescape"))
+        for own in (source.lines, lines)
+    )
+    tab = "\t" if " " in source.name else ""
+    changes = difflib.unified_diff(before, after, f"a/{source.name}{tab}", f"b/{source.name}{tab}")
+    return "".join(line if line.endswith("\n") else line + "\n\\ No newline at end of file\n" for line in changes)

@@ -1,0 +1,351 @@
+#include "inspect/dump/diff.h"
+
+#include <fmt/ranges.h>
+
+#include <unordered_map>
+
+#include "base/cores.h"
+#include "inspect/dump/metrics.h"
+
+namespace sinew::dump {
+namespace {
+
+/// Of a tensor's error, as a share of its length.
+struct Limits {
+  std::string_view precision;
+  std::string_view dtype;
+  /// A jump is ten times the worst error so far, and at least `floor`. After a start that was not exact, it is up to
+  /// `ceiling` more.
+  double floor;
+  double ceiling;
+  double drift;  ///< The most that rounding explains, however it came about.
+};
+
+/// The coarsest first.
+constexpr std::array<Limits, 4> kLimits = {{{"int8", "", 0.15, 0.2, 0.7},
+                                            {"bf16", "bfloat16", 0.04, 0.1, 0.5},
+                                            {"f16", "float16", 0.005, 0.02, 0.2},
+                                            {"f32", "float32", 1e-5, 1e-4, 1e-3}}};
+
+/// A single cast is a fault, and not the run's precision.
+bool computes_in(const Dump& dump, const Limits& limits) {
+  Index all = 0;
+  Index own = 0;
+  for (const Entry& entry : dump.entries) {
+    for (const Slot& slot : entry.slots) {
+      all += slot.role == Role::output && slot.is_float() ? 1 : 0;
+      own += slot.role == Role::output && slot.dtype == limits.dtype ? 1 : 0;
+    }
+  }
+  return dump.precision == limits.precision || 4 * own > all;
+}
+
+Dims without_ones(Dims dims) {
+  std::erase(dims, 1);
+  return dims;
+}
+
+struct Row {
+  const Slot* expected;
+  const Slot* actual;
+  Metrics metrics;
+  double error = 0;
+  std::string fault;  ///< Why it is bad, whatever its error.
+  bool is_bad = false;
+};
+
+struct Pair {
+  const Entry* entry;
+  std::vector<Row> rows;
+
+  const Row* first_bad(Role role) const {
+    const auto found =
+        std::ranges::find_if(rows, [&](const Row& row) { return row.is_bad && row.actual->role == role; });
+    return found == rows.end() ? nullptr : &*found;
+  }
+};
+
+std::string name_of(const Entry& entry) {
+  return !entry.has_path ? entry.name : (entry.path.empty() ? "(model)" : entry.path);
+}
+
+std::string fault_of(const Row& row) {
+  return row.fault.empty() ? fmt::format("is off by {:.3g} of its length", row.error) : row.fault;
+}
+
+/// One step of one rank.
+class Comparison {
+ public:
+  /// `level` is the worst error of that rank so far.
+  Comparison(const Place& expected, const Place& actual, std::optional<double> tolerance, double& level)
+      : expected_(read_dump(expected.file)), actual_(read_dump(actual.file)), place_(actual), level_(level) {
+    limits = *std::find_if(kLimits.begin(), kLimits.end() - 1,
+                           [&](const Limits& own) { return computes_in(expected_, own) || computes_in(actual_, own); });
+    is_in_one_type_ = limits.precision == "f32";
+    if (tolerance)
+      limits = {limits.precision, limits.dtype, *tolerance, *tolerance, std::max(limits.drift, *tolerance)};
+  }
+
+  void run(ThreadPool& pool, Report& tensors, const std::function<void(double)>& progress) {
+    std::unordered_map<std::string_view, const Entry*> by_key;
+    for (const Entry& entry : expected_.entries) by_key[entry.key] = &entry;
+    for (const Entry& entry : actual_.entries) {
+      progress(static_cast<double>(&entry - actual_.entries.data()) / static_cast<double>(actual_.entries.size()));
+      const auto twin = by_key.extract(entry.key);
+      if (!twin) {
+        only_actual.push_back(entry.name);
+        continue;
+      }
+      Pair& pair = pairs_.emplace_back(measure(*twin.mapped(), entry, pool));
+      judge(pair);
+      for (const Row& row : pair.rows) {
+        if (row.actual->role != Role::setting) tensors.push_back(describe(entry, row));
+      }
+    }
+    for (const Entry& entry : expected_.entries) {
+      if (by_key.contains(entry.key)) only_expected.push_back(entry.name);
+    }
+  }
+
+  /// The first bad tensor, and the operator that made it.
+  Report divergence() const {
+    for (auto pair = pairs_.begin(); pair != pairs_.end(); ++pair) {
+      const Row* input = pair->first_bad(Role::input);
+      const Row* output = pair->first_bad(Role::output);
+      const Row* parameter = pair->first_bad(Role::parameter);
+      const Row* row = input != nullptr ? input : (output != nullptr ? output : parameter);
+      if (row == nullptr) continue;
+      const auto [culprit, cause] =
+          input != nullptr ? blame_caller(pair) : std::pair(name_of(*pair->entry), own_cause(*pair));
+      return {{"first_divergence", tensor_name(*pair->entry, *row)},
+              {"operator", culprit},
+              {"fault", fault_of(*row)},
+              {"cause", cause},
+              {"step", place_.step},
+              {"rank", place_.rank},
+              {"position", pair - pairs_.begin()}};
+    }
+    return nullptr;
+  }
+
+  Limits limits;
+  std::optional<std::string> drifted;
+  std::vector<std::string> only_expected, only_actual;
+  bool has_whole_tensors = false;
+
+ private:
+  static std::string tensor_name(const Entry& entry, const Row& row) {
+    return fmt::format("{}.{}", entry.name, row.actual->name);
+  }
+
+  static Path file_of(const Dump& dump, const Slot& slot) {
+    if (slot.file.find('/') != std::string::npos)
+      fail_in(dump.tensors, "cannot hold {:?}, which dump.json names", slot.file);
+    return dump.tensors / slot.file;
+  }
+
+  Metrics measure(const Slot& expected, const Slot& actual, ThreadPool& pool) {
+    if (expected.file.empty() || actual.file.empty()) return compare_statistics(expected, actual);
+    has_whole_tensors = true;
+    // One operator's output is the next one's input.
+    const auto [known, is_new] = measured_.try_emplace(expected.file + "/" + actual.file);
+    if (is_new)
+      known->second =
+          compare_files(file_of(expected_, expected), file_of(actual_, actual), count_of(actual.dims), pool);
+    return known->second;
+  }
+
+  Pair measure(const Entry& expected, const Entry& actual, ThreadPool& pool) {
+    std::unordered_map<std::string_view, const Slot*> by_name;
+    for (const Slot& slot : expected.slots) by_name[slot.name] = &slot;
+    Pair pair{&actual};
+    for (const Slot& slot : actual.slots) {
+      if (!by_name.contains(slot.name) || by_name[slot.name]->role != slot.role) continue;
+      Row& row = pair.rows.emplace_back(Row{by_name[slot.name], &slot});
+      if (slot.role == Role::setting) continue;
+      if (without_ones(row.expected->dims) != without_ones(slot.dims)) {
+        row.fault = fmt::format("has the shape {}, not {}", slot.dims, row.expected->dims);
+        continue;
+      }
+      row.metrics = measure(*row.expected, slot, pool);
+      if (!row.metrics.agrees_on_finite) {
+        row.fault = row.metrics.nans + row.metrics.infinities == 0
+                        ? "lacks a NaN or an infinity that is expected"
+                        : fmt::format("has {} where none is expected", row.metrics.nans != 0 ? "NaN" : "infinity");
+      } else if (is_in_one_type_ && slot.is_float() && slot.dtype != row.expected->dtype &&
+                 !is_wide(slot, *row.expected)) {
+        row.fault = fmt::format("is {}, not {}", slot.dtype, row.expected->dtype);
+      }
+    }
+    return pair;
+  }
+
+  /// An NPU has no float64.
+  static bool is_wide(const Slot& one, const Slot& other) {
+    return std::ranges::all_of(std::array{&one, &other},
+                               [](const Slot* slot) { return slot->dtype == "float32" || slot->dtype == "float64"; });
+  }
+
+  void judge(Pair& pair) {
+    // Some gradients and biases are zero but for rounding. They count against their siblings.
+    std::array<double, 4> longest{};
+    for (const Row& row : pair.rows) {
+      const Role role = row.actual->role;
+      if (role == Role::parameter || (role == Role::output && pair.entry->kind != "forward")) {
+        longest[static_cast<int>(role)] = std::max(longest[static_cast<int>(role)], row.metrics.length);
+      }
+    }
+    const double jump = std::max(10 * level_, std::clamp(100 * level_, limits.floor, limits.ceiling));
+    const double before = level_;
+    const bool takes_floats = std::ranges::any_of(
+        pair.rows, [](const Row& row) { return row.actual->role == Role::input && row.actual->is_float(); });
+    for (Row& row : pair.rows) {
+      const double length = std::max(row.metrics.length, longest[static_cast<int>(row.actual->role)] / 10);
+      row.error = row.metrics.distance == 0 ? 0 : row.metrics.distance / (length > 0 ? length : row.metrics.distance);
+      const bool is_float = row.actual->is_float();
+      // Rounding may flip a choice, such as the largest of two.
+      if (!is_float && before > 0 && takes_floats && row.fault.empty()) {
+        row.is_bad = row.metrics.within_thousandth < 1 - jump ||
+                     (std::isnan(row.metrics.within_thousandth) && row.error > std::sqrt(jump));
+        continue;
+      }
+      row.is_bad = !row.fault.empty() || row.error > (is_float ? jump : 0);
+      if (row.is_bad || !is_float) continue;
+      level_ = std::max(level_, row.error);
+      if (row.error > limits.drift && !drifted) drifted = tensor_name(*pair.entry, row);
+    }
+  }
+
+  static std::string own_cause(const Pair& pair) {
+    if (const Row* parameter = pair.first_bad(Role::parameter))
+      return fmt::format("its {} {}", parameter->actual->name, fault_of(*parameter));
+    for (const Row& row : pair.rows) {
+      if (row.actual->value != row.expected->value)
+        return fmt::format("its {} is {}, not {}", row.actual->name, row.actual->value, row.expected->value);
+    }
+    if (pair.rows[0].actual->role != Role::input) return "all before it agrees";
+    return pair.entry->kind == "forward" ? "its inputs agree" : "the gradient that it gets agrees";
+  }
+
+  /// An input that is bad though no output was comes from the code of the innermost module that had good inputs.
+  std::pair<std::string, std::string> blame_caller(std::vector<Pair>::const_iterator pair) const {
+    const Entry& first = *pair->entry;
+    const auto encloses = [](const Entry& outer, const Entry& inner) {
+      return outer.has_path && (outer.kind == "forward") == (inner.kind == "forward") &&
+             outer.kind != "parameters_grad" &&
+             (!inner.has_path || (outer.path.empty() && !inner.path.empty()) ||
+              inner.path.starts_with(outer.path + "."));
+    };
+    for (const Entry* inner = &first; ++pair != pairs_.end();) {
+      if (!encloses(*pair->entry, *inner)) continue;
+      inner = pair->entry;
+      if (pair->first_bad(Role::input) == nullptr)
+        return {name_of(*inner), fmt::format("its own code made that tensor for {}", name_of(first))};
+    }
+    return {"", "it comes so from outside: the data, the loss or code that is not in the dump"};
+  }
+
+  Report describe(const Entry& entry, const Row& row) const {
+    const Metrics& m = row.metrics;
+    const bool is_measured = row.fault.empty() || row.error != 0;
+    const auto both = [](const std::string& expected, const std::string& actual) {
+      return expected == actual ? actual : fmt::format("{} -> {}", expected, actual);
+    };
+    return {{"name", tensor_name(entry, row)},
+            {"step", place_.step},
+            {"rank", place_.rank},
+            {"status", row.is_bad ? "bad" : (row.error > limits.drift && row.actual->is_float() ? "drift" : "good")},
+            {"error", is_measured ? row.error : NAN},
+            {"cosine", m.cosine},
+            {"max_absolute_error", m.max_absolute},
+            {"max_relative_error", m.max_relative},
+            {"within_0.1_percent", m.within_thousandth},
+            {"within_0.5_percent", m.within_five_thousandths},
+            {"distance", is_measured ? m.distance : NAN},
+            {"nans", m.nans},
+            {"infinities", m.infinities},
+            {"shape", both(fmt::format("{}", row.expected->dims), fmt::format("{}", row.actual->dims))},
+            {"dtype", both(row.expected->dtype, row.actual->dtype)}};
+  }
+
+  Dump expected_, actual_;
+  Place place_;
+  double& level_;
+  bool is_in_one_type_ = true;
+  std::vector<Pair> pairs_;
+  std::unordered_map<std::string, Metrics> measured_;
+};
+
+std::vector<std::pair<Place, Place>> pair_up(const Path& expected, const Path& actual,
+                                             std::vector<std::string>& warnings) {
+  const std::vector<Place> wanted = find_dumps(expected);
+  const std::vector<Place> given = find_dumps(actual);
+  if (wanted.size() == 1 && given.size() == 1) return {{wanted[0], given[0]}};
+  std::vector<std::pair<Place, Place>> pairs;
+  for (const Place& place : given) {
+    const auto twin = std::ranges::find_if(
+        wanted, [&](const Place& other) { return other.step == place.step && other.rank == place.rank; });
+    if (twin != wanted.end()) pairs.emplace_back(*twin, place);
+  }
+  if (pairs.empty())
+    fail("{} and {} have no step and rank in common; name one folder of each", expected.string(), actual.string());
+  if (2 * pairs.size() < wanted.size() + given.size()) {
+    warnings.push_back(fmt::format("of {} and {} dumps of a step and a rank, only {} are in both", wanted.size(),
+                                   given.size(), pairs.size()));
+  }
+  return pairs;
+}
+
+}  // namespace
+
+Report diff(const Path& expected, const Path& actual, std::optional<double> tolerance, const Reporter& reporter) {
+  std::vector<std::string> warnings;
+  const std::vector<std::pair<Place, Place>> places = pair_up(expected, actual, warnings);
+  Report report = {{"version", kResultsVersion}, {"verdict", "agree"}};
+  for (const char* key : {"first_divergence", "operator", "fault", "cause", "step", "rank", "drift_from", "precision"})
+    report[key] = nullptr;
+  Report tensors = Report::array();
+  Report first;
+  std::vector<std::string> only_expected, only_actual;
+  std::map<Index, double> levels;
+  bool has_whole_tensors = false;
+  ThreadPool pool(std::min(available_cores(), 8));
+  double done = 0;
+  for (const auto& [wanted, given] : places) {
+    Comparison comparison(wanted, given, tolerance, levels[given.rank]);
+    comparison.run(pool, tensors, [&](double share) {
+      reporter.progress("Comparing", (done + share) / static_cast<double>(places.size()));
+    });
+    ++done;
+    // Within a step, one rank's fault reaches the others later.
+    const Report own = comparison.divergence();
+    if (!own.is_null() && (first.is_null() || (own["step"] == first["step"] && own["position"] < first["position"])))
+      first = own;
+    if (comparison.drifted && report["drift_from"].is_null()) report["drift_from"] = *comparison.drifted;
+    report["precision"] = comparison.limits.precision;
+    has_whole_tensors |= comparison.has_whole_tensors;
+    std::ranges::move(comparison.only_expected, std::back_inserter(only_expected));
+    std::ranges::move(comparison.only_actual, std::back_inserter(only_actual));
+  }
+  reporter.progress("Comparing", 1);
+  if (tensors.empty()) fail("{} and {} have no tensor's name in common", expected.string(), actual.string());
+
+  if (!report["drift_from"].is_null()) report["verdict"] = "drift";
+  if (!first.is_null()) {
+    first.erase("position");
+    if (first["operator"].get_ref<std::string&>().empty()) first["operator"] = nullptr;
+    report.update(first);
+    report.update({{"verdict", "diverge"}, {"drift_from", nullptr}});
+  }
+  for (const auto& [names, side] : {std::pair(&only_expected, &expected), {&only_actual, &actual}}) {
+    if (!names->empty())
+      warnings.push_back(fmt::format("{}: {} calls are only in this dump, first {}", side->string(), names->size(),
+                                     printable(names->front())));
+  }
+  for (const std::string& warning : warnings) reporter.warn(warning);
+  report.update({{"whole_tensors", has_whole_tensors}, {"warnings", warnings}});
+  report["tensors"] = std::move(tensors);
+  return report;
+}
+
+}  // namespace sinew::dump
