@@ -161,9 +161,11 @@ bool verify_against_lerobot(const Arguments& arguments) {
               "has the layout {:?}, but --against lerobot takes whole checkpoints of LeRobot 0.4 and later",
               checkpoint.layout);
     }
-    request.run(request.prepare(request.observation()));
-    words = words_for(arguments, "lerobot", save_inputs(request, checkpoint, folder),
-                      {checkpoint.folder, checkpoint.tokenizer_file, folder});
+    const Inputs inputs = request.prepare(request.observation());
+    request.run(inputs);
+    Report asked = save_inputs(request, checkpoint, folder);
+    asked.update({{"final_prompt", inputs.frame.prompt}, {"tokens", inputs.tokens}});
+    words = words_for(arguments, "lerobot", asked, {checkpoint.folder, checkpoint.tokenizer_file, folder});
   }
   note("Running LeRobot\n");
   if (wait_for(spawn(words, "give the Python that has LeRobot with --python")) != 0)

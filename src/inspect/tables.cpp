@@ -72,6 +72,7 @@ std::string cell_text(std::string_view key, const Report& value) {
   if (value.is_string()) return printable(value.get_ref<const std::string&>());
   if (!value.is_number()) return printable(encode(value));
   const double number = value;
+  if (std::isnan(number)) return "";
   if (key.ends_with("_us")) return as_time(1e3 * number);
   if (key.ends_with("_bytes")) return as_size(number);
   if (key == "flops_per_second") return with_unit(number / 1e6, 1000, {"M", "G", "T", "P"});

@@ -204,6 +204,12 @@ def test_lerobot_agrees_at_every_stage(source):
 
 
 @needs_lerobot
+def test_lerobot_borrows_the_tokens_of_a_bare_sentencepiece_model():
+    result = against_lerobot(Case(DEMO, DEMO / "checkpoint", []))
+    assert (report(result)["verdict"], "LeRobot gets Sinew's tokens" in result.stderr) == ("agree", True)
+
+
+@needs_lerobot
 def test_other_preprocessing_is_found_at_the_pixels():
     result = against_lerobot(fixture_case(DEMO), "--preprocessing", "openpi")
     assert result.returncode == 1, result.stderr

@@ -40,21 +40,17 @@ def _sizes_of(folder: Path) -> Any:
     return sizes
 
 
-def _load(folder: Path, tokenizer: Path, steps: int) -> tuple[Any, Any, Any]:
+def _load(folder: Path, tokenizer: Path, asked: dict[str, Any]) -> tuple[Any, Any, Any]:
     import transformers
     from lerobot.configs.policies import PreTrainedConfig
     from lerobot.policies import factory
 
     config = PreTrainedConfig.from_pretrained(folder)
-    config.device, config.num_inference_steps, config.compile_model = "cpu", steps, False
+    config.device, config.num_inference_steps, config.compile_model = "cpu", asked["steps"], False
     policy_class = factory.get_policy_class(config.type)
     module = sys.modules[sys.modules[policy_class.__module__].PaliGemmaWithExpertModel.__module__]
     with contextlib.ExitStack() as stack:
-        # PaliGemma's own is gated on the hub.
-        if (tokenizer.parent / "tokenizer_config.json").is_file():
-            found = transformers.AutoTokenizer.from_pretrained(tokenizer.parent)
-        else:
-            found = _bare_tokenizer(transformers, tokenizer)
+        found = _tokenizer(transformers, tokenizer, asked)
         stack.enter_context(mock.patch.object(transformers.AutoTokenizer, "from_pretrained", return_value=found))
         stack.enter_context(mock.patch.multiple(module, **resized_constructors(module, _sizes_of(folder))))
         # The random start that loading overwrites would take over 24 GB at full size.
@@ -67,14 +63,29 @@ def _load(folder: Path, tokenizer: Path, steps: int) -> tuple[Any, Any, Any]:
         return policy, *factory.make_pre_post_processors(config, str(folder), preprocessor_overrides=on_cpu)
 
 
-def _bare_tokenizer(transformers: Any, file: Path) -> Any:
-    if file.suffix != ".json":
-        raise UserWarning(
-            f"{file}: LeRobot needs a tokenizer.json, or a tokenizer_config.json beside this; give --tokenizer"
-        )
-    added = {token["content"] for token in json.loads(file.read_bytes())["added_tokens"]}
-    special = {f"{kind}_token": f"<{kind}>" for kind in ("bos", "eos", "pad") if f"<{kind}>" in added}
-    return transformers.PreTrainedTokenizerFast(tokenizer_file=str(file), **special)
+def _tokenizer(transformers: Any, file: Path, asked: dict[str, Any]) -> Any:
+    """From the files that Sinew found, since PaliGemma's own is gated on the hub."""
+    if file.with_name("tokenizer_config.json").is_file():
+        return transformers.AutoTokenizer.from_pretrained(file.parent)
+    if (whole := file.with_suffix(".json")).is_file():
+        added = {token["content"] for token in json.loads(whole.read_bytes())["added_tokens"]}
+        special = {f"{kind}_token": f"<{kind}>" for kind in ("bos", "eos", "pad") if f"<{kind}>" in added}
+        return transformers.PreTrainedTokenizerFast(tokenizer_file=str(whole), **special)
+    print(
+        f"warning: {file} has no tokenizer.json beside it, so LeRobot gets Sinew's tokens if its final prompt is the same"
+    )
+
+    def borrow(texts: list[str], max_length: int, **_: object) -> dict[str, Any]:
+        import torch
+
+        is_same = texts == [asked["final_prompt"]]
+        if not is_same:
+            print(f"warning: LeRobot's final prompt is {texts[0]!r}, and Sinew's {asked['final_prompt']!r}")
+        tokens = asked["tokens"][: max_length if is_same else 1]
+        rows = {"input_ids": tokens, "attention_mask": [1] * len(tokens)}
+        return {key: torch.tensor([row + [0] * (max_length - len(row))]) for key, row in rows.items()}
+
+    return borrow
 
 
 def _frame_of(asked: dict[str, Any], work: Path) -> dict[str, Any]:
@@ -155,7 +166,7 @@ def run(asked: dict[str, Any], checkpoint: str, tokenizer: str, folder: str) -> 
             f"{sys.executable} cannot import {error.name}; give the Python that has LeRobot with --python"
         ) from error
     with contextlib.redirect_stdout(sys.stderr), torch.no_grad():
-        policy, before, after = _load(Path(checkpoint), Path(tokenizer), asked["steps"])
+        policy, before, after = _load(Path(checkpoint), Path(tokenizer), asked)
         seen = _watch(policy.model)
         noise = torch.from_numpy(np.load(work / "noise.npy"))[None]
         actions = after(policy.predict_action_chunk(before(_frame_of(asked, work)), noise=noise))

@@ -210,7 +210,9 @@ class Comparison {
         continue;
       }
       row.is_bad = !row.fault.empty() || row.error > (is_float ? jump : 0);
-      if (row.is_bad || !is_float) continue;
+      // After a fault, the level would only hide its reach.
+      has_fault_ |= row.is_bad;
+      if (has_fault_ || !is_float) continue;
       level_ = std::max(level_, row.error);
       if (row.error > limits.drift && !drifted) drifted = tensor_name(*pair.entry, row);
     }
@@ -272,6 +274,7 @@ class Comparison {
   Place place_;
   double& level_;
   bool is_in_one_type_ = true;
+  bool has_fault_ = false;
   std::vector<Pair> pairs_;
   std::unordered_map<std::string, Metrics> measured_;
 };

@@ -21,7 +21,9 @@ const asSize = bytes => withUnit(bytes, 1024, ["B", "KiB", "MiB", "GiB"]);
 
 function cellText(key, value) {
   if (value == null) return "";
-  if (typeof value != "number") return typeof value == "string" ? value : JSON.stringify(value);
+  // A module is known by the end of its path.
+  if (typeof value == "string") return /^[\w.*+()]{65,}$/.test(value) ? `…${value.slice(-63)}` : value;
+  if (typeof value != "number") return JSON.stringify(value);
   if (key.endsWith("_us")) return asTime(1e3 * value);
   if (key.endsWith("_bytes")) return asSize(value);
   if (key == "flops_per_second") return withUnit(value / 1e6, 1000, ["M", "G", "T", "P"]);
