@@ -67,7 +67,7 @@ def train(args: argparse.Namespace) -> None:
         trainer.step(batch)
     rate = (args.steps - 1) * args.batch_size / (time.perf_counter() - start)
     peak_kb = int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0])
-    print(json.dumps({"samples_per_second": rate, "peak_rss_mb": peak_kb // 1024}))
+    print(json.dumps({"samples_per_second": rate, "peak_rss_mb": peak_kb * 1024 // 10**6}))
 
 
 if __name__ == "__main__":

@@ -91,6 +91,8 @@ def all_runs(scratch: Path) -> dict[str, Run]:
         "recipe": Run("recipe", pi, "recipe.json", [(DATA / "recipe.json").read_bytes()]),
         "safetensors": Run("safetensors", pi, of_checkpoint(pi, "*/policy_post*.safetensors").file),
         "profile": Run("profile", pi, "profile", [file.read_bytes() for file in (DATA / "profiles").iterdir()]),
+        "pt": Run("pt", pi, seeds=[(DATA / "dump/tensor.pt").read_bytes()]),
+        "dump": Run("dump", pi, "dump.json", [(DATA / "dump/dump.json").read_bytes()]),
         "ocdbt": Run("ocdbt", store, "manifest.ocdbt", [min((f.read_bytes() for f in store.glob("d/*")), key=len)]),
         "zarr": Run("zarr", pi, seeds=[json.dumps(zarray).encode() + bytes(17)]),
         "weight-cache": Run("weight-cache", pi, seeds=[bytes(128)]),

@@ -7,7 +7,7 @@ import json
 import re
 import shutil
 import sqlite3
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -116,13 +116,13 @@ def write_database(file: Path, tasks: list[Task]) -> Path:
 
 
 def invented_step(count: int = 1000) -> list[Task]:
-    kinds = [("MatMulV2", "AI_CORE", "aten::mm"), ("Cast", "AI_VECTOR_CORE", "aten::to"), ("Mul", "AI_VECTOR_CORE")]
-    tasks = [Task(kinds[i % 3][0], 100_003 * i, 20_000 + 37 * i, *kinds[i % 3][1:]) for i in range(count)]
+    kinds = [Task("MatMulV2", 0, 0, "AI_CORE", "aten::mm"), Task("Cast", 0, 0, operator="aten::to"), Task("Mul", 0, 0)]
+    tasks = [replace(kinds[i % 3], start=100_003 * i, duration=20_000 + 37 * i) for i in range(count)]
     return [*tasks, Task("hcom_allReduce_", 100_003 * count, 9_000_000, "HCCL", "c10d::allreduce_")]
 
 
 def repeat_step(source: Path, target: Path, trace_bytes: int) -> int:
-    """A copy of a rank's folder with its one step again every second, until the trace has that size. Gives the count."""
+    """A copy of a rank's folder with its one step again every second, up to that size of trace. Gives the count."""
     shutil.rmtree(target, ignore_errors=True)
     (target / OUTPUT).mkdir(parents=True)
     for file in source.glob("*.json"):

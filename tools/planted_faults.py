@@ -57,8 +57,12 @@ class Model(nn.Module):  # type: ignore[misc]
         return self.head(self.blocks(self.embedding(tokens)))
 
 
+def tokens_of(step: int) -> Any:
+    return torch.randint(50, (2, LENGTH + 1), generator=torch.Generator().manual_seed(step))
+
+
 def take_step(model: Any, step: int = 0) -> Any:
-    tokens = torch.randint(50, (2, LENGTH + 1), generator=torch.Generator().manual_seed(step))
+    tokens = tokens_of(step)
     model.zero_grad()
     loss = nn.functional.cross_entropy(model(tokens[:, :-1]).float().flatten(0, 1), tokens[:, 1:].flatten())
     loss.backward()

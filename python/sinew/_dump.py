@@ -28,4 +28,6 @@ def dump(
 
     if by not in ("module", "api"):
         raise ValueError(f'by must be "module" or "api", but is {by!r}')
+    if not all(own is None or isinstance(own, Container) for own in (steps, ranks)):
+        raise TypeError("steps and ranks must be lists or ranges")
     return Dump(model, Path(folder), by, tensors, steps, ranks, [names] if isinstance(names, str) else names)

@@ -1,4 +1,4 @@
-"""Drives PyTorch's profiler, or torch_npu's, for `--profile`. The engine keeps the schedule, and calls these methods."""
+"""Drives PyTorch's profiler, or torch_npu's, for `--profile`. The engine keeps the schedule."""
 
 from __future__ import annotations
 

@@ -35,8 +35,9 @@ std::string rank_text(const Report& r) {
               : field_line("Device", "{} computing, {} of communication not overlapped, {} overlapped, {} free",
                            field(r, "computing_us"), field(r, "communication_not_overlapped_us"),
                            field(r, "overlapped_us"), field(r, "free_us"));
-  if (!r["flops_per_second"].is_null())
+  if (!r["flops_per_second"].is_null()) {
     text += field_line("Arithmetic", "{}FLOP/s in matrix products, over the whole time", field(r, "flops_per_second"));
+  }
   if (!r["peak_allocated_bytes"].is_null()) {
     text += field_line(
         "Peak memory", "{} allocated{}", field(r, "peak_allocated_bytes"),
@@ -44,17 +45,19 @@ std::string rank_text(const Report& r) {
   }
   text +=
       table_text(fmt::format("A step takes {}", field(r, "step_us")), without_zeros(r["step_parts"], "mean_us"), kRows);
-  if (r["steps"].size() > 1)
+  if (r["steps"].size() > 1) {
     text +=
         table_text("Steps", r["steps"], kRows,
                    {"step", "computing_us", "communication_not_overlapped_us", "overlapped_us", "free_us", "host_us"});
+  }
   if (r["phases"].size() > 1) text += table_text("Phases", r["phases"], kRows);
   text += table_text("Cores", without_zeros(r["cores"], "total_us"), kRows);
   const bool has_types = !has_kernels || r["operators"].empty() || r["operators"][0]["type"] != "N/A";
   text += table_text("Operators", r[has_types ? "operators" : "shapes"], kRows,
                      {"type", "count", "total_us", "share", "mean_us", "flops_per_second"});
-  if (!has_kernels)
+  if (!has_kernels) {
     text += table_text("Operators on the host", r["host_operators"], kRows, {"name", "count", "self_us", "total_us"});
+  }
   text += table_text("Collectives", r["collectives"], kRows);
   return text + (r["advice"].empty() ? "\nNo rule has advice.\n"
                                      : advice_text(r["advice"], "Advice, by the time that it could save"));
@@ -95,9 +98,7 @@ void save(const Arguments& arguments, const std::string& name, const Report& rep
 }
 
 Report compared(const Arguments& arguments, const std::vector<std::vector<profile::Analysis>>& both) {
-  Report report = profile::compare(both[1], both[0]);
-  for (const std::string warning : report["warnings"]) reporter_of(arguments.options).warn(warning);
-  return report;
+  return profile::compare(both[1], both[0], reporter_of(arguments.options));
 }
 
 /// The profile, then the baseline if there is one.
@@ -129,7 +130,11 @@ void analyze(const Arguments& arguments, bool is_quiet) {
 
 bool compare(const Arguments& arguments) {
   const Inspection& asked = arguments.inspection;
-  Report report = compared(arguments, read_profiles(arguments, /*with_timelines=*/false));
+  const auto profiles = read_profiles(arguments, /*with_timelines=*/false);
+  Report report = compared(arguments, profiles);
+  if (asked.threshold && profiles[0][0].kernels.empty() && !profiles[1][0].kernels.empty()) {
+    fail_in(asked.actual, "has no kernels, but the baseline has, so it cannot be held to --threshold");
+  }
   const bool passes = !asked.threshold || 100 * report["profile_step_us"].get<double>() <=
                                               (100 + *asked.threshold) * report["baseline_step_us"].get<double>();
   report["passed"] = passes;

@@ -268,8 +268,9 @@ int run(int argc, char** argv, sinew::train::Python python) {
   add_training_commands(app, arguments, status);
   add_inspection_commands(app, arguments, status);
   add_device_commands(app, arguments, status);
-  for (const char* name : {"infer", "bench", "serve", "eval", "train"})
+  for (const char* name : {"infer", "bench", "serve", "eval", "train"}) {
     add_profiling_flags(*app.get_subcommand(name), arguments);
+  }
   for (const char* name : {"infer", "train"}) add_dump_flags(*app.get_subcommand(name), arguments);
 
   try {

@@ -54,16 +54,18 @@ std::string rows_text(const Report& r) {
 
 bool report_diff(const Arguments& arguments, const Report& report, const std::string& title) {
   const std::string verdict = verdict_of(report);
-  if (!arguments.output.empty())
+  if (!arguments.output.empty()) {
     save_report(arguments.output, "diff", report,
                 page_of({{"title", title}, {"verdict", verdict}, {"diff", report}}, {"diff.js"}));
+  }
   if (arguments.json) {
     print_json(report);
   } else {
     fmt::print("{}\n{}", verdict,
                worst_of(report["tensors"])["error"] == 0 && report["verdict"] == "agree" ? "" : rows_text(report));
-    if (report["whole_tensors"] == false)
+    if (report["whole_tensors"] == false) {
       fmt::print("\nThat is by statistics, which may miss a fault in a few values. Whole tensors do not.\n");
+    }
   }
   return report["verdict"] == "agree";
 }

@@ -29,6 +29,8 @@ void add_profile_flags(CLI::App& command, Arguments& arguments, bool needs_basel
 
 void settle_profiles(Inspection& asked, bool needs_baseline) {
   auto word = asked.words.begin();
+  // As in `msprof-analyze advisor all -d PROFILE`.
+  if (!needs_baseline && !asked.actual.empty() && asked.words == std::vector<std::string>{"all"}) ++word;
   if (needs_baseline && asked.expected.empty() && word != asked.words.end()) asked.expected = *word++;
   if (asked.actual.empty() && word != asked.words.end()) asked.actual = *word++;
   if (word != asked.words.end() || asked.actual.empty() || (needs_baseline && asked.expected.empty())) {

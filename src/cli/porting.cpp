@@ -42,8 +42,9 @@ Report operators_that_ran(const Arguments& arguments) {
   const auto profiles = profile::analyse_profiles({arguments.inspection.actual}, false, reporter_of(arguments.options));
   for (const profile::Analysis& rank : profiles[0]) {
     for (const auto& [name, own] : rank.host) {
-      if (name.find("::") != std::string::npos && name.find(' ') == std::string::npos)
+      if (name.find("::") != std::string::npos && name.find(' ') == std::string::npos) {
         add(ran["host"], name, own.tally.count);
+      }
     }
     for (const auto& [name, tally] : rank.fallbacks) add(ran["on_ai_cpu"], name, tally.count);
   }
@@ -100,8 +101,9 @@ void save_snapshot(const Arguments& arguments) {
   const Inspection& asked = arguments.inspection;
   Report more = {{"settings", asked.words}, {"hyperparameters", nullptr}, {"weights", nullptr}};
   if (!asked.config.empty()) more["hyperparameters"] = Report::parse(Json::read(asked.config).dump());
-  if (!arguments.checkpoint.empty())
+  if (!arguments.checkpoint.empty()) {
     more["weights"] = hashes_of_weights(arguments.checkpoint, reporter_of(arguments.options));
+  }
   become(words_for(arguments, "snapshot", more, {arguments.output}), kRemedy);
 }
 
@@ -168,8 +170,9 @@ bool verify_against_lerobot(const Arguments& arguments) {
     words = words_for(arguments, "lerobot", asked, {checkpoint.folder, checkpoint.tokenizer_file, folder});
   }
   note("Running LeRobot\n");
-  if (wait_for(spawn(words, "give the Python that has LeRobot with --python")) != 0)
+  if (wait_for(spawn(words, "give the Python that has LeRobot with --python")) != 0) {
     fail("LeRobot gave no actions to compare with");
+  }
   // LeRobot computes more than the actions need.
   const Reporter quiet{[](const std::string& /*warning*/) {}};
   Report report = dump::diff(folder / "lerobot", folder / "sinew", arguments.tolerance, quiet);

@@ -115,8 +115,8 @@ Report Profiling::ask_for_rollouts() {
   return asked;
 }
 
-void Profiling::join_rollouts() const {
-  const trace::ToolSettings& tool = arguments_.profiling.value().tools.at("sinew");
+void Profiling::join_rollouts(const trace::Settings& settings) const {
+  const trace::ToolSettings& tool = settings.tools.at("sinew");
   const Path folder = folder_of("rollout", tool);
   // PyTorch's traces have a clock of their own.
   const bool is_whole = !tool.is_discrete && tool_ == "sinew";
@@ -134,7 +134,7 @@ void Profiling::conclude() {
   const Reporter reporter = reporter_of(arguments_.options);
   // The command's own work is done, and must not be lost for this.
   try {
-    if (has_rollouts_) join_rollouts();
+    if (has_rollouts_) join_rollouts(settings);
     const auto has_files = [&](std::string_view role) { return !files_in(Path(settings.folder) / role, "").empty(); };
     if (!has_files("") && std::ranges::none_of(trace::kRoles, has_files)) {
       return reporter.warn("no step was profiled: the run ended before the chosen steps, or its role or rank is off");

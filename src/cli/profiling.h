@@ -22,7 +22,7 @@ class Profiling {
  private:
   Path folder_of(std::string_view role, const trace::ToolSettings& tool) const;
   void check_unused(const Path& folder, const std::string& start, Index first_step) const;
-  void join_rollouts() const;
+  void join_rollouts(const trace::Settings& settings) const;
 
   const Arguments& arguments_;
   std::string tool_;

@@ -15,9 +15,10 @@ trace::Settings settings_of(const Given& given) {
   trace::Settings settings = given.config.empty() ? trace::Settings() : trace::Settings::read(given.config);
   if (!given.folder.empty()) settings.folder = given.folder;
   if (settings.folder.empty()) fail("give --profile DIR, or a --profile-config with a \"folder\"");
-  if (!given.steps.empty())
+  if (!given.steps.empty()) {
     std::tie(settings.steps, settings.schedule) =
         std::pair(trace::Ranges::parse(given.steps, "--profile-steps"), std::nullopt);
+  }
   if (!given.schedule.empty()) settings.schedule = trace::Schedule::parse(given.schedule, "--profile-schedule");
   for (auto& [name, role] : settings.roles) {
     if (!given.roles.empty()) role.is_on = is_one_of(name, given.roles);

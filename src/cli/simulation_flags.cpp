@@ -37,7 +37,7 @@ void add_eval_flags(CLI::App& command, Arguments& arguments) {
       ->group("LOADING");
 
   command.option_defaults()->group("PROTOCOL");
-  command.add_option("--protocol", s.protocol, "LIBERO: whose rules. Default: those of the checkpoint's framework")
+  command.add_option("--protocol", s.protocol, "LIBERO: whose rules. Default: by the cameras' names")
       ->check(CLI::IsMember({"lerobot", "openpi"}));
   add_path(command, "--tasks", s.tasks, "0,3-5", "Only these");
   add_number(command, "--max-steps", s.max_steps, 1, 100'000, "Of an episode. Default: the protocol's");

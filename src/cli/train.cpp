@@ -58,13 +58,13 @@ void run_loader_alone(const Arguments& arguments) {
   data::Prefetcher<train::Example> examples(
       [&](Index position, data::Decoder& decoder) { return job.example_at(position, decoder); }, count, workers,
       2 * settings.batch_size);
-  for (Index done = 1; done <= count; ++done) {
-    examples.next();
-    job.reporter.progress("Loading samples", static_cast<double>(done) / static_cast<double>(count));
-  }
-  const double rate = static_cast<double>(count) / watch.seconds();
+  constexpr double kMostSeconds = 10;
+  Index done = 0;
+  for (; done < count && watch.seconds() < kMostSeconds; ++done) examples.next();
+  const double rate = static_cast<double>(done) / watch.seconds();
   Report report = report_of(job);
-  report.update({{"workers", workers}, {"samples_per_second", rate}, {"peak_rss_mb", peak_resident_bytes() / kMiB}});
+  report.update(
+      {{"workers", workers}, {"samples_per_second", rate}, {"peak_rss_mb", peak_resident_bytes() / 1'000'000}});
   if (arguments.json) return print_json(report);
   fmt::print("The checkpoint and the dataset fit. With {} workers, the loader gives {:.0f} samples/s.\n", workers,
              rate);
@@ -104,7 +104,7 @@ void print_result(const Arguments& arguments, const train::Job& job, const train
                    {"total_batch", at.total_batch},
                    {"trained_values", trainer.trained_values()},
                    {"samples_per_second", trainer.samples_per_second()},
-                   {"peak_rss_mb", peak_resident_bytes() / kMiB}};
+                   {"peak_rss_mb", peak_resident_bytes() / 1'000'000}};
   for (const auto& [size, rate] : trainer.trials()) {
     report["tried"].push_back({{"batch_size", size}, {"samples_per_second", rate}});
   }

@@ -117,7 +117,7 @@ void add_train(CLI::App& app, Arguments& arguments, int& status) {
                     "Remove all checkpoints but the newest so many. Default: keep all");
   command.add_flag("--allow-changes", s.allows_changes, "Go on though the episodes, the seed or the rates differ");
   add_number<std::uint64_t>(command, "--seed", s.seed, 0, UINT64_MAX, "Of all that is random. Default: 0");
-  command.add_flag("--dry-run", s.is_dry_run, "Only check everything, and time the loader on those steps' samples");
+  command.add_flag("--dry-run", s.is_dry_run, "Only check everything, and time the loader for up to 10 s");
   command.add_flag("--json", arguments.json, "Print the result as one JSON object");
   add_column_flags(command, s.choices, "Those to use, in the model's order. Default: all");
   add_episode_flags(command, s.choices);

@@ -66,8 +66,9 @@ bool CsvReader::split_row(bool is_last) {
   }
   cells_ = {first, out};
   if (in_.end - next < 2 && !is_last) return false;
-  if (is_quoted && cells_.find('\n') != std::string::npos)
+  if (is_quoted && cells_.find('\n') != std::string::npos) {
     fail_in(in_.file(), "row {}: a quote is never closed", row_ + 1);
+  }
   ends_.push_back(cells_.size());
   in_.at = next + (std::string_view(next, in_.end).starts_with("\r\n") ? 2 : (next != in_.end ? 1 : 0));
   return true;
@@ -86,10 +87,12 @@ bool CsvReader::next() {
   while (read_row()) {
     // Cells that are missing or too many may have moved the others to the wrong columns.
     const std::size_t last = std::min(header_.size(), ends_.size()) - 1;
-    if (ends_.size() >= header_.size() && cells_.find_first_not_of(" \t", ends_[last]) == std::string::npos)
+    if (ends_.size() >= header_.size() && cells_.find_first_not_of(" \t", ends_[last]) == std::string::npos) {
       return true;
-    if (misfits_++ == 0)
+    }
+    if (misfits_++ == 0) {
       first_misfit_ = fmt::format("row {} has {} cells, but the header has {}", row_, ends_.size(), header_.size());
+    }
   }
   return false;
 }
@@ -120,8 +123,9 @@ std::optional<double> CsvReader::number(Column column) const {
   if (cell.empty()) return std::nullopt;
   double value = 0;
   const auto [end, error] = std::from_chars(cell.data(), cell.data() + cell.size(), value);
-  if (error != std::errc() || end != cell.data() + cell.size() || !std::isfinite(value))
+  if (error != std::errc() || end != cell.data() + cell.size() || !std::isfinite(value)) {
     refuse(column, "which is no number");
+  }
   return value;
 }
 

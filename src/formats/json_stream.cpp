@@ -16,7 +16,7 @@ constexpr auto kEndsWord = [] {
 int take_unit(std::string_view& text) {
   constexpr int kReplacement = 0xFFFD;
   unsigned unit = 0;
-  if (text.size() < 4 || std::from_chars(text.data(), text.data() + 4, unit, 16).ptr != text.data() + 4) {
+  if (text.size() < 4 || std::from_chars(text.begin(), text.begin() + 4, unit, 16).ptr != text.begin() + 4) {
     return kReplacement;
   }
   text.remove_prefix(4);

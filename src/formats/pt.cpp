@@ -18,8 +18,9 @@ std::string_view part(std::string_view bytes, std::uint64_t start, std::uint64_t
 std::uint64_t little_endian(std::string_view bytes, std::uint64_t start, std::uint64_t size) {
   std::uint64_t value = 0;
   int shift = -8;
-  for (const char byte : part(bytes, start, size))
+  for (const char byte : part(bytes, start, size)) {
     value |= std::uint64_t{static_cast<std::uint8_t>(byte)} << (shift += 8);
+  }
   return value;
 }
 
@@ -168,10 +169,14 @@ class Pickle {
   std::map<std::uint64_t, std::size_t> memo_;
 };
 
-const std::map<std::string_view, std::string_view> kTypes = {
-    {"FloatStorage", "<f4"}, {"DoubleStorage", "<f8"}, {"HalfStorage", "<f2"},  {"BFloat16Storage", "<u2"},
-    {"LongStorage", "<i8"},  {"IntStorage", "<i4"},    {"ShortStorage", "<i2"}, {"CharStorage", "|i1"},
-    {"ByteStorage", "|u1"},  {"BoolStorage", "|b1"}};
+std::string_view numpy_type_of(std::string_view storage) {
+  static const std::map<std::string_view, std::string_view> kTypes = {
+      {"FloatStorage", "<f4"}, {"DoubleStorage", "<f8"}, {"HalfStorage", "<f2"},  {"BFloat16Storage", "<u2"},
+      {"LongStorage", "<i8"},  {"IntStorage", "<i4"},    {"ShortStorage", "<i2"}, {"CharStorage", "|i1"},
+      {"ByteStorage", "|u1"},  {"BoolStorage", "|b1"}};
+  if (!kTypes.contains(storage)) fail("holds a {:.40?}, which is not read", storage);
+  return kTypes.at(storage);
+}
 
 }  // namespace
 
@@ -186,12 +191,12 @@ TorchArray parse_pt(std::string_view bytes) {
   const Item& given = pickle.item(*call, 1);
   const Item& storage = pickle.item(given, 0);
   const std::string_view type = pickle.item(storage, 1).text;
-  if (!kTypes.contains(type)) fail("holds a {:.40?}, which is not read", type);
 
   Dims dims;
-  for (std::size_t i = 0; i < pickle.item(given, 2).items.size(); ++i)
+  for (std::size_t i = 0; i < pickle.item(given, 2).items.size(); ++i) {
     dims.push_back(pickle.item(pickle.item(given, 2), i).number);
-  Array array = Array::of(kTypes.at(type), dims);
+  }
+  Array array = Array::of(numpy_type_of(type), dims);
   const std::string name = fmt::format("data/{}", pickle.item(storage, 2).text);
   const std::string_view data = members.contains(name) ? members.at(name) : "";
   const Index stored = std::ssize(data) / array.item_size;

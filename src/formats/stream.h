@@ -7,7 +7,7 @@
 
 #include "base/file.h"
 
-struct gzFile_s;
+struct gzFile_s;  // NOLINT(readability-identifier-naming): it is zlib's.
 
 namespace sinew {
 

@@ -43,8 +43,9 @@ bool is_same_value(std::string_view part, std::string one, std::string other) {
   for (std::string* value : {&one, &other}) {
     // 2.7.1+cu128 is 2.7.1+cpu.
     if (part == "packages") value->resize(std::min(value->size(), value->find('+')));
-    if (part == "environment" && is_one_of(ascii_lower(*value), {"true", "false"}))
+    if (part == "environment" && is_one_of(ascii_lower(*value), {"true", "false"})) {
       *value = ascii_lower(*value) == "true" ? "1" : "0";
+    }
     if (part == "hyperparameters" && value->ends_with(".0")) value->resize(value->size() - 2);
   }
   return one == other;
@@ -52,9 +53,10 @@ bool is_same_value(std::string_view part, std::string one, std::string other) {
 
 /// Other packages, and where each vendor's software lies, are listed and do not fail.
 bool decides(std::string_view part, const std::string& name) {
-  if (part == "environment")
+  if (part == "environment") {
     return !name.ends_with("_PATH") && !name.ends_with("_HOME") && !name.ends_with("_VERSION") &&
            !name.ends_with("_DIR");
+  }
   return part != "packages" || is_one_of(name, {"python",
                                                 "torch",
                                                 "torchvision",
@@ -88,7 +90,8 @@ Values values_of(const Json& snapshot, std::string_view part) {
                                 : (part == "hyperparameters" ? usual_hyperparameter(name)
                                                              : (part == "weights" ? usual_weight(name) : name));
     // Two names of one snapshot may be twins.
-    values[values.contains(key) ? name + " " : key] = {name, value.is_string() ? value.string() : value.dump()};
+    values[values.contains(key) ? name + " " : key] = {name.empty() ? "(unnamed)" : name,
+                                                       value.is_string() ? value.string() : value.dump()};
   }
   return values;
 }

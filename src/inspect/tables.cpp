@@ -162,8 +162,9 @@ void save_tables(const Path& folder, const std::string& name, const Report& repo
   make_folder(folder);
   write_file(folder / (name + ".json"), encode(report) + "\n");
   // An empty table is written too, or that of an earlier run would stay.
-  for (const auto& [key, rows] : tables)
+  for (const auto& [key, rows] : tables) {
     write_file(folder / fmt::format("{}-{}.csv", name, key), rows.empty() ? "" : table_csv(rows));
+  }
 }
 
 }  // namespace sinew

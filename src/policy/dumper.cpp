@@ -18,8 +18,9 @@ std::string parent_of(const std::string& name) { return name.substr(0, name.rfin
 /// A product that took in its activation has lost its module's name, and must not pass for that module's result.
 std::string fused_name(const graph::Graph& graph, const graph::Node& node) {
   const auto module = [&](int input) { return parent_of(graph.values[node.inputs[input]].name); };
-  if (node.as<op::GatedLinear>() != nullptr)
+  if (node.as<op::GatedLinear>() != nullptr) {
     return fmt::format("{}*{}", module(1), module(3).substr(module(3).rfind('.') + 1));
+  }
   const auto* linear = node.as<op::Linear>();
   return linear != nullptr && linear->activation != graph::Activation::none && !module(1).empty()
              ? module(1) + "+activation"
@@ -47,6 +48,12 @@ Dumper::Dumper(trace::DumpSettings settings, std::string_view precision, Index r
   }
 }
 
+Dumper::~Dumper() {
+  if (!has_written_ && std::uncaught_exceptions() == 0 && settings_.ranks.allows(rank_)) {
+    Reporter().warn("nothing was dumped: the run had none of --dump-steps");
+  }
+}
+
 void Dumper::plan(Part part, const graph::Graph& graph) {
   Planned& planned = parts_[static_cast<int>(part)];
   // Calls are counted in the order of building, so that no pass changes their numbers.
@@ -62,16 +69,18 @@ void Dumper::plan(Part part, const graph::Graph& graph) {
 
   const auto watch = [&](ValueId id, ValueId input) {
     if (!modules.contains(id) || !settings_.takes(modules[id].name)) return;
-    if (input != kNone && !graph.is_constant(input))
+    if (input != kNone && !graph.is_constant(input)) {
       planned.watched.try_emplace(modules[id].input = input, Watched{graph.shape(input)});
+    }
     planned.watched[id] = {graph.shape(id), modules[id]};
   };
   for (const ValueId id : graph.inputs) watch(id, kNone);
   for (const graph::Node& node : graph.nodes) {
     for (const ValueId id : node.outputs) watch(id, input_of(node, id));
     for (const ValueId id : node.inputs) {
-      if (id != kNone && graph.is_constant(id) && !graph.values[id].name.empty())
+      if (id != kNone && graph.is_constant(id) && !graph.values[id].name.empty()) {
         planned.weights.push_back(graph.values[id].name);
+      }
     }
   }
 }
@@ -128,8 +137,9 @@ void Dumper::see(Part part, ValueId id, const float* values, Index rows, std::st
 }
 
 void Dumper::add(const std::string& name, const Tensor& tensor) {
-  if (writer_ && settings_.takes(name))
+  if (writer_ && settings_.takes(name)) {
     writer_->add_entry(name, "forward", 0, {}, {{"0", writer_->add_tensor(tensor.dims(), "float32", tensor.floats())}});
+  }
 }
 
 void Dumper::add_weight_gradients(const std::function<Tensor(const std::string&)>& get) {
@@ -146,9 +156,10 @@ void Dumper::add_weight_gradients(const std::function<Tensor(const std::string&)
     trace::DumpWriter::Slots slots;
     for (const std::string& name : weights[module]) {
       const Tensor gradient = settings_.takes(module) ? get(name) : Tensor();
-      if (gradient)
+      if (gradient) {
         slots.emplace_back(name.substr(name.rfind('.') + 1),
                            writer_->add_tensor(gradient.dims(), "float32", gradient.floats()));
+      }
     }
     if (!slots.empty()) writer_->add_entry(module, "parameters_grad", 0, {}, slots);
   }
@@ -157,6 +168,7 @@ void Dumper::add_weight_gradients(const std::function<Tensor(const std::string&)
 void Dumper::end_step() {
   if (thrown_) std::rethrow_exception(thrown_);
   if (writer_) writer_->finish();
+  has_written_ |= writer_.has_value();
   writer_.reset();
 }
 

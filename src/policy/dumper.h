@@ -18,6 +18,11 @@ class Dumper {
   /// Refuses a folder that holds steps from `first_step` on.
   Dumper(trace::DumpSettings settings, std::string_view precision, Index rank = 0, Index first_step = 0);
 
+  Dumper(const Dumper&) = delete;
+  Dumper& operator=(const Dumper&) = delete;
+  /// Warns if no step was dumped.
+  ~Dumper();
+
   /// With the graphs after their passes. Refuses patterns that match nothing.
   void plan(const graph::Graph& vision, const graph::Graph& main);
   bool watches(Part part, graph::ValueId id) const { return parts_[static_cast<int>(part)].watched.contains(id); }
@@ -66,6 +71,7 @@ class Dumper {
   std::map<std::string, Index> calls_;  ///< In one pass.
   std::optional<trace::DumpWriter> writer_;
   Index passes_ = 0;
+  bool has_written_ = false;
   std::exception_ptr thrown_;
 };
 

@@ -24,19 +24,22 @@ class Describer {
 
   Index rows(ValueId id) const {
     Index rows = 0;
-    for (const graph::Sample& sample : batch_.first(graph_.shape(id).batched ? batch_.size() : 1))
+    for (const graph::Sample& sample : batch_.first(graph_.shape(id).batched ? batch_.size() : 1)) {
       rows += graph_.shape(id).rows.at(sample.counts);
+    }
     return rows;
   }
 
   std::string details(const graph::Node& node, const trace::Recorder::Contents& contents) {
     std::vector<std::string> members;
-    if (contents.shapes)
+    if (contents.shapes) {
       members = {fmt::format(R"("Input Dims":{},"Output Dims":{})", dims(node.inputs), dims(node.outputs))};
+    }
     if (contents.modules && !module_of(node).empty()) members.push_back(fmt::format(R"("module":"{}")", module_));
     double flops = 0;
-    for (const graph::Sample& sample : batch_.first(contents.flops ? batch_.size() : 0))
+    for (const graph::Sample& sample : batch_.first(contents.flops ? batch_.size() : 0)) {
       flops += graph::count_flops(graph_, node, sample.counts);
+    }
     if (flops > 0) members.push_back(fmt::format(R"("flops":{:.0f})", flops));
     return fmt::to_string(fmt::join(members, ","));
   }

@@ -39,8 +39,9 @@ void Session::guarded(const Work& work) noexcept {
 void Session::begin_step() {
   action_ = settings_.action_at(step_);
   if (action_ == Action::none) return;
-  if (!std::exchange(is_open_, true))
+  if (!std::exchange(is_open_, true)) {
     tool_->open(fmt::format("{}-step{}", stem_.string(), settings_.first_recorded_from(step_)));
+  }
   if (action_ == Action::warm_up) return;
   if (in_window_++ == 0) tool_->record();
   tool_->begin(fmt::format("ProfilerStep#{}", step_));

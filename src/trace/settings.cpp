@@ -33,11 +33,13 @@ void check_keys(const Json& object, const std::vector<std::string_view>& known) 
 }
 
 Ranges ranges_in(const Json& value) {
-  if (value.is_string())
+  if (value.is_string()) {
     return blaming(value.file(), [&] { return Ranges::parse(value.string(), "a list of steps or ranks"); });
+  }
   Ranges ranges;
-  for (const Json& item : value.items())
+  for (const Json& item : value.items()) {
     ranges.bounds.emplace_back(item.integer(0, Ranges::kMost), item.integer(0, Ranges::kMost));
+  }
   if (ranges.bounds.empty()) value.refuse("is empty");
   return ranges;
 }
@@ -51,8 +53,9 @@ void read_tool(const Json& given, ToolSettings& tool) {
   if (const std::optional<Json> contents = given.find("contents")) {
     tool.contents = contents->strings();
     const auto is_known = [](const std::string& content) { return is_one_of(content, kContents); };
-    if (!std::ranges::all_of(*tool.contents, is_known))
+    if (!std::ranges::all_of(*tool.contents, is_known)) {
       contents->refuse(fmt::format("may hold only {}", fmt::join(kContents, ", ")));
+    }
   }
   tool.analyses = given.boolean_or("analysis", true);
   tool.is_discrete = given.boolean_or("discrete", false);
@@ -85,8 +88,9 @@ Schedule Schedule::parse(std::string_view text, std::string_view what) {
     const auto key = std::ranges::find(kScheduleKeys, strip(item.substr(0, item.find('='))),
                                        [](const auto& entry) { return entry.first; });
     const std::optional<Index> number = number_in(item.substr(item.find('=') + 1));
-    if (key == kScheduleKeys.end() || !number)
+    if (key == kScheduleKeys.end() || !number) {
       fail("{} must be like skip_first=10,wait=1,warmup=1,active=3,repeat=2, but has {:?}", what, item);
+    }
     schedule.*(key->second) = *number;
   }
   if (schedule.active == 0) fail("{} needs an active of 1 or more", what);
@@ -116,8 +120,9 @@ Settings Settings::read(const Path& file) {
     const auto keys = std::views::keys(kScheduleKeys);
     check_keys(*given, {keys.begin(), keys.end()});
     Schedule& schedule = settings.schedule.emplace();
-    for (const auto& [key, member] : kScheduleKeys)
+    for (const auto& [key, member] : kScheduleKeys) {
       schedule.*member = given->integer_or(key, schedule.*member, key == "active" ? 1 : 0, Ranges::kMost);
+    }
   }
   if (const std::optional<Json> roles = root.find("roles")) {
     check_keys(*roles, {kRoles.begin(), kRoles.end()});
@@ -135,8 +140,9 @@ Settings Settings::read(const Path& file) {
 }
 
 Action Settings::action_at(Index step) const {
-  if (!schedule)
+  if (!schedule) {
     return !steps.has(step) ? Action::none : (steps.has(step + 1) ? Action::record : Action::record_and_save);
+  }
   const auto [skip_first, wait, warmup, active, repeat] = *schedule;
   const Index cycle = wait + warmup + active;
   step -= skip_first;

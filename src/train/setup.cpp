@@ -45,8 +45,9 @@ nlohmann::json hashes_of_samples(const Job& job, Index first) {
     };
     try {
       const Example example = job.example_at(first + i, decoder);
-      for (std::size_t camera = 0; camera < example.patches.size(); ++camera)
+      for (std::size_t camera = 0; camera < example.patches.size(); ++camera) {
         add(fmt::format("images.{}", camera), example.patches[camera]);
+      }
       std::vector<float> tokens;
       for (const std::int32_t place : example.tokens) tokens.push_back(static_cast<float>(job.vocabulary[place]));
       add("tokens", tokens);

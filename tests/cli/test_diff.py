@@ -1,5 +1,6 @@
 """`sinew.dump` and `sinew diff`, on PyTorch models with planted faults, and on msprobe's dumps."""
 
+import copy
 import csv
 import importlib
 import json
@@ -15,7 +16,7 @@ import torch
 from torch.utils.checkpoint import checkpoint
 
 from browser import until
-from planted_faults import FAULTS, Model, take_step, with_fault
+from planted_faults import FAULTS, Model, take_step, tokens_of, with_fault
 from profile_support import PROFILES, needs_profiles
 from support import BUILD, ROOT, assert_refused, diff, read_json, sinew
 from torch_support import needs_package
@@ -334,3 +335,60 @@ def test_the_metrics_are_msprobes_own(tmp_path):
                     column,
                 )
     assert compared > 500
+
+
+def trained_by(rate):
+    optimizers = {}
+
+    def step(model, number):
+        take_step(model, number)
+        optimizers.setdefault(model, torch.optim.AdamW(model.parameters(), rate)).step()
+
+    return step
+
+
+@needs_package
+def test_updates_spread_rounding_and_a_wrong_one_is_told_apart(dump):
+    options = {"count": 4, "tensors": True}
+    expected = dump("a", Model(), trained_by(1e-3), **options)
+    assert diff(expected, dump("f64", Model().double(), trained_by(1e-3), **options))["verdict"] == "agree"
+    for name, model in {"exact": Model(), "rounded": Model().double()}.items():
+        result = diff(expected, dump(name, model, trained_by(1e-2), **options))
+        assert (result["step"], result["operator"], "the optimiser" in result["cause"]) == (1, None, True)
+
+
+@needs_package
+def test_a_missing_gradient_is_a_fault(dump):
+    frozen = Model()
+    frozen.blocks[1].attention.q.bias.requires_grad_(False)
+    pair = dump("a", Model()), dump("b", frozen)
+    for order in (pair, pair[::-1]):
+        assert diff(*order)["first_divergence"] == "blocks.1.attention.q.parameters_grad.0.output.bias"
+    assert (
+        diff(pair[0], dump("inference", Model(), torch.no_grad()(lambda m, _: m(tokens_of(0)[:, :-1]))))["verdict"]
+        == "agree"
+    )
+
+
+@needs_package
+@pytest.mark.filterwarnings("ignore")
+def test_models_that_are_hard_to_hook(dump, tmp_path):
+    encoder = torch.nn.TransformerEncoder(torch.nn.TransformerEncoderLayer(8, 2, 8, batch_first=True), 1).eval()
+    padding = torch.tensor([[False, False, True]] * 2)
+    dump("nested", encoder, torch.no_grad()(lambda m, _: m(torch.ones(2, 3, 8), src_key_padding_mask=padding)))
+
+    def step(model, _):
+        model(torch.ones(2, 3))
+        torch.func.vmap(model)(torch.ones(2, 3))
+        torch.save(model[0], tmp_path / "saved.pt")
+        copy.deepcopy(model[0])(torch.ones(3))
+
+    folder = dump("odd", torch.nn.Sequential(torch.nn.LazyLinear(2), torch.jit.script(torch.nn.Tanh())), step)
+    assert read_json(folder / "step0/rank0/dump.json")["data"].keys() == {
+        "forward.0",
+        "forward.1",
+        "0.forward.0",
+        "0.forward.1",
+    }
+    with pytest.raises(ValueError, match="matches no module"):
+        dump("none", Model(), names="nope*")

@@ -153,6 +153,7 @@ def test_names_and_refusals(tmp_path):
     assert list(entries_of(tmp_path / "a")) == ["tokens.forward.0", f"{LANGUAGE}.layers.0.forward.0"]
     assert_refused(case.run("--dump", tmp_path / "a"), "holds a dump already")
     assert_refused(case.run("--dump", tmp_path / "b", "--dump-names", "layers"), "matches no module")
+    assert "nothing was dumped" in case.assert_matches("--dump", tmp_path / "c", "--dump-steps", 4).stderr
     assert_refused(case.run("--dump-tensors"), "requires --dump")
 
 

@@ -84,7 +84,7 @@ ON_GPU = {
     "synchronisation": (with_synchronisations(10), with_synchronisations(2)),
     "compilation": (
         busy(900).host("_compile.compile_inner (dynamo_timed)", 0, 900),
-        busy(900).host("Torch-Compiled Region", 0, 900),
+        busy().host("_compile.compile_inner (dynamo_timed)", 0, 900),
     ),
     "cpu-fallback": (
         busy().host("aten::_sample_dirichlet", 10, 300).host("aten::_to_cpu", 11, 9),

@@ -108,7 +108,8 @@ def test_a_config_file_and_flags_over_it(tmp_path):
     (file := tmp_path / "profile.json").write_text(json.dumps(config))
     report(CASE.run("--runs", 3, "--json", "--profile-config", file, command="bench"))
     assert windows_in(tmp_path / "a/inference") == [[1]]
-    assert analyze(tmp_path / "a")["kernel_count"] == 0
+    result = analyze(tmp_path / "a")
+    assert (result["kernel_count"], len(result["phases"])) == (0, 4)
     bench(tmp_path / "b", 3, "--profile-config", file, "--profile-steps", 2)
     assert windows_in(tmp_path / "b/inference") == [[2]]
 

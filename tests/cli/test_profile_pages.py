@@ -54,8 +54,8 @@ def wait_for_drawing(browser):
 
 
 def in_view(browser):
-    collect = "(all => (timeline.forEachBlock((start, length, row, name) => all.push([start, length, timeline.nameOf(name)])), all))"
-    return browser.value(collect + "([])")
+    add = "(start, length, row, name) => all.push([start, length, timeline.nameOf(name)])"
+    return browser.value(f"(all => (timeline.forEachBlock({add}), all))([])")
 
 
 def test_the_page_over_a_port(browser, trace, tmp_path):

@@ -183,7 +183,8 @@ def test_times_that_a_spreadsheet_rounded_are_told_of(tmp_path):
         ("a.json", b"[1]", "is not JSON: at byte 1"),
         ("a.json", b'{"a":' + b"[" * 100, "nested more than 64"),
         ("a.json", b'{"sinew": {"version": 2}, "traceEvents": []}', "a later Sinew"),
-        ("a.json.gz", gzip.compress(b"[]", mtime=0)[:10] + b"\xff" * 40, "cannot read it"),
+        ("a.json.gz", gzip.compress(b"[]", mtime=0)[:10] + b"\xff" * 40, "is empty or damaged"),
+        ("a.json.gz", gzip.compress(b"[]", mtime=0)[:-8] + bytes(8), "cannot read it: incorrect data check"),
         ("a.csv", b"Name,Duration(us)\n", 'no column "Start Time(us)"'),
         ("a.csv", b"Name,Start Time(us),Duration(us)\nm,1,soon\n", 'row 2: "Duration(us)" is "soon"'),
         ("a.db", b"SQLite format 3\0" + b"x" * 999, "cannot be read"),
@@ -253,3 +254,32 @@ def test_msprof_analyzes_flags(pair, tmp_path):
     assert analyze("-d", profile, "-bp", baseline)["comparison"] | {"passed": True} == expected
     assert_refused(sinew("compare", profile), "BASELINE and PROFILE")
     assert_refused(sinew("analyze", profile, "-d", profile), "one PROFILE")
+
+
+def test_the_empty_step_that_pytorch_opens_last_does_not_count(tmp_path):
+    on_host = Kineto().step(0, 0, 100).host("aten::mm", 10, 50).step(1, 100, 900)
+    on_gpu = Kineto().step(0, 0, 100).operator("aten::mm", 10, 50).step(1, 100, 900).host("aten::empty", 110, 1)
+    for trace in (on_host, on_gpu):
+        result = analyze(trace.save(tmp_path / "t.json"))
+        assert (result["step_count"], result["step_us"]) == (1, 100)
+
+
+def test_a_convolution_is_no_matrix_product(tmp_path):
+    trace = Kineto().operator("aten::cudnn_convolution_backward_weight", 0, 9, "volta_sgemm", [[2, 4, 8, 8]] * 2)
+    assert analyze(trace.save(tmp_path / "t.json"))["flops_per_second"] is None
+
+
+def test_no_rank_is_lost_or_merged_in_silence(tmp_path):
+    for rank in (0, 1):
+        write_database(tmp_path / f"ascend_pytorch_profiler_{rank}.db", in_a_row("Mul"))
+        Kineto().kernel("k", 0, 50).save(tmp_path / f"trace_view_rank{rank}.json")
+    (tmp_path / "raw_ascend_pt/FRAMEWORK").mkdir(parents=True)
+    (tmp_path / "rank9.json.gz").touch()
+    result = sinew("analyze", tmp_path, "--json")
+    assert [rank["computing_us"] for rank in report(result)["ranks"]] == [50] * 4
+    assert ("raw_ascend_pt: is left out" in result.stderr, "rank9.json.gz: is empty" in result.stderr) == (True, True)
+
+
+def test_a_profile_that_lost_its_kernels_passes_no_threshold(pair, tmp_path):
+    cut = Kineto().step(0, 0, 10).host("aten::mm", 1, 5).save(tmp_path / "cut.json")
+    assert_refused(sinew("compare", pair[0], cut, "--threshold", 5), "cut.json", "has no kernels")

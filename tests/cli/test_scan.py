@@ -49,6 +49,7 @@ MARKED = '''
     th.distributed.init_process_group("nccl")  # nccl
     cpp_extension.load("mine", ["mine.cu"])  # extension
     h = getattr(th, name)(a) + th.ops.mine.kernel(a)  # unknown unknown
+    j = th.ones(3, dtype=float), th.ones(3, dtype=th.float64, device="cpu")  # float64
     i = a.lgamma()  # unknown
 
 
@@ -120,6 +121,10 @@ def test_the_operators_that_ran(tmp_path):
 
 BEFORE = '''"""Ünï."""
 import torch
+from torch import cuda, nn
+from torch.cuda.amp import autocast
+import torch.cuda as own
+NAMES = {torch.float32: "f4", torch.float64: "f8"}
 é = "é"; d = torch.device(f"cuda:{n}" if torch.cuda.is_available() else 'cpu')
 x = (torch.ones(1, dtype=torch.float64)
      .double().cuda())
@@ -127,6 +132,10 @@ graph = torch.cuda.CUDAGraph(); init(backend="nccl")'''
 AFTER = '''"""Ünï."""
 import torch
 import torch_npu  # noqa: F401
+from torch import npu as cuda, nn
+from torch_npu.npu.amp import autocast
+import torch_npu.npu as own
+NAMES = {torch.float32: "f4", torch.float64: "f8"}
 é = "é"; d = torch.device(f"npu:{n}" if torch.npu.is_available() else 'cpu')
 x = (torch.ones(1, dtype=torch.float32)
      .float().npu())

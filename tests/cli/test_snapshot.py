@@ -5,6 +5,7 @@ import importlib
 import json
 import random
 import sys
+import types
 
 import numpy as np
 import pytest
@@ -50,7 +51,7 @@ def test_variables_are_paired_with_their_twins(tmp_path, monkeypatch):
 
 
 def test_secrets_are_left_out(tmp_path, monkeypatch):
-    for name in ("HF_TOKEN", "AWS_SECRET_ACCESS_KEY", "ANYTHING", "NCCL_AUTH_KEY", "TORCH_HUB_TOKEN"):
+    for name in ("HF_TOKEN", "AWS_SECRET_ACCESS_KEY", "ANYTHING", "NCCL_AUTH_KEY", "TORCH_HUB_TOKEN", "ASCEND_AK"):
         monkeypatch.setenv(name, "hunter2")
     monkeypatch.setenv("TORCH_MIRROR", "https://me:hunter2@example.org/x")
     config = {
@@ -60,10 +61,18 @@ def test_secrets_are_left_out(tmp_path, monkeypatch):
         "max_tokens": 48,
         "state_key": "s",
     }
+    config |= {"headers": {"Authorization": "hunter2"}, "accessToken": "hunter2", "passphrase": "hunter2"}
+    config |= {
+        "words": ["--token", "hunter2"],
+        "link": "https://u:a/hunter2@h/?sig=hunter2",
+        "id": "hf_" + 3 * "hunter2",
+    }
     (tmp_path / "config.json").write_text(json.dumps(config))
     file = save(tmp_path / "a", "--config", tmp_path / "config.json", "--set", "password=hunter2")
     assert "hunter2" not in file.read_text()
-    assert read_json(file)["hyperparameters"] == {"url": "s3://host", "max_tokens": 48, "state_key": "s"}
+    assert (
+        read_json(file)["hyperparameters"].items() >= {"url": "s3://host", "max_tokens": 48, "state_key": "s"}.items()
+    )
 
 
 def test_packages_and_hyperparameters(tmp_path):
@@ -88,7 +97,7 @@ def test_from_a_script(tmp_path, monkeypatch):
             library(seed)
         optimizer = torch.optim.AdamW(model.parameters(), rate)
         batches = iter([{"image": torch.full([2, 3], pixel), "task": ["pick", "place"]}] * 99)
-        settings = argparse.Namespace(depth=3, output=object())
+        settings = argparse.Namespace(depth=3, output=object(), hub=types.SimpleNamespace(name="a", token="hunter2"))
         importlib.import_module("sinew").snapshot(
             tmp_path / name, model=model, optimizer=optimizer, hyperparameters=settings, batches=batches
         )
@@ -99,6 +108,7 @@ def test_from_a_script(tmp_path, monkeypatch):
         return model
 
     expected = snapshot("a")
+    assert (read_json(expected)["hyperparameters"]["hub.name"], "hunter2" in expected.read_text()) == ("a", False)
     assert set(
         compare(expected, snapshot("same", change=lambda model: torch.nn.DataParallel(model.double())))[0].values()
     ) == {"pass"}

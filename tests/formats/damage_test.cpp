@@ -4,8 +4,10 @@
 #include "formats/json.h"
 #include "formats/npy.h"
 #include "formats/orbax/store.h"
+#include "formats/pt.h"
 #include "formats/safetensors.h"
 #include "formats/tokenizer/tokenizer.h"
+#include "inspect/dump/diff.h"
 #include "inspect/profile/results.h"
 #include "policy/recipe.h"
 #include "sinew/observation.h"
@@ -42,6 +44,14 @@ void read_profile(const Path& file) {
   encode({profile::summarise(ranks), profile::pictures_of(ranks)});
 }
 
+void read_pt(const Path& file) {
+  blaming(file, [&] { parse_pt(read_file(file, kMiB)).array.floats(); });
+}
+
+void read_dump(const Path& file) {
+  dump::diff(file, file, {}, {[](const std::string& /*warning*/) {}});
+}
+
 class Damage : public ::testing::TestWithParam<Format> {
  protected:
   bool is_refused(std::string_view bytes) {
@@ -72,6 +82,8 @@ INSTANTIATE_TEST_SUITE_P(
                       Format{"trace", "tests/data/profiles/trace_view.json", read_profile, true},
                       Format{"kernels", "tests/data/profiles/kernel_details.csv", read_profile, true},
                       Format{"database", "tests/data/profiles/kernels.db", read_profile, true},
+                      Format{"pt", "tests/data/dump/tensor.pt", read_pt},
+                      Format{"dump", "tests/data/dump/dump.json", read_dump},
                       Format{"png", "tests/data/lerobot/small.png", read_image},
                       Format{"jpeg", "tests/data/lerobot/wide.jpg", read_image},
                       Format{"tokenizer_json", "tests/data/tokenizer/tokenizer.json", tokenize},

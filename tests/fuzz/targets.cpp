@@ -7,7 +7,9 @@
 #include "formats/image/render.h"
 #include "formats/npy.h"
 #include "formats/orbax/zarr.h"
+#include "formats/pt.h"
 #include "formats/safetensors.h"
+#include "inspect/dump/diff.h"
 #include "inspect/profile/results.h"
 #include "policy/query.h"
 #include "serve/groot_protocol.h"
@@ -117,6 +119,11 @@ void whole_checkpoint(std::string_view bytes) {
   render_all(prepare_inputs(read_case(), kObservation));
 }
 
+void one_tensor(std::string_view bytes) {
+  // With a stride of 0, a small file holds a tensor of any size.
+  if (const Array array = parse_pt(bytes).array; array.count() < kMiB) array.floats();
+}
+
 void whole_profile(std::string_view bytes) {
   const auto ranks =
       profile::analyse_profiles({planted(bytes)}, /*with_timelines=*/true, {[](const std::string& /*warning*/) {}})[0];
@@ -133,6 +140,11 @@ Target target_named(const std::string& name) {
       {"observation", [](std::string_view bytes) { read_observation(planted(bytes)); }},
       {"recipe", [](std::string_view bytes) { read_recipe(planted(bytes)); }},
       {"profile", whole_profile},
+      {"pt", one_tensor},
+      {"dump",
+       [](std::string_view bytes) {
+         encode(dump::diff(planted(bytes), planted(bytes), {}, {[](const std::string& /*warning*/) {}}));
+       }},
       {"safetensors", safetensors},
       {"ocdbt", ocdbt},
       {"zarr", zarr},

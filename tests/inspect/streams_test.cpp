@@ -54,8 +54,9 @@ TEST(Csv, ReadsWhatItWrote) {
   Random random(2);
   std::vector<std::string> cells(90'000);
   std::string text = "a,b,c\r\n";
-  for (std::size_t i = 0; i < cells.size(); ++i)
+  for (std::size_t i = 0; i < cells.size(); ++i) {
     text += csv_text(cells[i] = random_text(random, 12)) + (i % 3 == 2 ? "\r\n" : ",");
+  }
   Scratch scratch;
   CsvReader csv(scratch.write("table.csv", text));
   std::vector<std::string> read;
@@ -90,8 +91,9 @@ TEST(Microseconds, KeepEveryNanosecond) {
   EXPECT_EQ(profile::parse_microseconds("0.60053125"), 601);
   EXPECT_EQ(profile::parse_microseconds("-1.5"), -1500);
   EXPECT_EQ(profile::parse_microseconds("2e-3"), 2);
-  for (const char* text : {"", "N/A", "1e99", "nan", "99999999999999999999", "1.2.3"})
+  for (const char* text : {"", "N/A", "1e99", "nan", "99999999999999999999", "1.2.3"}) {
     EXPECT_FALSE(profile::parse_microseconds(text)) << text;
+  }
 }
 
 }  // namespace

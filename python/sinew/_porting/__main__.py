@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 import json
+import os
 import signal
 import sys
 import types
@@ -21,7 +22,7 @@ def main() -> int:
     sys.path[:] = [folder for folder in sys.path if Path(folder).resolve() != Path(__file__).resolve().parent]
     sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")  # type: ignore[union-attr]
     command, descriptor, *paths = sys.argv[1:]
-    with open(int(descriptor), encoding="utf-8") as file:
+    with os.fdopen(int(descriptor), encoding="utf-8") as file:
         asked = json.load(file)
     module = importlib.import_module(f"{PACKAGE}.{'lerobot_run' if command == 'lerobot' else command}")
     try:

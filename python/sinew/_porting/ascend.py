@@ -49,11 +49,12 @@ HARMLESS = re.compile(
 )
 # What a GPU's profile shows in place of an operator that an NPU takes in another way.
 VENDORS_OWN = re.compile(
-    r".*(cudnn|mkldnn|miopen|flash_attention|efficient_attention|_for_cpu|slow_conv|_thnn).*|_fused_rms_norm.*|_fused_sdp_choice|_efficientzerotensor|resize|set|record_stream"
+    r".*(cudnn|mkldnn|miopen|flash_attention|efficient_attention|_for_cpu|slow_conv|_thnn).*"
+    r"|_fused_rms_norm.*|_fused_sdp_choice|_efficientzerotensor|resize|set|record_stream"
 )
 
 CUDA_LIBRARIES = {
-    "flash_attn": "Call torch.nn.functional.scaled_dot_product_attention with a bool mask, or torch_npu.npu_fusion_attention.",
+    "flash_attn": "Call scaled_dot_product_attention with a bool mask, or torch_npu.npu_fusion_attention.",
     "xformers": "Call torch.nn.functional.scaled_dot_product_attention with a bool mask.",
     "triton": "Keep a plain PyTorch path, or try the kernels with triton-ascend.",
     "apex": "Use torch.amp and torch.optim, or Ascend's own build of apex.",
@@ -69,7 +70,8 @@ CUDA_LIBRARIES = {
 }
 # Of torch.cuda, what torch.npu lacks.
 ONLY_CUDA = re.compile(
-    r"nvtx|nccl|cudart|jiterator|tunable|gds|get_arch_list|get_gencode_flags|power_draw|temperature|clock_rate|_\w+"
+    r"nvtx|nccl|cudart|jiterator|tunable|gds|get_arch_list|get_device_capability"
+    r"|get_gencode_flags|power_draw|temperature|clock_rate|_\w+"
 )
 RENAMED = {"CUDAGraph": "NPUGraph"}
 

@@ -56,6 +56,10 @@ def _called(node: ast.AST) -> str:
     )
 
 
+def _is_keyword(word: ast.keyword, name: str, value: str) -> bool:
+    return word.arg == name and isinstance(word.value, (ast.Name, ast.Constant)) and ast.unparse(word.value) == value
+
+
 class Checker:
     def __init__(self, source: Source, project: Project, operators: ascend.Operators) -> None:
         self.source, self.project, self.operators = source, project, operators
@@ -83,7 +87,7 @@ class Checker:
         line = node.end_lineno if isinstance(node, ast.Attribute) else node.lineno  # type: ignore[attr-defined]
         self.findings.append(Finding(self.source.name, line, kind, what, remedy, operator, edit))
 
-    def _replace(self, node: ast.expr | ast.stmt, pattern: str, text: str) -> Edit | None:
+    def _replace(self, node: ast.expr | ast.alias, pattern: str, text: str) -> Edit | None:
         """Its last match in the node's last line. An alias may have none."""
         line = node.end_lineno or node.lineno
         start = node.col_offset if line == node.lineno else 0
@@ -111,14 +115,18 @@ class Checker:
         if not name.startswith("torch."):
             return
         self.uses_torch = True
-        if name in FLOAT64 and not self._is_compared(node):
-            edit = self._replace(node, r"(?<=\.)\w+$", FLOAT64[name])
-            self._add(node, "float64", name, FLOAT64_REMEDY, edit=edit)
+        if is_called and any(_is_keyword(word, "dtype", "float") for word in getattr(parent, "keywords", [])):
+            self._add(node, "float64", "dtype=float", FLOAT64_REMEDY)
+        if name in FLOAT64:
+            self._check_float64(node, name)
         elif name.startswith("torch.cuda"):
             self._check_cuda(node, name)
-        elif name.startswith(("torch.backends.cud", "torch.version.cuda")):
+        elif name.startswith(("torch.backends.cud", "torch.version.cuda", "torch.profiler.ProfilerActivity.CUDA")):
             self._add(
-                node, "cuda-only", name, "It means nothing on an NPU. Its twin of TF32 is torch.npu.matmul.allow_hf32."
+                node,
+                "cuda-only",
+                name,
+                "It means nothing on an NPU. See torch.npu and torch_npu.profiler for its twin.",
             )
         elif name == "torch.nn.DataParallel" and is_called:
             self._add(node, "cuda-only", name, "Use DistributedDataParallel.")
@@ -134,6 +142,17 @@ class Checker:
             )
         elif is_called and (operator := ascend.operator_of(name.removeprefix("torch."))):
             self._check_operator(node, name, operator)
+
+    def _check_float64(self, node: ast.expr, name: str) -> None:
+        """Only an argument is patched. In a table or a result it may be a name for something else."""
+        parent = self.source.parents[node]
+        call = self.source.parents[parent] if isinstance(parent, ast.keyword) else parent
+        if self._is_compared(node) or any(
+            _is_keyword(word, "device", "'cpu'") for word in getattr(call, "keywords", [])
+        ):
+            return
+        edit = self._replace(node, r"(?<=\.)\w+$", FLOAT64[name]) if isinstance(call, ast.Call) else None
+        self._add(node, "float64", name, FLOAT64_REMEDY, edit=edit)
 
     def _check_operator(self, node: ast.AST, name: str, operator: str) -> None:
         verdict = self.operators.judge(operator)
@@ -185,7 +204,7 @@ class Checker:
             return
         # Before Python 3.12, the parts of an f-string have the place of the whole.
         whole = parent if isinstance(parent, ast.JoinedStr) else node
-        if re.fullmatch(r"cuda(:\d*)?", text) and (whole is node or whole.values[0] is node):  # type: ignore[attr-defined]
+        if re.fullmatch(r"cuda(:\d*)?", text) and getattr(whole, "values", [node])[0] is node:
             edit = self._replace(whole, r"(?<=['\"])cuda(?=[:'\"])", "npu")
             self._add(node, "cuda-only", f'"{text}"', 'The device is "npu".', edit=edit)
         elif re.fullmatch(r"(?i)((cpu:gloo,)?cuda:)?nccl", text):
@@ -199,6 +218,8 @@ class Checker:
                 f"Its twin is {VARIABLES[text]}.",
                 edit=self._replace(whole, text, VARIABLES[text]),
             )
+        elif re.fullmatch(r"torch\.cuda\.\w+Tensor", text):
+            self._add(node, "cuda-only", text, "Name a dtype and a device.")
         elif re.fullmatch(r"NCCL_\w+", text):
             self._add(node, "nccl", text, "HCCL ignores it, and has variables of its own.")
 
@@ -209,8 +230,22 @@ class Checker:
         for library, remedy in ascend.CUDA_LIBRARIES.items():
             if library not in self.project.modules and any(f"{name}.".startswith(f"{library}.") for name in names):
                 self._add(node, "library", library, remedy)
+        for alias, name in zip(node.names, names, strict=True):
+            if f"{name}.".startswith("torch.cuda.") and (start or alias.asname):
+                self._add(
+                    alias, "cuda-only", name, "Import it from torch_npu.npu.", edit=self._import_edit(node, alias)
+                )
         if re.fullmatch(r"torch\b.*\*", names[0]):
             self._add(node, "unknown", names[0], "What it brings in is not followed. Import by name, and scan again.")
+
+    def _import_edit(self, node: ast.Import | ast.ImportFrom, alias: ast.alias) -> Edit | None:
+        if isinstance(node, ast.Import):
+            return self._replace(alias, r"torch\.cuda", "torch_npu.npu")
+        if node.module == "torch":
+            return self._replace(alias, "^cuda", "npu" if alias.asname else "npu as cuda")
+        found = re.search(rb"from\s+(torch\.cuda)\b", self.source.lines[node.lineno - 1].encode())
+        has_twins = not any(ascend.ONLY_CUDA.fullmatch(one.name) or one.name in ascend.RENAMED for one in node.names)
+        return Edit(node.lineno, found.start(1), found.end(1), "torch_npu.npu") if found and has_twins else None
 
     def _check_dynamic(self, node: ast.Call, scope: Scope) -> None:
         if isinstance(node.func, ast.Name) and node.args:

@@ -30,6 +30,25 @@ def _leaves(value: Any, name: str = "", depth: int = 0) -> Iterator[tuple[str, A
             yield from _leaves(item, f"{name}.{key}" if name else str(key), depth + 1)
 
 
+def _has_numbers(value: Any) -> bool:
+    if not torch.is_tensor(value) or torch.nn.parameter.is_lazy(value):
+        return False
+    return not (value.is_meta or value.is_nested or torch._C._functorch.is_functorch_wrapped_tensor(value))
+
+
+class _Hook:
+    """A copy of the model, or a saved one, gets hooks that do nothing."""
+
+    def __init__(self, run: Callable[..., Any] | None = None) -> None:
+        self.run = run
+
+    def __call__(self, *arguments: Any) -> Any:
+        return self.run and self.run(*arguments)
+
+    def __reduce__(self) -> tuple[type[_Hook], tuple[()]]:
+        return _Hook, ()
+
+
 def _joined(*parts: object) -> str:
     return ".".join(str(part) for part in parts if part != "")
 
@@ -80,7 +99,11 @@ class Dump:
         self._hooks: list[Any] = []
         while isinstance(model, WRAPPERS) or hasattr(model, "_orig_mod"):
             model = model.module if isinstance(model, WRAPPERS) else model._orig_mod
-        for path, module in model.named_modules():
+        # TorchScript takes no hooks.
+        modules = {path: own for path, own in model.named_modules() if not isinstance(own, torch.jit.ScriptModule)}
+        if names and by == "module" and not any(fnmatchcase(path, pattern) for path in modules for pattern in names):
+            raise ValueError(f"{', '.join(names)} matches no module's whole path")
+        for path, module in modules.items():
             self._follow(path, module)
         self.step()
         atexit.register(self.close)
@@ -139,7 +162,7 @@ class Dump:
             return {
                 name: self._record(writer, value) if torch.is_tensor(value) else {"value": str(value)}
                 for name, value in _leaves(values)
-                if (torch.is_tensor(value) and not value.is_meta) or isinstance(value, (int, float))
+                if _has_numbers(value) or isinstance(value, (int, float))
             }
 
     def _begin(self, path: str, args: Sequence[Any], kwargs: dict[str, Any]) -> _Call:
@@ -160,7 +183,7 @@ class Dump:
             if side == "input":
                 self._result_gradients[call.path] = records
 
-        if torch.is_tensor(tensor) and tensor.grad_fn is not None:
+        if _has_numbers(tensor) and tensor.grad_fn is not None:
             tensor.register_hook(add)
 
     def _end(self, call: _Call, result: Any, parameters: dict[str, Any]) -> None:
@@ -180,7 +203,7 @@ class Dump:
         with self._unobserved():
             for slot, tensor in given.items():
                 if (
-                    torch.is_tensor(tensor)
+                    _has_numbers(tensor)
                     and tensor.requires_grad
                     and tensor.layout == torch.strided
                     and id(tensor) not in views
@@ -217,13 +240,13 @@ class Dump:
                     _joined(path, "parameters_grad", 0), input=self._result_gradients.get(path, {}), output=gradient
                 )
 
-        self._hooks.append(module.register_forward_pre_hook(before, with_kwargs=True))
-        self._hooks.append(module.register_forward_hook(after, always_call=True))
+        self._hooks.append(module.register_forward_pre_hook(_Hook(before), with_kwargs=True))
+        self._hooks.append(module.register_forward_hook(_Hook(after), always_call=True))
         for name, parameter in module.named_parameters(recurse=False):
-            if parameter.requires_grad:
+            if parameter.requires_grad and _has_numbers(parameter):
                 self._hooks.append(
                     parameter.register_post_accumulate_grad_hook(lambda own, name=name: add_gradient(name, own))
-                )  # type: ignore[misc]
+                )
 
     def _observe_function(self, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         name = getattr(function, "__name__", "call")

@@ -71,9 +71,7 @@ def _tokenizer(transformers: Any, file: Path, asked: dict[str, Any]) -> Any:
         added = {token["content"] for token in json.loads(whole.read_bytes())["added_tokens"]}
         special = {f"{kind}_token": f"<{kind}>" for kind in ("bos", "eos", "pad") if f"<{kind}>" in added}
         return transformers.PreTrainedTokenizerFast(tokenizer_file=str(whole), **special)
-    print(
-        f"warning: {file} has no tokenizer.json beside it, so LeRobot gets Sinew's tokens if its final prompt is the same"
-    )
+    print(f"warning: {file} has no tokenizer.json beside it, so LeRobot gets Sinew's tokens for the same final prompt")
 
     def borrow(texts: list[str], max_length: int, **_: object) -> dict[str, Any]:
         import torch
@@ -101,7 +99,7 @@ def _frame_of(asked: dict[str, Any], work: Path) -> dict[str, Any]:
 
 def _watch(model: Any) -> dict[str, list[Any]]:
     """Gives each stage's results, call by call, as they will come."""
-    seen = collections.defaultdict(list)
+    seen: dict[str, list[Any]] = collections.defaultdict(list)
     for path, module in model.named_modules():
         if STAGE.fullmatch(path):
             results = seen[path.replace(".vision_model", "")]
@@ -140,7 +138,7 @@ def _as_sinews(seen: dict[str, list[Any]], patch: int) -> dict[str, list[Any]]:
         "tokens": [tokens[is_token]],
         "prefix_embeddings": [prefix[is_row]],
         "normalized_actions": [normalized],
-    } | {"state": [state] for state in given[4:5]}
+    } | ({"state": [given[4]]} if len(given) > 4 else {})
     horizon = normalized.shape[1]
     for name, results in seen.items():
         if "vision_tower" in name or "projector" in name:

@@ -101,14 +101,14 @@ def as_text(result: dict[str, Any]) -> str:
         lines += ["", title] if groups else []
         for remedy, rows in groups.items():
             shown = rows[:PLACES_SHOWN] if kind == "unknown" else rows
-            lines += [f"  {_place(row)}: {row['what']}" for row in shown]
+            lines += [f"  {_place(row)}: {row['what']}{' (in the patch)' * row['patched']}" for row in shown]
             if more := sorted({row["what"] for row in rows} - {row["what"] for row in shown}):
                 lines.append(f"  and {', '.join(more)}; --json has their lines")
             lines.append(f"      {remedy}")
     if result["patch"]:
         lines += [
             "",
-            "The minimal migration. --patch prints it alone, for `patch -p1` in the folder that was scanned.",
+            "The minimal migration; the other findings are yours to mend. --patch prints it alone.",
             "",
         ]
     return CONTROL.sub("", "\n".join([*lines, result["patch"]]))

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import argparse
 import dataclasses
+import enum
 import importlib.metadata
 import json
 import os
@@ -24,14 +24,19 @@ RELEVANT = re.compile(
     r"|INF_NAN_MODE_ENABLE|CLOSE_MATMUL_K_SHIFT|LCCL_DETERMINISTIC"
 )
 SECRET = re.compile(
-    r"(?i)secret|passw|credential|(api|access|private|license)[-_]?key|(^|[._-])(token|auth|pwd)$|\.key$"
+    r"(?i)secret|passw|passphrase|credential|authorization|cookie|(api|access|private|license)[-_]?key"
+    r"|(token|auth|pwd|[._-][as]k|\.key)$"
 )
-LOGIN_IN_URL = re.compile(r"(?<=://)[^/\s]*@")
+# The login and the query of a URL, a flag's value, and what has the form of a well-known key.
+SECRET_IN_TEXT = re.compile(
+    r"""(?<=://)[^\s"@]*@|(?<=[?&])\w[\w-]*=[^\s"]*|Bearer [^\s"]+|\b(hf_|sk-|gh[pous]_|AKIA)[A-Za-z0-9_-]{16,}"""
+    r"""|--[\w-]*(token|key|secret|password)(=| |", ")[^\s"]+"""
+)
 
 
 def describe_machine() -> dict[str, Any]:
     variables = {
-        name: LOGIN_IN_URL.sub("", value)
+        name: SECRET_IN_TEXT.sub("", value)
         for name, value in sorted(os.environ.items())
         if RELEVANT.fullmatch(name) and not SECRET.search(name) and not re.search("TOKEN|KEY|AUTH", name)
     }
@@ -45,9 +50,11 @@ def describe_machine() -> dict[str, Any]:
 def _leaves(value: Any, name: str = "", depth: int = 0) -> Iterator[tuple[str, Any]]:
     if depth > MAX_DEPTH:
         raise ValueError(f"{name} is nested more than {MAX_DEPTH} deep")
-    if isinstance(value, argparse.Namespace) or (dataclasses.is_dataclass(value) and not isinstance(value, type)):
-        fields = dataclasses.fields(value) if dataclasses.is_dataclass(value) else None
-        value = vars(value) if fields is None else {field.name: getattr(value, field.name) for field in fields}
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        value = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    elif not (isinstance(value, (Mapping, enum.Enum, os.PathLike)) or callable(value) or hasattr(value, "shape")):
+        public = {key: item for key, item in getattr(value, "__dict__", {}).items() if not key.startswith("_")}
+        value = value.to_dict() if hasattr(value, "to_dict") else public or value
     if isinstance(value, (list, tuple)) and not all(isinstance(item, (str, int, float)) for item in value):
         value = dict(enumerate(value))
     if not isinstance(value, Mapping):
@@ -60,9 +67,9 @@ def _leaves(value: Any, name: str = "", depth: int = 0) -> Iterator[tuple[str, A
 def _plain(value: Any) -> Any:
     try:
         text = json.dumps(value, allow_nan=False)
+        return json.loads(SECRET_IN_TEXT.sub("", text))
     except (TypeError, ValueError):
-        text = json.dumps(re.sub(r" at 0x[0-9a-f]+", "", str(value)))
-    return json.loads(LOGIN_IN_URL.sub("", text))
+        return SECRET_IN_TEXT.sub("", re.sub(r" at 0x[0-9a-f]+", "", str(value)))
 
 
 def flatten(hyperparameters: Any) -> dict[str, Any]:

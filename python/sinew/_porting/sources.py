@@ -39,7 +39,7 @@ def files_of(root: Path) -> Iterator[Path]:
             and name not in ("__pycache__", "node_modules")
             and not any((here / name / mark).exists() for mark in ("pyvenv.cfg", "conda-meta"))
         )
-        yield from (here / name for name in sorted(names) if name.endswith((".py", ".cu", ".cuh")))
+        yield from (here / name for name in sorted(names) if name.endswith((".py", ".ipynb", ".cu", ".cuh")))
 
 
 @dataclass
@@ -66,6 +66,8 @@ class Source:
         try:
             if not file.is_file() or file.stat().st_size > MAX_FILE_BYTES:
                 raise UnreadableError(1, f"it is no regular file of up to {MAX_FILE_BYTES >> 20} MiB")
+            if file.suffix == ".ipynb":
+                raise UnreadableError(1, "it is a notebook; `jupyter nbconvert --to script` makes Python of it")
             content = file.read_bytes()
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")

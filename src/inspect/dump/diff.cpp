@@ -2,7 +2,9 @@
 
 #include <fmt/ranges.h>
 
+#include <set>
 #include <unordered_map>
+#include <utility>
 
 #include "base/cores.h"
 #include "inspect/dump/metrics.h"
@@ -73,17 +75,30 @@ std::string fault_of(const Row& row) {
   return row.fault.empty() ? fmt::format("is off by {:.3g} of its length", row.error) : row.fault;
 }
 
+/// What a rank's earlier steps have shown.
+struct History {
+  double level = 0;  ///< The worst error that was no fault.
+  bool has_gradients = false;
+};
+
+bool has_gradients(const Dump& dump) { return std::ranges::count(dump.entries, "parameters_grad", &Entry::kind) != 0; }
+
 /// One step of one rank.
 class Comparison {
  public:
-  /// `level` is the worst error of that rank so far.
-  Comparison(const Place& expected, const Place& actual, std::optional<double> tolerance, double& level)
-      : expected_(read_dump(expected.file)), actual_(read_dump(actual.file)), place_(actual), level_(level) {
+  Comparison(const Place& expected, const Place& actual, std::optional<double> tolerance, History& history)
+      : expected_(read_dump(expected.file)),
+        actual_(read_dump(actual.file)),
+        place_(actual),
+        level_(history.level),
+        follows_update_(std::exchange(history.has_gradients, history.has_gradients || has_gradients(actual_))),
+        update_limit_(follows_update_ ? 10 * std::sqrt(level_) : 0) {
     limits = *std::find_if(kLimits.begin(), kLimits.end() - 1,
                            [&](const Limits& own) { return computes_in(expected_, own) || computes_in(actual_, own); });
     is_in_one_type_ = limits.precision == "f32";
-    if (tolerance)
+    if (tolerance) {
       limits = {limits.precision, limits.dtype, *tolerance, *tolerance, std::max(limits.drift, *tolerance)};
+    }
   }
 
   void run(ThreadPool& pool, Report& tensors, const std::function<void(double)>& progress) {
@@ -98,8 +113,12 @@ class Comparison {
       }
       Pair& pair = pairs_.emplace_back(measure(*twin.mapped(), entry, pool));
       judge(pair);
+    }
+    find_missing_gradients(expected_, actual_, "is missing: no gradient reaches that weight");
+    find_missing_gradients(actual_, expected_, "is not expected: the other run gives that weight no gradient");
+    for (const Pair& pair : pairs_) {
       for (const Row& row : pair.rows) {
-        if (row.actual->role != Role::setting) tensors.push_back(describe(entry, row));
+        if (row.actual->role != Role::setting) tensors.push_back(describe(*pair.entry, row));
       }
     }
     for (const Entry& entry : expected_.entries) {
@@ -115,8 +134,12 @@ class Comparison {
       const Row* parameter = pair->first_bad(Role::parameter);
       const Row* row = input != nullptr ? input : (output != nullptr ? output : parameter);
       if (row == nullptr) continue;
-      const auto [culprit, cause] =
+      auto [culprit, cause] =
           input != nullptr ? blame_caller(pair) : std::pair(name_of(*pair->entry), own_cause(*pair));
+      if (input == nullptr && parameter != nullptr && follows_update_) {
+        culprit = "";
+        cause += ", though the step before agreed, so look at the optimiser";
+      }
       return {{"first_divergence", tensor_name(*pair->entry, *row)},
               {"operator", culprit},
               {"fault", fault_of(*row)},
@@ -139,8 +162,9 @@ class Comparison {
   }
 
   static Path file_of(const Dump& dump, const Slot& slot) {
-    if (slot.file.find('/') != std::string::npos)
+    if (slot.file.find('/') != std::string::npos) {
       fail_in(dump.tensors, "cannot hold {:?}, which dump.json names", slot.file);
+    }
     return dump.tensors / slot.file;
   }
 
@@ -149,9 +173,10 @@ class Comparison {
     has_whole_tensors = true;
     // One operator's output is the next one's input.
     const auto [known, is_new] = measured_.try_emplace(expected.file + "/" + actual.file);
-    if (is_new)
+    if (is_new) {
       known->second =
           compare_files(file_of(expected_, expected), file_of(actual_, actual), count_of(actual.dims), pool);
+    }
     return known->second;
   }
 
@@ -195,36 +220,72 @@ class Comparison {
         longest[static_cast<int>(role)] = std::max(longest[static_cast<int>(role)], row.metrics.length);
       }
     }
-    const double jump = std::max(10 * level_, std::clamp(100 * level_, limits.floor, limits.ceiling));
-    const double before = level_;
     const bool takes_floats = std::ranges::any_of(
         pair.rows, [](const Row& row) { return row.actual->role == Role::input && row.actual->is_float(); });
     for (Row& row : pair.rows) {
       const double length = std::max(row.metrics.length, longest[static_cast<int>(row.actual->role)] / 10);
       row.error = row.metrics.distance == 0 ? 0 : row.metrics.distance / (length > 0 ? length : row.metrics.distance);
-      const bool is_float = row.actual->is_float();
-      // Rounding may flip a choice, such as the largest of two.
-      if (!is_float && before > 0 && takes_floats && row.fault.empty()) {
-        row.is_bad = row.metrics.within_thousandth < 1 - jump ||
-                     (std::isnan(row.metrics.within_thousandth) && row.error > std::sqrt(jump));
+    }
+    // What an update has made of the parameters explains as much in the results.
+    for (const bool of_updates : {true, false}) {
+      const double jump = of_updates ? std::max(limits.floor, update_limit_)
+                                     : std::max(10 * level_, std::clamp(100 * level_, limits.floor, limits.ceiling));
+      const bool may_flip = level_ > 0 && takes_floats;
+      for (Row& row : pair.rows) {
+        if (of_updates == (follows_update_ && row.actual->role == Role::parameter)) {
+          judge(*pair.entry, row, jump, may_flip);
+        }
+      }
+    }
+  }
+
+  void judge(const Entry& entry, Row& row, double jump, bool may_flip) {
+    const bool is_float = row.actual->is_float();
+    const double same = row.metrics.within_thousandth;
+    // Rounding may flip a choice, such as the largest of two.
+    const bool is_far = !is_float && may_flip ? (std::isnan(same) ? row.error > std::sqrt(jump) : same < 1 - jump)
+                                              : row.error > (is_float ? jump : 0);
+    row.is_bad = is_far || !row.fault.empty();
+    // After a fault, the level would only hide its reach.
+    has_fault_ |= row.is_bad;
+    if (has_fault_ || !is_float) return;
+    level_ = std::max(level_, row.error);
+    if (row.error > limits.drift && !drifted && update_limit_ == 0) drifted = tensor_name(entry, row);
+  }
+
+  /// A weight that one run trains and the other does not, though both ran its module and have gradients.
+  void find_missing_gradients(const Dump& own, const Dump& other, const char* fault) {
+    if (!has_gradients(other)) return;
+    std::set<std::string> known;
+    for (const Entry& entry : other.entries) {
+      known.insert(entry.key);
+      for (const Slot& slot : entry.slots) {
+        if (entry.kind == "parameters_grad") known.insert(entry.key + slot.name);
+      }
+    }
+    for (const Entry& entry : own.entries) {
+      if (entry.kind != "parameters_grad" ||
+          !known.contains(entry.path + (entry.path.empty() ? "forward.0" : ".forward.0"))) {
         continue;
       }
-      row.is_bad = !row.fault.empty() || row.error > (is_float ? jump : 0);
-      // After a fault, the level would only hide its reach.
-      has_fault_ |= row.is_bad;
-      if (has_fault_ || !is_float) continue;
-      level_ = std::max(level_, row.error);
-      if (row.error > limits.drift && !drifted) drifted = tensor_name(*pair.entry, row);
+      for (const Slot& slot : entry.slots) {
+        if (slot.role == Role::output && !known.contains(entry.key + slot.name)) {
+          pairs_.push_back({&entry, {{&slot, &slot, {}, 0, fault, true}}});
+        }
+      }
     }
   }
 
   static std::string own_cause(const Pair& pair) {
-    if (const Row* parameter = pair.first_bad(Role::parameter))
+    if (const Row* parameter = pair.first_bad(Role::parameter)) {
       return fmt::format("its {} {}", parameter->actual->name, fault_of(*parameter));
-    for (const Row& row : pair.rows) {
-      if (row.actual->value != row.expected->value)
-        return fmt::format("its {} is {}, not {}", row.actual->name, row.actual->value, row.expected->value);
     }
+    for (const Row& row : pair.rows) {
+      if (row.actual->value != row.expected->value) {
+        return fmt::format("its {} is {}, not {}", row.actual->name, row.actual->value, row.expected->value);
+      }
+    }
+    if (pair.rows[0].actual == pair.rows[0].expected) return "see which weights are frozen, and what is detached";
     if (pair.rows[0].actual->role != Role::input) return "all before it agrees";
     return pair.entry->kind == "forward" ? "its inputs agree" : "the gradient that it gets agrees";
   }
@@ -241,8 +302,9 @@ class Comparison {
     for (const Entry* inner = &first; ++pair != pairs_.end();) {
       if (!encloses(*pair->entry, *inner)) continue;
       inner = pair->entry;
-      if (pair->first_bad(Role::input) == nullptr)
+      if (pair->first_bad(Role::input) == nullptr) {
         return {name_of(*inner), fmt::format("its own code made that tensor for {}", name_of(first))};
+      }
     }
     return {"", "it comes so from outside: the data, the loss or code that is not in the dump"};
   }
@@ -273,6 +335,9 @@ class Comparison {
   Dump expected_, actual_;
   Place place_;
   double& level_;
+  bool follows_update_;
+  /// Adam makes a whole step of a gradient that is only rounding, so weights part faster than results do.
+  double update_limit_;
   bool is_in_one_type_ = true;
   bool has_fault_ = false;
   std::vector<Pair> pairs_;
@@ -290,8 +355,9 @@ std::vector<std::pair<Place, Place>> pair_up(const Path& expected, const Path& a
         wanted, [&](const Place& other) { return other.step == place.step && other.rank == place.rank; });
     if (twin != wanted.end()) pairs.emplace_back(*twin, place);
   }
-  if (pairs.empty())
+  if (pairs.empty()) {
     fail("{} and {} have no step and rank in common; name one folder of each", expected.string(), actual.string());
+  }
   if (2 * pairs.size() < wanted.size() + given.size()) {
     warnings.push_back(fmt::format("of {} and {} dumps of a step and a rank, only {} are in both", wanted.size(),
                                    given.size(), pairs.size()));
@@ -305,25 +371,28 @@ Report diff(const Path& expected, const Path& actual, std::optional<double> tole
   std::vector<std::string> warnings;
   const std::vector<std::pair<Place, Place>> places = pair_up(expected, actual, warnings);
   Report report = {{"version", kResultsVersion}, {"verdict", "agree"}};
-  for (const char* key : {"first_divergence", "operator", "fault", "cause", "step", "rank", "drift_from", "precision"})
+  for (const char* key :
+       {"first_divergence", "operator", "fault", "cause", "step", "rank", "drift_from", "precision"}) {
     report[key] = nullptr;
+  }
   Report tensors = Report::array();
   Report first;
   std::vector<std::string> only_expected, only_actual;
-  std::map<Index, double> levels;
+  std::map<Index, History> histories;
   bool has_whole_tensors = false;
   ThreadPool pool(std::min(available_cores(), 8));
   double done = 0;
   for (const auto& [wanted, given] : places) {
-    Comparison comparison(wanted, given, tolerance, levels[given.rank]);
+    Comparison comparison(wanted, given, tolerance, histories[given.rank]);
     comparison.run(pool, tensors, [&](double share) {
       reporter.progress("Comparing", (done + share) / static_cast<double>(places.size()));
     });
     ++done;
     // Within a step, one rank's fault reaches the others later.
     const Report own = comparison.divergence();
-    if (!own.is_null() && (first.is_null() || (own["step"] == first["step"] && own["position"] < first["position"])))
+    if (!own.is_null() && (first.is_null() || (own["step"] == first["step"] && own["position"] < first["position"]))) {
       first = own;
+    }
     if (comparison.drifted && report["drift_from"].is_null()) report["drift_from"] = *comparison.drifted;
     report["precision"] = comparison.limits.precision;
     has_whole_tensors |= comparison.has_whole_tensors;
@@ -341,9 +410,10 @@ Report diff(const Path& expected, const Path& actual, std::optional<double> tole
     report.update({{"verdict", "diverge"}, {"drift_from", nullptr}});
   }
   for (const auto& [names, side] : {std::pair(&only_expected, &expected), {&only_actual, &actual}}) {
-    if (!names->empty())
+    if (!names->empty()) {
       warnings.push_back(fmt::format("{}: {} calls are only in this dump, first {}", side->string(), names->size(),
                                      printable(names->front())));
+    }
   }
   for (const std::string& warning : warnings) reporter.warn(warning);
   report.update({{"whole_tensors", has_whole_tensors}, {"warnings", warnings}});

@@ -64,6 +64,7 @@ class DumpReader {
         if (key == "precision") dump.precision = value;
         if (key != "sinew_dump") return;
         if (count_in(value) > Dump::kVersion) fail_in(file, "was written by a later Sinew");
+        if (has_data) fail_in(file, "has had its keys sorted, which destroys the order of the calls");
         dump.is_own = true;
       });
       json_.expect_end();
@@ -121,8 +122,9 @@ class DumpReader {
     if (!has_shape && slot.value.empty()) return;
     if (!has_shape) slot.role = Role::setting;
     blaming(file_, [&] { Array::of("|u1", slot.dims); });
-    if (!dump.is_own && count_of(slot.dims) != 0)
+    if (!dump.is_own && count_of(slot.dims) != 0) {
       slot.infinities = std::isinf(slot.max) || std::isinf(slot.min) ? 1 : 0;
+    }
     if (++slots_ > Dump::kMaxSlots) fail_in(file_, "has more than {} tensors", Dump::kMaxSlots);
     entry.slots.push_back(std::move(slot));
   }
@@ -151,7 +153,8 @@ void search(const Path& folder, int depth, Place place, std::vector<Place>& foun
   const std::string name = folder.filename();
   if (name.starts_with("step")) place.step = count_in(name.substr(4));
   if (name.starts_with("rank")) place.rank = count_in(name.substr(4));
-  if (is_file(place.file = folder / "dump.json")) return found.push_back(place);
+  place.file = folder / "dump.json";
+  if (is_file(place.file)) return found.push_back(place);
   std::error_code error;
   for (const fs::directory_entry& entry : fs::directory_iterator(folder, error)) {
     if (depth < kDeepestFolder && is_folder(entry)) search(entry, depth + 1, place, found);

@@ -23,8 +23,9 @@ class Numbers {
     blaming(file, [&] {
       const std::string_view bytes = mapped_.bytes();
       held_ = bytes.starts_with("\x93NUMPY") ? TorchArray{parse_npy(bytes)} : parse_pt(bytes);
-      if (held_.array.is_text() || held_.array.count() != count)
+      if (held_.array.is_text() || held_.array.count() != count) {
         fail("does not hold the {} numbers that dump.json tells of", count);
+      }
     });
     const Array& array = held_.array;
     is_plain_ = !array.is_big_endian && array.strides == Array::of(array.type(), array.dims).strides;
@@ -37,16 +38,18 @@ class Numbers {
     const Array& array = held_.array;
     const auto widen = [](std::uint16_t bits) { return std::bit_cast<float>(std::uint32_t{bits} << 16); };
     if (is_plain_ && held_.is_bf16) return convert<std::uint16_t>(first, count, out, widen);
-    if (is_plain_ && array.kind == 'f' && array.item_size == 4)
+    if (is_plain_ && array.kind == 'f' && array.item_size == 4) {
       return convert<float>(first, count, out, std::identity());
+    }
     if (is_plain_ && array.kind == 'f' && array.item_size == 2) {
       return convert<std::uint16_t>(first, count, out,
                                     [](std::uint16_t bits) { return hwy::F32FromF16(hwy::float16_t::FromBits(bits)); });
     }
     for (Index i = 0; i < count; ++i) {
       const char* item = array.data;
-      for (Index axis = std::ssize(array.dims) - 1, rest = first + i; axis >= 0; rest /= array.dims[axis--])
+      for (Index axis = std::ssize(array.dims) - 1, rest = first + i; axis >= 0; rest /= array.dims[axis--]) {
         item += rest % array.dims[axis] * array.strides[axis];
+      }
       const double number = array.number_at(item);
       out[i] = held_.is_bf16 ? widen(static_cast<std::uint16_t>(number)) : static_cast<Real>(number);
     }
@@ -88,8 +91,9 @@ Sums sum_block(Real* want, Real* got, Index count) {
   Sums sums;
   const Index padded = round_up(count, 8);
   Bits odd = 0;
-  for (Index i = 0; i < padded; ++i)
+  for (Index i = 0; i < padded; ++i) {
     odd |= std::abs(want[i]) + std::abs(got[i]) <= std::numeric_limits<Real>::max() ? 0 : 1;
+  }
   for (Index i = 0; odd != 0 && i < count; ++i) {
     if (std::isfinite(want[i]) && std::isfinite(got[i])) continue;
     sums.nans += std::isnan(got[i]) ? 1 : 0;
@@ -154,8 +158,9 @@ Metrics compare_files(const Path& expected, const Path& actual, Index count, Thr
   Metrics metrics{std::sqrt(all.distance), std::sqrt(all.expected), all.misplaced == 0, all.nans, all.infinities};
   if (count == 0 || !metrics.agrees_on_finite) return metrics;
   const auto [shorter, longer] = std::minmax({metrics.length, std::sqrt(all.actual)});
-  if (longer <= DBL_EPSILON || shorter > DBL_EPSILON)
+  if (longer <= DBL_EPSILON || shorter > DBL_EPSILON) {
     metrics.cosine = longer <= DBL_EPSILON ? 1 : all.dot / shorter / longer;
+  }
   metrics.max_absolute = all.max_absolute;
   metrics.max_relative = all.max_relative;
   metrics.within_thousandth = static_cast<double>(all.close) / static_cast<double>(count);
@@ -177,8 +182,9 @@ Metrics compare_statistics(const Slot& expected, const Slot& actual) {
   };
   consider(std::abs(actual.norm - expected.norm));
   consider(std::abs(actual.mean - expected.mean) * root);
-  for (const auto end : {&Slot::max, &Slot::min})
+  for (const auto end : {&Slot::max, &Slot::min}) {
     consider(std::abs(actual.*end - expected.*end) * (peak > 0 ? metrics.length / peak : 1));
+  }
   if (expected.sample.empty() || expected.sample.size() != actual.sample.size()) return metrics;
   double squares = 0;
   for (std::size_t i = 0; i < actual.sample.size(); ++i) squares += std::pow(actual.sample[i] - expected.sample[i], 2);

@@ -38,14 +38,26 @@ std::string largest_of(const std::map<std::string, Tally>& tallies) {
 Found host_bound(const Analysis& a) {
   const double idle = a.parts[kInRuntime] + a.parts[kInOperators] + a.parts[kElsewhere];
   // What the other rules explain is theirs.
-  const double left = idle - a.compiling.time - a.synchronising.time;
+  const double left = idle - a.idle_while_compiling - a.synchronising.time;
   if (a.kernels.empty() || left < 0.1 * a.wall_time() || a.platform == Platform::sinew) return {};
   Tally all;
   for (const KernelGroup& group : a.kernels) all += group.tally;
-  return Advice{
-      "host-bound", left,
+  std::string evidence =
       fmt::format("The device idles for {} with no data to wait for. Its {} kernels take {} on average.",
-                  of_time(idle, a.wall_time()), all.count, as_time(all.time / static_cast<double>(all.count))),
+                  of_time(idle, a.wall_time()), all.count, as_time(all.time / static_cast<double>(all.count)));
+  const auto busiest = std::ranges::max_element(a.host, {}, [](const auto& entry) { return entry.second.self_time; });
+  if (busiest != a.host.end()) {
+    evidence += fmt::format(" The host spends the most in {}: {}.", busiest->first.substr(0, 60),
+                            as_time(busiest->second.self_time));
+  }
+  // No launch takes a millisecond.
+  if (left > 1e6 * static_cast<double>(all.count)) {
+    return Advice{"host-bound", left, evidence,
+                  "That is too long for launching them. Leave start-up out of the profile, and record stacks to see "
+                  "what the host does."};
+  }
+  return Advice{
+      "host-bound", left, evidence,
       remedy_for(a, {"Capture the step as a CUDA graph (torch.compile with mode=\"reduce-overhead\"), or take a larger "
                      "batch. Recording stacks and shapes also slows the host.",
                      "Capture the step (torch.npu.graph or TorchAir), bind the process to the NPU's cores "
@@ -87,7 +99,9 @@ Found fusible(const Analysis& a) {
   const FusedForm& form = kFusedForms[kFusion];
   const std::string own = fmt::format("Sinew's pass {} fuses them: leave it out of --disable-pass.", form.pass);
   return Advice{form.rule, found.saving, fmt::format("{} {}, in {}.", found.count, form.what, as_time(found.time)),
-                remedy_for(a, {form.on_gpu, form.on_ascend, own.c_str()})};
+                a.is_of_engine && a.platform != Platform::sinew
+                    ? "Sinew fuses them where the device has an operator for that. `sinew doctor` lists those in use."
+                    : remedy_for(a, {form.on_gpu, form.on_ascend, own.c_str()})};
 }
 
 Found casts(const Analysis& a) {
@@ -131,15 +145,17 @@ std::string split_k_remedy(const Analysis& a, double k) {
   std::map<double, double> batches;
   for (const KernelGroup& group : a.kernels) {
     for (const std::vector<double>& dims : parse_shapes(group.shapes)) {
-      if (dims.size() == 3 && dims[0] >= 1 && dims[0] * dims[1] == k)
+      if (dims.size() == 3 && dims[0] >= 1 && dims[0] * dims[1] == k) {
         batches[dims[0]] += static_cast<double>(group.tally.count);
+      }
     }
   }
   if (k >= kSplitsK) return "K is split already. Pad the inner sizes to multiples of 512 bytes.";
   const std::string start = fmt::format("MatMulV3 splits K from {:.0f} on, which keeps its tiles in L2. ", kSplitsK);
-  if (batches.empty())
+  if (batches.empty()) {
     return start + fmt::format("If K is the batch times the tokens, that takes {:.2f} times the batch.",
                                std::ceil(100 * kSplitsK / k) / 100);
+  }
   const double batch = std::ranges::max_element(batches, {}, [](const auto& entry) { return entry.second; })->first;
   return start + fmt::format("K is a batch of {:.0f} times {:.0f} tokens, so take a batch of {:.0f} or more.", batch,
                              k / batch, std::ceil(kSplitsK * batch / k));
@@ -155,7 +171,6 @@ Found memory_bound_product(const Analysis& a) {
         fmt::format("{} with M = {:.0f}, N = {:.0f} and K = {:.0f} takes {} × {}.", group.label.substr(0, 60), m, n, k,
                     group.tally.count, as_time(time / static_cast<double>(group.tally.count)));
     Found own;
-    const double rows = std::min(m, n);
     const char* more_rows = "Compute more samples at once, or keep the weights in a narrower type.";
     if (group.loading >= 0.8 * time && group.multiplying <= 0.7 * time) {
       own = {"", group.loading - group.multiplying,
@@ -163,8 +178,8 @@ Found memory_bound_product(const Analysis& a) {
                                  100 * group.loading / time, 100 * group.multiplying / time),
              more_rows};
       // With fewer rows than a tile has, splitting K saves no load.
-      if (rows > 128 && (!worst || own->saving > worst->saving)) own->remedy = split_k_remedy(a, k);
-    } else if (rows <= 16 && std::max(m, n) * k >= 4e6) {
+      if (m > 128 && (!worst || own->saving > worst->saving)) own->remedy = split_k_remedy(a, k);
+    } else if (m <= 16 && n * k >= 4e6 && k <= 16 * n) {
       own = {"", time / 2, which + " Each weight that it loads serves at most 16 rows.", more_rows};
     }
     if (own && (!worst || own->saving > worst->saving)) worst = own;
@@ -195,11 +210,11 @@ Found synchronisation(const Analysis& a) {
 }
 
 Found compilation(const Analysis& a) {
-  if (a.compiling.count == 0 || a.compiling.time < 0.01 * a.wall_time()) return {};
+  if (a.compiling.count == 0 || a.idle_while_compiling < 0.01 * a.wall_time()) return {};
   return Advice{
-      "compilation", a.compiling.time,
-      fmt::format("{} calls compile while the profile runs, in {}.", a.compiling.count,
-                  of_time(a.compiling.time, a.wall_time())),
+      "compilation", a.idle_while_compiling,
+      fmt::format("{} calls compile while the profile runs, and the device waits for {}.", a.compiling.count,
+                  of_time(a.idle_while_compiling, a.wall_time())),
       remedy_for(a, {"Warm up before measuring, and pad to a few shapes. TORCH_LOGS=recompiles tells the cause.",
                      "Call torch.npu.set_compile_mode(jit_compile=False), and set "
                      "torch.npu.config.allow_internal_format = False.",

@@ -27,6 +27,7 @@ struct StepTimes {
   std::optional<Nanoseconds> host_start;
   std::optional<Nanoseconds> device_start;
   double on_host = 0;
+  bool has_work = false;
   Times times;
 };
 
@@ -111,6 +112,7 @@ struct Analysis {
   std::string role;  ///< Those with the same role and steps work together.
   std::optional<Index> rank;
   Platform platform = Platform::pytorch;
+  bool is_of_engine = false;  ///< Also where PyTorch recorded it.
   Index events = 0;
   std::vector<std::string> warnings;
 
@@ -130,6 +132,7 @@ struct Analysis {
   std::array<Fusible, kFusions> fusible{};
   Tally synchronising;  ///< Its time is the device's idling right after.
   Tally compiling;
+  double idle_while_compiling = 0;
   Tally allocating;
   Tally small_collectives;
   std::map<std::string, Tally> reshaping;

@@ -28,15 +28,17 @@ class Database {
  public:
   explicit Database(Path file) : file_(std::move(file)) {
     std::string uri = "file:";
-    for (const char c : std::filesystem::absolute(file_).string())
+    for (const char c : std::filesystem::absolute(file_).string()) {
       uri += fmt::format("%{:02X}", static_cast<unsigned char>(c));
+    }
     if (!is_file(file_.string() + "-wal")) uri += "?immutable=1";
     sqlite3* opened = nullptr;
     const int status = sqlite3_open_v2(uri.c_str(), &opened, SQLITE_OPEN_READONLY | SQLITE_OPEN_URI, nullptr);
     handle_.reset(opened, sqlite3_close);
     check(status == SQLITE_OK);
-    for (const int setting : {SQLITE_DBCONFIG_ENABLE_VIEW, SQLITE_DBCONFIG_TRUSTED_SCHEMA})
+    for (const int setting : {SQLITE_DBCONFIG_ENABLE_VIEW, SQLITE_DBCONFIG_TRUSTED_SCHEMA}) {
       sqlite3_db_config(opened, setting, 0, nullptr);
+    }
     for_each("SELECT t.name, c.name FROM sqlite_master t, pragma_table_info(t.name) c WHERE t.type = 'table'",
              [&](const Row& row) { columns_[std::string(row.text(0))].emplace(row.text(1)); });
   }
@@ -193,12 +195,13 @@ class DatabaseReader {
                });
     db_.select(fmt::format("name, size, {}", db_.column("OP_MEMORY", {"allocationTime", "allocation_time"})),
                "OP_MEMORY", [&](const Row& row) {
-                 if (!row.is_null(2))
+                 if (!row.is_null(2)) {
                    r_.add({.start = row.integer(2),
                            .amount = row.real(1),
                            .name = name(row, 0),
                            .lane = lane,
                            .kind = Kind::allocation});
+                 }
                });
   }
 
@@ -256,8 +259,9 @@ void read_summaries(const Database& db, Recording& r) {
   });
   db.select("hccl_op_name, transport_type, src_rank, dst_rank, transit_size, transit_time", "CommAnalyzerMatrix",
             [&](const Row& row) {
-              if (is_sum_of_links(row.text(0)))
+              if (is_sum_of_links(row.text(0))) {
                 r.state_link({std::string(row.text(1)), row.integer(2), row.integer(3)}, row.real(4), row.real(5));
+              }
             });
 }
 

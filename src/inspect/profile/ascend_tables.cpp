@@ -22,7 +22,7 @@ class Clock {
     const std::optional<Nanoseconds> time = parse_microseconds(digits);
     if (!time) csv_.refuse(column_, "which is no time in microseconds");
     const std::size_t exponent = digits.find_first_of("eE");
-    if (exponent != std::string::npos && exponent < kWholeDigits) return std::nullopt;
+    if (exponent < kWholeDigits) return std::nullopt;
     ++count_;
     are_all_round_ &= *time > kEpochs && *time % kRounding == 0;
     return time;
@@ -99,8 +99,9 @@ void read_kernels(const Path& file, Recording& r, const Stream::OnRead& on_read)
                              "and the free time; the operators' own times still hold; {}",
                              kOriginal));
   }
-  if (rows != 0 && !has_types)
+  if (rows != 0 && !has_types) {
     r.warn(file, "level 0 records no types, cores or shapes; the kernels' types are taken from their names");
+  }
   warn_of_losses(csv, file, r);
 }
 

@@ -165,8 +165,9 @@ class TraceReader {
                                 r_.events_in_files - before));
     }
     if (!has_events) fail_in(file, "is no Chrome trace: it has no \"traceEvents\"");
-    if (unpaired_ != 0)
+    if (unpaired_ != 0) {
       r_.warn(file, fmt::format("{} events with a separate start and end are left out", std::exchange(unpaired_, 0)));
+    }
   }
 
   /// Now that the processes and threads have names.
@@ -253,8 +254,9 @@ class TraceReader {
     std::uint32_t& recent = recent_lanes_[process.size() < 2 || thread.empty()
                                               ? 0
                                               : (process.back() * 7 + process.end()[-2] * 3 + thread.back()) & 63];
-    if (recent == 0 || r_.lanes[recent].process != process || r_.lanes[recent].thread != thread)
+    if (recent == 0 || r_.lanes[recent].process != process || r_.lanes[recent].thread != thread) {
       recent = r_.lane_of(file_, process, thread);
+    }
     return recent;
   }
 

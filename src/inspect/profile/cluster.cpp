@@ -5,9 +5,9 @@
 namespace sinew::profile {
 
 std::optional<SlowRank> slow_rank(std::span<const Analysis> ranks) {
-  std::map<std::pair<std::string, std::int32_t>, std::vector<const Analysis*>> teams;
+  std::map<std::tuple<std::string, std::int32_t, Index>, std::vector<const Analysis*>> teams;
   for (const Analysis& rank : ranks) {
-    if (rank.total.communication > 0) teams[{rank.role, rank.first_step()}].push_back(&rank);
+    if (rank.total.communication > 0) teams[{rank.role, rank.first_step(), rank.step_count()}].push_back(&rank);
   }
   std::optional<SlowRank> slowest;
   for (const auto& [key, team] : teams) {
@@ -28,8 +28,9 @@ std::optional<SlowLink> slow_link(std::span<const Analysis> ranks) {
   std::map<std::string, std::vector<SlowLink>> by_type;
   for (const Analysis& rank : ranks) {
     for (const auto& [link, traffic] : rank.links) {
-      if (traffic.bytes >= kLeastBytes && traffic.time > 0)
+      if (traffic.bytes >= kLeastBytes && traffic.time > 0) {
         by_type[link.type].push_back({&rank, link, traffic.bytes / traffic.time, 0, traffic.time});
+      }
     }
   }
   std::optional<SlowLink> slowest;

@@ -23,6 +23,7 @@ struct Side {
       amounts[name].size += size / steps;
       amounts[name].count += static_cast<double>(count) / steps;
     };
+    warnings.insert(warnings.end(), a.warnings.begin(), a.warnings.end());
     wall += a.wall_time() / steps;
     span += a.total.span() / steps;
     has_host_steps &= a.has_host_steps;
@@ -54,6 +55,7 @@ struct Side {
   bool has_host_steps = true;
   bool has_steps = true;
   std::set<std::string> roles;
+  std::vector<std::string> warnings;
   Amounts window, parts, phases, kernels, on_device, on_host, allocations, peaks;
 };
 
@@ -77,15 +79,26 @@ Report differences(Amounts before, Amounts after, bool is_time) {
 
 }  // namespace
 
-Report compare(std::span<const Analysis> baseline, std::span<const Analysis> profile) {
+Report compare(std::span<const Analysis> baseline, std::span<const Analysis> profile, const Reporter& reporter) {
   const Side before(baseline);
   const Side after(profile);
   std::vector<std::string> warnings;
-  if (!before.has_steps || !after.has_steps)
+  if (!before.has_steps || !after.has_steps) {
     warnings.emplace_back("a profile with no marks of steps counts as one step, so both must hold the same work");
-  if (before.roles.size() > 1 || after.roles.size() > 1)
+  }
+  if (before.roles.size() > 1 || after.roles.size() > 1) {
     warnings.emplace_back(
         "several roles are averaged; collect with --profile-discrete, and compare one role's folders");
+  }
+  const bool lacks_kernels = before.kernels.empty() != after.kernels.empty();
+  if (lacks_kernels) {
+    warnings.push_back(fmt::format("the {} has no kernels: it ran on a CPU, or was cut short",
+                                   before.kernels.empty() ? "baseline" : "profile"));
+  }
+  for (const std::string& warning : warnings) reporter.warn(warning);
+  for (const Side* side : {&before, &after}) {
+    warnings.insert(warnings.end(), side->warnings.begin(), side->warnings.end());
+  }
   // Only what both sides know is compared.
   const auto both = [&](Amounts Side::* table, bool is_time = true) {
     return (before.*table).empty() || (after.*table).empty() ? Report::array()
@@ -93,8 +106,9 @@ Report compare(std::span<const Analysis> baseline, std::span<const Analysis> pro
   };
   const bool by_wall = (before.has_host_steps && after.has_host_steps) || before.span == 0 || after.span == 0;
   const auto [was, now] = by_wall ? std::pair(before.wall, after.wall) : std::pair(before.span, after.span);
-  if (was <= 0 || now <= 0)
+  if (was <= 0 || now <= 0) {
     fail("the {} takes no time, so there is nothing to compare", was <= 0 ? "baseline" : "profile");
+  }
   return {{"version", kResultsVersion},
           {"baseline_step_us", microseconds(was)},
           {"profile_step_us", microseconds(now)},

@@ -77,7 +77,7 @@ void FusionFinder::match(std::span<Fusible, kFusions> found) {
     if (left == 0) count(fusion, time, time - (products > 0 ? products : longest));
   }
 
-  if (siblings_age_ >= 0 && ++siblings_age_ > kSiblingsToAttention) siblings_age_ = -1;
+  if (siblings_age_ >= 0) siblings_age_ = siblings_age_ == kSiblingsToAttention ? -1 : siblings_age_ + 1;
   if (siblings_age_ >= 0 && (last.family == family::kSoftmax || last.family == family::kAttention)) {
     count(kQkv, siblings_time_, siblings_time_ / 10);
     siblings_age_ = -1;
@@ -87,8 +87,9 @@ void FusionFinder::match(std::span<Fusible, kFusions> found) {
   double time = 0;
   for (const Operation& operation : recent_) {
     // K may be rotated before V is computed.
-    if (is_reshaping(operation.family) || std::string_view("*+Rnj").find(operation.family) != std::string_view::npos)
+    if (is_reshaping(operation.family) || std::string_view("*+Rnj").find(operation.family) != std::string_view::npos) {
       continue;
+    }
     if (operation.family != family::kProduct || operation.input != last.input) break;
     time += operation.time;
     if (++siblings < 3) continue;

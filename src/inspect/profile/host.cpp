@@ -26,8 +26,9 @@ const Meaning& Host::meaning_of(Name name) {
   if (text.starts_with("Optimizer.step")) meaning.phase = names_.of("optimizer");
   // Old traces lack the engine's spans around such as AddmmBackward.
   if (text.starts_with("autograd::engine") ||
-      (!meaning.is_of_library && !contains(text, "@") && !text.starts_with("aclnn") && contains(text, "Backward")))
+      (!meaning.is_of_library && !contains(text, "@") && !text.starts_with("aclnn") && contains(text, "Backward"))) {
     meaning.phase = backward_;
+  }
   return meaning;
 }
 
@@ -53,8 +54,9 @@ Origin Host::enter(const Event& event) {
   origin.is_backward = origin.phase == backward_;
   if (event.kind == Kind::host_operator && meaning.is_of_library) {
     std::tie(origin.inner, origin.inner_shapes, origin.inner_call) = std::tuple(event.name, event.shapes, ++calls_);
-    if (origin.outer == 0)
+    if (origin.outer == 0) {
       std::tie(origin.outer, origin.outer_shapes, origin.outer_call) = std::tuple(event.name, event.shapes, calls_);
+    }
     origin.inner_time = static_cast<double>(event.duration);
     last_lane_ = event.lane;
   }

@@ -31,7 +31,13 @@ class DeviceOccupancy {
     end_ = std::max(end_, event.end());
   }
 
-  bool has_begun() const { return cursor_.has_value(); }
+  /// Leaves out the time until the next event.
+  void pause(Times& total, Times& step) {
+    if (cursor_) advance(end_, total, step);
+    cursor_.reset();
+  }
+
+  bool has_begun() const { return end_ != -kLatest; }
   Nanoseconds end() const { return end_; }
 
  private:
@@ -41,7 +47,7 @@ class DeviceOccupancy {
   Nanoseconds end_ = -kLatest;
 };
 
-/// The steps' whole time, by Part. What lies outside a step counts once that step's kernels turn out to go on.
+/// The steps' whole time, by Part. A stretch counts once a step turns out to have work after it.
 class WallOccupancy {
  public:
   void advance(Nanoseconds now) {
@@ -49,23 +55,32 @@ class WallOccupancy {
       const Nanoseconds from = *cursor_;
       const auto busy = std::ranges::find_if(until_, [&](Nanoseconds until) { return until > from; });
       const bool is_inside = step_until_ > from;
-      cursor_ = std::min({now, busy == until_.end() ? now : *busy, is_inside ? step_until_ : now});
+      const bool is_compiling = compiles_until_ > from;
+      cursor_ = std::min({now, is_compiling ? compiles_until_ : now, busy == until_.end() ? now : *busy,
+                          is_inside ? step_until_ : now});
       (is_inside ? counted_ : pending_)[busy - until_.begin()] += static_cast<double>(*cursor_ - from);
+      if (is_compiling && busy - until_.begin() >= kInRuntime) {
+        idle_while_compiling_ += static_cast<double>(*cursor_ - from);
+      }
     }
   }
 
   void add(Part part, Nanoseconds end) { until_[part] = std::max(until_[part], end); }
 
+  void add_compiling(Nanoseconds end) { compiles_until_ = end; }
+
   void begin_step(Nanoseconds end) {
     pending_ = {};
-    go_on(end);
+    open_until_ = end;
   }
 
-  void go_on(Nanoseconds end) {
+  /// Some step's work goes on until then.
+  void go_on(Nanoseconds end, bool is_of_open_step) {
     for (int part = 0; part < kParts; ++part) counted_[part] += std::exchange(pending_[part], 0);
-    step_until_ = std::max(step_until_, end);
+    step_until_ = std::max({step_until_, end, is_of_open_step ? open_until_ : end});
   }
 
+  double idle_while_compiling() const { return idle_while_compiling_; }
   const std::array<double, kParts>& parts() const { return counted_; }
 
  private:
@@ -76,6 +91,9 @@ class WallOccupancy {
     return never;
   }();
   Nanoseconds step_until_ = -kLatest;
+  Nanoseconds open_until_ = -kLatest;
+  Nanoseconds compiles_until_ = -kLatest;
+  double idle_while_compiling_ = 0;
   std::array<double, kParts> counted_{};
   std::array<double, kParts> pending_{};
 };

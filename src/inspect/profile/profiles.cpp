@@ -46,8 +46,9 @@ std::vector<std::vector<Analysis>> analyse_profiles(const std::vector<Path>& roo
   std::vector<Task> tasks;
   double bytes = 1;
   for (std::size_t root = 0; root < roots.size(); ++root) {
-    for (Source& source : find_sources(roots[root]))
+    for (Source& source : find_sources(roots[root])) {
       bytes += static_cast<double>(tasks.emplace_back(Task{root, std::move(source)}).source.bytes());
+    }
   }
   const Index with_detail = with_timelines ? std::ranges::count(tasks, 0, &Task::root) : 0;
 
@@ -63,8 +64,9 @@ std::vector<std::vector<Analysis>> analyse_profiles(const std::vector<Path>& roo
   pool.run(std::ssize(tasks), [&](Index index, int /*thread*/) {
     Task& task = tasks[index];
     try {
-      if (!has_failed)
+      if (!has_failed) {
         task.analyses = analyse_source(task.source, index < with_detail ? kMostDetail / with_detail : 0, on_read);
+      }
     } catch (...) {
       task.error = std::current_exception();
       has_failed = true;

@@ -91,6 +91,7 @@ void Recording::warn(const Path& file, std::string_view message) {
 
 Recording read_recording(const Source& source, const Stream::OnRead& on_read) {
   Recording recording;
+  recording.warnings = source.warnings;
   if (!source.database.empty()) {
     read_ascend_database(source.database, recording);
     on_read(source.bytes());

@@ -17,6 +17,7 @@ struct Source {
   std::vector<Path> traces;
   std::vector<Path> kernels;  ///< kernel_details.csv or op_summary*.csv.
   Path database;
+  std::vector<std::string> warnings;  ///< Of what the search passed over.
 
   Index bytes() const;
 };
@@ -29,6 +30,10 @@ std::vector<Source> find_sources(const Path& root);
 
 enum class Platform : std::uint8_t { pytorch, ascend, sinew };
 
+/// The lanes of `memory` and `allocation` events have one of these as their process.
+constexpr std::string_view kHostMemory = "Host memory";
+constexpr std::string_view kDeviceMemory = "Device memory";
+
 /// A thread or a stream.
 struct Lane {
   std::string process;
@@ -37,6 +42,8 @@ struct Lane {
   std::string device;
   Kind kind = Kind::ignored;       ///< Of its `by_lane` events.
   bool has_kernels_twice = false;  ///< A table has them too, with more about each.
+
+  bool has_kernels() const { return !device.empty() && process != kDeviceMemory && kind != Kind::signal; }
 };
 
 struct Link {
@@ -85,10 +92,6 @@ struct Recording {
  private:
   std::map<std::pair<std::string, std::string>, std::uint32_t> lane_places_;
 };
-
-/// The lanes of `memory` and `allocation` events have one of these as their process.
-constexpr std::string_view kHostMemory = "Host memory";
-constexpr std::string_view kDeviceMemory = "Device memory";
 
 Recording read_recording(const Source& source, const Stream::OnRead& on_read);
 

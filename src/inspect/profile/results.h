@@ -11,7 +11,7 @@ Report summarise(std::span<const Analysis> ranks);
 Report pictures_of(std::span<const Analysis> ranks);
 
 /// For one step of one rank on average, with the largest loss first.
-Report compare(std::span<const Analysis> baseline, std::span<const Analysis> profile);
+Report compare(std::span<const Analysis> baseline, std::span<const Analysis> profile, const Reporter& reporter);
 
 constexpr std::array<const char*, kParts> kPartNames = {"computing",     "communication", "copies",         "fills",
                                                         "runtime calls", "data loader",   "host operators", "other"};

@@ -14,7 +14,7 @@ bool is_json(std::string_view name) { return name.ends_with(".json") || name.end
 
 bool is_ascend_trace(std::string_view name) {
   return is_json(name) &&
-         (name.starts_with("trace_view") || (name.starts_with("msprof_") && !name.starts_with("msprof_tx")));
+         (name.starts_with("trace_view.json") || (name.starts_with("msprof_") && !name.starts_with("msprof_tx")));
 }
 
 bool is_kernel_table(std::string_view name) {
@@ -56,6 +56,7 @@ class Search {
   explicit Search(Path root) : root_(std::move(root)) { visit(root_, 0); }
 
   std::vector<Source> sources;
+  std::vector<std::string> warnings;
   std::string hint =
       "it takes Chrome traces (.json, .json.gz), kernel_details.csv, op_summary*.csv and Ascend's databases";
 
@@ -65,8 +66,9 @@ class Search {
     std::error_code error;
     for (fs::directory_iterator next(folder, error); !error && next != fs::directory_iterator();
          next.increment(error)) {
-      if (++seen_ > kMaxFolderEntries)
+      if (++seen_ > kMaxFolderEntries) {
         fail_in(root_, "holds more than {} files; name the profile's own folder", kMaxFolderEntries);
+      }
       if (!next->path().filename().string().starts_with('.')) entries.push_back(next->path());
     }
     if (error) fail_in(folder, "cannot be listed: {}", error.message());
@@ -82,18 +84,22 @@ class Search {
   /// Ascend's tools spread one profile over a folder's files.
   bool add_ascend(const Path& folder, const std::vector<Path>& entries) {
     Source source{.place = folder};
+    std::vector<Path> databases;
     for (const Path& entry : entries) {
       const std::string name = entry.filename();
       if (is_ascend_trace(name)) source.traces.push_back(entry);
       if (is_kernel_table(name)) source.kernels.push_back(entry);
-      if (is_database(name)) source.database = entry;
+      if (is_database(name)) databases.push_back(entry);
     }
     keep_newest_export(source.traces);
     keep_newest_export(source.kernels);
-    if (!source.traces.empty() || !source.kernels.empty()) {
-      source.database.clear();
-    } else if (source.database.empty()) {
-      return false;
+    keep_newest_export(databases);
+    if (source.traces.empty() && source.kernels.empty()) {
+      if (databases.size() != 1) {
+        for (const Path& file : databases) add({.place = file, .database = file}, file);
+        return !databases.empty();
+      }
+      source.database = databases[0];
     }
     const bool is_inner =
         is_one_of(folder.filename().string(), {kOutputFolder, "mindstudio_profiler_output", "timeline"});
@@ -101,22 +107,29 @@ class Search {
     return true;
   }
 
-  void note_what_it_is(std::string_view name) {
+  void note_what_it_is(const Path& entry) {
+    const std::string name = entry.filename();
     if (name.starts_with("cluster_step_trace_time") || name == "cluster_analysis.db") {
       hint = "this is the summary that msprof-analyze made of a cluster, with no events; give the ranks' own folders";
     } else if (name == "FRAMEWORK" || name == "sample.json") {
       hint =
           "Ascend's raw data is not yet parsed; run torch_npu.profiler.profiler.analyse on it, or `msprof --export=on`";
+      if (name == "FRAMEWORK") {
+        warnings.push_back(fmt::format("{}: is left out: {}", entry.parent_path().string(), hint));
+      }
     } else if (name == "dump.json") {
       hint = "this is a dump of tensors, which `sinew diff` reads";
+    } else if (is_json(name) && is_file(entry) && start_of(entry).empty()) {
+      warnings.push_back(fmt::format("{}: is empty or damaged, and is left out", entry.string()));
     }
   }
 
   void visit(const Path& folder, int depth) {
     std::error_code error;
     if (!visited_.insert(fs::canonical(folder, error)).second) return;
-    if (depth > kMaxFolderDepth)
+    if (depth > kMaxFolderDepth) {
       fail_in(root_, "has folders nested more than {} deep; name the profile's own", kMaxFolderDepth);
+    }
     // What lies beside it is the same profile, raw.
     if (is_folder(folder / kOutputFolder) && add_ascend(folder / kOutputFolder, list(folder / kOutputFolder))) return;
     const std::vector<Path> entries = list(folder);
@@ -126,7 +139,7 @@ class Search {
     const bool has_timeline = is_folder(folder / "timeline");
     for (const Path& entry : entries) {
       const std::string name = entry.filename();
-      note_what_it_is(name);
+      note_what_it_is(entry);
       if (is_folder(entry)) {
         if (!has_timeline || name != "summary") visit(entry, depth + 1);
       } else if (is_json(name) && is_file(entry) && !(is_ascend && is_ascends_own(folder, name)) &&
@@ -150,7 +163,7 @@ Source source_of_file(const Path& file) {
   Source source{.place = file, .name = file.filename()};
   const std::string start = start_of(file);
   const std::size_t first = start.find_first_not_of(" \t\r\n");
-  if (first == std::string::npos) fail_in(file, "is empty");
+  if (first == std::string::npos) fail_in(file, "is empty{}", file.extension() == ".gz" ? " or damaged" : "");
   if (start.starts_with("SQLite format 3")) {
     source.database = file;
   } else if (start[first] == '[' || start[first] == '{') {
@@ -183,6 +196,7 @@ std::vector<Source> find_sources(const Path& root) {
   if (!is_folder(root)) return {source_of_file(root)};
   Search search(root.has_filename() ? root : root.parent_path());
   if (search.sources.empty()) fail_in(root, "holds no profile: {}", search.hint);
+  search.sources[0].warnings = search.warnings;
   return std::move(search.sources);
 }
 

@@ -137,8 +137,9 @@ Report summary_of(const Analysis& a) {
                                {"mean_us", microseconds(a.parts[part] / steps)},
                                {"share", share_of(a.parts[part], a.wall_time())}});
   }
-  for (const auto& [phase, time] : a.phases)
+  for (const auto& [phase, time] : a.phases) {
     r["phases"].push_back({{"phase", phase}, {"total_us", microseconds(time)}});
+  }
   r["phases"] = largest_first(r["phases"], "total_us");
   for (int core = 0; core < kCores && cores[0] < kernels.time; ++core) {
     r["cores"].push_back({{"core", kCoreNames[core]},
@@ -194,8 +195,9 @@ Report pictures_of(std::span<const Analysis> ranks) {
     for (const char* key : {"rows", "tiles", "memory"}) own[key] = Report::array();
     for (const Timeline::Row& row : t.rows) own["rows"].push_back({{"lane", row.lane}, {"depth", row.depth}});
     for (const Timeline::Tile& tile : t.tiles) own["tiles"].push_back(tile_of(tile));
-    for (const MemoryUse::Point& point : a.memory.curve)
+    for (const MemoryUse::Point& point : a.memory.curve) {
       own["memory"].push_back({point.time, point.allocated, point.reserved});
+    }
   }
   return all;
 }

@@ -16,6 +16,7 @@ class Sweep {
  public:
   Sweep(Recording& recording, Index detail) : r_(recording), names_(recording.names), host_(recording.names) {
     if (detail != 0) timeline_.emplace(recording, detail);
+    expects_kernels_ = r_.platform != Platform::sinew && std::ranges::any_of(r_.lanes, &Lane::has_kernels);
   }
 
   void add(Event event) {
@@ -41,12 +42,15 @@ class Sweep {
     wall_.advance(end_);
     const bool has_device = device_.has_begun();
     if (has_device) device_.advance(device_.end(), a_.total, a_.steps[step_].times);
-    if (!has_device && !a_.has_host_steps) wall_.go_on(end_);
+    if (!has_device && !a_.has_host_steps) wall_.go_on(end_, /*is_of_open_step=*/true);
     a_.parts = wall_.parts();
-    for (auto& [lane, finder] : has_device ? device_runs_ : host_runs_)
+    a_.idle_while_compiling = wall_.idle_while_compiling();
+    for (auto& [lane, finder] : has_device ? device_runs_ : host_runs_) {
       finder.finish(has_device ? a_.fusible : host_fusible_);
+    }
     if (!has_device) a_.fusible = host_fusible_;
-    const std::map<Name, double>& phases = has_device ? device_phases_ : host_phases_;
+    const std::map<Name, double>& phases =
+        has_device ? device_phases_ : (host_phases_.empty() ? marked_phases_ : host_phases_);
     const char* rest =
         phases.contains(names_.of("backward")) && !phases.contains(names_.of("forward")) ? "forward" : "other";
     for (const auto& [phase, time] : phases) a_.phases[phase == 0 ? rest : names_[phase]] += time;
@@ -59,6 +63,11 @@ class Sweep {
   StepTimes& step(std::int32_t number) {
     if (std::ssize(a_.steps) > Analysis::kMaxSteps) fail("has more than {} steps", Analysis::kMaxSteps);
     return a_.steps[number];
+  }
+
+  void count_step(std::int32_t number, Nanoseconds end) {
+    step(number).has_work = true;
+    wall_.go_on(end, /*is_of_open_step=*/number == open_step_);
   }
 
   std::size_t first_input(Name shapes) const {
@@ -75,8 +84,21 @@ class Sweep {
       StepTimes& own = step(event.step);
       own.host_start = own.host_start.value_or(event.start);
       own.on_host += time;
+      open_step_ = event.step;
       a_.has_host_steps = true;
-      return wall_.begin_step(event.end());
+      wall_.begin_step(event.end());
+      if (r_.platform != Platform::sinew) return;
+      // A server's waiting between its steps is no part of the window.
+      device_.pause(a_.total, step(step_).times);
+    }
+    // PyTorch opens one more step than it runs, so a step counts once it has work.
+    if (!expects_kernels_ && event.kind != Kind::runtime && origin.step != kNoStep) {
+      count_step(origin.step, event.start);
+    }
+    if (event.kind == Kind::step) return;
+    if (event.kind == Kind::annotation && meaning.phase != 0) {
+      marked_phases_[meaning.phase] += time;
+      a_.is_of_engine |= names_[event.name].starts_with("Phase#");
     }
     if (meaning.loads_data) wall_.add(kLoadingData, event.end());
     if (event.kind != Kind::annotation) wall_.add(event.kind == Kind::runtime ? kInRuntime : kInOperators, event.end());
@@ -88,6 +110,7 @@ class Sweep {
     if (meaning.compiles && event.start >= compiles_until_) {
       a_.compiling.add(time);
       compiles_until_ = event.end();
+      wall_.add_compiling(event.end());
     }
     if (meaning.allocates) a_.allocating.add(time);
     if (meaning.falls_back && before.inner != 0 &&
@@ -96,8 +119,9 @@ class Sweep {
     }
     if (origin.outer_call != before.outer_call) {
       host_phases_[origin.phase] += time;
-      if (!origin.is_backward)
+      if (!origin.is_backward) {
         host_runs_[event.lane].add({meaning.family, time, first_input(event.shapes)}, host_fusible_);
+      }
     }
   }
 
@@ -112,7 +136,7 @@ class Sweep {
     const Origin origin = origin_of(event);
     const std::int32_t own_step = event.step != kNoStep ? event.step : origin.step;
     if (!r_.has_host_steps && !device_.has_begun()) wall_.begin_step(event.end());
-    if (own_step != kNoStep || !r_.has_host_steps) wall_.go_on(event.end());
+    if (own_step != kNoStep || !r_.has_host_steps) count_step(own_step, event.end());
     wall_.add(static_cast<Part>(static_cast<int>(event.kind) - static_cast<int>(Kind::compute)), event.end());
 
     const Nanoseconds idle = device_.advance(event.start, a_.total, step(step_).times);
@@ -129,8 +153,9 @@ class Sweep {
     if (origin.outer != 0) host_.totals_of(origin.outer).device_time += time;
     if (event.kind == Kind::communication) add_collective(event, current);
     // On a GPU a collective is a kernel like any other.
-    if (event.kind == Kind::compute || (event.kind == Kind::communication && event.type != 0))
+    if (event.kind == Kind::compute || (event.kind == Kind::communication && event.type != 0)) {
       return add_kernel(event, origin);
+    }
     return event.name;
   }
 
@@ -154,18 +179,20 @@ class Sweep {
     return label->second;
   }
 
-  KernelGroup& group_of(const Event& event, Name label, Name shapes) {
+  KernelGroup& group_of(const Event& event, Name label, Name shapes, bool may_be_product) {
     const Name type = event.type != 0 ? event.type : label;
     auto key = std::tuple(label, shapes, type, event.core);
-    if (std::ssize(groups_) >= Analysis::kMaxGroups && !groups_.contains(key))
+    if (std::ssize(groups_) >= Analysis::kMaxGroups && !groups_.contains(key)) {
       std::get<1>(key) = shapes = Names::kOthers;
-    if (std::ssize(groups_) >= 2 * Analysis::kMaxGroups && !groups_.contains(key))
+    }
+    if (std::ssize(groups_) >= 2 * Analysis::kMaxGroups && !groups_.contains(key)) {
       key = {shapes, shapes, shapes, event.core};
+    }
     const auto [place, is_new] = groups_.try_emplace(key, a_.kernels.size());
     if (is_new) {
       const char letter = host_.meaning_of(std::get<0>(key)).family;
       a_.kernels.push_back({names_[std::get<2>(key)], names_[std::get<0>(key)], names_[shapes], letter, event.core,
-                            letter == family::kProduct ? product_of(names_[shapes]) : std::nullopt});
+                            may_be_product && letter == family::kProduct ? product_of(names_[shapes]) : std::nullopt});
     }
     return a_.kernels[place->second];
   }
@@ -175,7 +202,9 @@ class Sweep {
     const Name label = label_of(event);
     // A GPU's kernels have only the shapes and the meaning of the operators that launch them.
     const bool goes_by_host = r_.platform == Platform::pytorch && origin.outer != 0;
-    KernelGroup& group = group_of(event, label, goes_by_host ? origin.inner_shapes : event.shapes);
+    // Convolutions launch kernels named gemm too.
+    const bool may_be_product = !goes_by_host || host_.meaning_of(origin.inner).family == family::kProduct;
+    KernelGroup& group = group_of(event, label, goes_by_host ? origin.inner_shapes : event.shapes, may_be_product);
     group.tally.add(time);
     group.shortest = std::min(group.shortest, time);
     group.longest = std::max(group.longest, time);
@@ -189,8 +218,9 @@ class Sweep {
       group.flops += group.product->flops();
     }
     const char inner = goes_by_host ? host_.meaning_of(origin.inner).family : group.family;
-    if (inner == family::kCast || inner == family::kTranspose)
+    if (inner == family::kCast || inner == family::kTranspose) {
       a_.reshaping[names_[goes_by_host ? origin.outer : label]].add(time);
+    }
     if (event.core == Core::ai_cpu) a_.fallbacks[names_[label]].add(time);
     if (r_.platform == Platform::sinew && event.name != event.type) {
       HostOperator& module = host_.totals_of(without_layer_number(event.name));
@@ -240,8 +270,9 @@ class Sweep {
     memory.reserved = std::max(memory.reserved, point.reserved);
     // Each stretch keeps its peak and its last value.
     const Nanoseconds stretch = (r_.last - r_.first) / kCurvePoints + 1;
-    if (memory.curve.empty() || memory.curve.back().time / stretch != point.time / stretch)
+    if (memory.curve.empty() || memory.curve.back().time / stretch != point.time / stretch) {
       memory.curve.resize(memory.curve.size() + 2, point);
+    }
     MemoryUse::Point& peak = memory.curve[memory.curve.size() - 2];
     peak = {peak.time, std::max(peak.allocated, point.allocated), std::max(peak.reserved, point.reserved)};
     memory.curve.back() = point;
@@ -254,13 +285,15 @@ class Sweep {
   DeviceOccupancy device_;
   WallOccupancy wall_;
   std::optional<TimelineWriter> timeline_;
+  bool expects_kernels_;
+  std::int32_t open_step_ = kNoStep;  ///< On the host.
   std::int32_t step_ = kNoStep;
   Nanoseconds end_ = -kLatest;
 
   std::map<Nanoseconds, std::uint64_t> arrivals_;
   std::unordered_map<Name, Name> labels_;
   std::map<std::tuple<Name, Name, Name, Core>, std::size_t> groups_;
-  std::map<Name, double> device_phases_, host_phases_;
+  std::map<Name, double> device_phases_, host_phases_, marked_phases_;
   std::map<std::uint32_t, FusionFinder> device_runs_, host_runs_;
   std::array<Fusible, kFusions> host_fusible_{};
   std::uint64_t counted_call_ = 0;
@@ -291,19 +324,15 @@ std::int32_t Analysis::first_step() const {
 }
 
 Index Analysis::step_count() const {
-  const auto count = [&](const auto& holds) {
-    return std::ranges::count_if(steps,
-                                 [&](const auto& entry) { return entry.first != kNoStep && holds(entry.second); });
-  };
-  // PyTorch opens one more step than it runs.
-  const Index with_kernels = count([](const StepTimes& step) { return step.device_start.has_value(); });
-  return std::max<Index>(1, with_kernels != 0 ? with_kernels : count([](const StepTimes& /*step*/) { return true; }));
+  return std::max<Index>(1, std::ranges::count_if(steps, [](const auto& entry) {
+                           return entry.first != kNoStep && entry.second.has_work;
+                         }));
 }
 
 std::vector<Analysis> analyse(Recording& recording, Index detail) {
   std::set<std::string> devices;
   for (const Lane& lane : recording.lanes) {
-    if (!lane.device.empty() && lane.process != kDeviceMemory && lane.kind != Kind::signal) devices.insert(lane.device);
+    if (lane.has_kernels()) devices.insert(lane.device);
   }
   if (devices.empty()) devices.emplace();
   if (devices.size() > kMaxDevices) fail("has more than {} devices", kMaxDevices);

@@ -105,8 +105,9 @@ Timeline TimelineWriter::finish() {
   timeline_.tiles.push_back(pack(tile_));
   if (timeline_.resolution == 0) timeline_.tiles.clear();
   if (timeline_.events <= detail_) timeline_.tiles_end = timeline_.span;
-  for (const auto& [place, lane] : lanes_)
+  for (const auto& [place, lane] : lanes_) {
     timeline_.order.insert(timeline_.order.end(), lane.rows.begin(), lane.rows.end());
+  }
   return std::move(timeline_);
 }
 
