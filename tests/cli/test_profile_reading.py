@@ -283,3 +283,15 @@ def test_no_rank_is_lost_or_merged_in_silence(tmp_path):
 def test_a_profile_that_lost_its_kernels_passes_no_threshold(pair, tmp_path):
     cut = Kineto().step(0, 0, 10).host("aten::mm", 1, 5).save(tmp_path / "cut.json")
     assert_refused(sinew("compare", pair[0], cut, "--threshold", 5), "cut.json", "has no kernels")
+
+
+def test_a_trace_of_version_1_opens(tmp_path):
+    (tmp_path / "a.json").write_text("""{"sinew":{"version":1},"displayTimeUnit":"ms","traceEvents":[
+{"ph":"M","name":"process_name","pid":7,"tid":1,"args":{"name":"inference, rank 2"}}
+,{"ph":"X","cat":"kernel","name":"Linear","pid":7,"tid":1,"ts":2.000,"dur":4.000,"args":{"module":"a.0","flops":8}}
+,{"ph":"X","cat":"user_annotation","name":"Phase#prefix","pid":7,"tid":1,"ts":1.000,"dur":6.000}
+,{"ph":"X","cat":"user_annotation","name":"ProfilerStep#0","pid":7,"tid":1,"ts":0.000,"dur":9.000}
+]}""")
+    result = analyze(tmp_path / "a.json")
+    assert (result["rank"], result["step_us"], result["flops_per_second"]) == (2, 9, 2e6)
+    assert result["phases"] == [{"phase": "prefix", "total_us": 4}]

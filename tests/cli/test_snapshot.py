@@ -141,3 +141,10 @@ def test_every_training_run_saves_one(tmp_path, monkeypatch):
 def test_bad_snapshots(content, cause, tmp_path):
     (tmp_path / "a.json").write_text(content)
     assert_refused(sinew("snapshot", "compare", tmp_path / "a.json", tmp_path / "a.json"), "a.json", cause)
+
+
+def test_a_snapshot_of_version_1_opens(tmp_path):
+    parts = {"environment": {"NCCL_ALGO": "ring"}, "packages": {"torch": "2.10.0"}, "weights": {"w": "[2] 0c1d2e3f"}}
+    (tmp_path / "a").write_text(json.dumps({"sinew_setup": 1, "seeds": None} | parts))
+    items, _ = compare(tmp_path / "a", tmp_path / "a")
+    assert [item for item, result in items.items() if result == "pass"] == list(parts)
