@@ -44,6 +44,15 @@ class Describer {
     return fmt::to_string(fmt::join(members, ","));
   }
 
+  /// That of its result or its weights, or else the one that holds the module before it.
+  std::string_view module_of(const graph::Node& node) {
+    const auto parent = [](std::string_view name) { return name.substr(0, name.rfind('.')); };
+    std::string_view name = graph_.values[node.outputs.back()].name;
+    if (name.empty() && node.as<graph::op::GatedLinear>() != nullptr) name = parent(graph_.values[node.inputs[1]].name);
+    if (!name.empty()) last_named_ = name;
+    return module_ = name.empty() || node.outputs.size() > 2 ? parent(last_named_) : last_named_;
+  }
+
   /// For each node, the bytes of the values that are alive while it runs.
   std::vector<Index> live_bytes() const {
     const std::size_t count = graph_.nodes.size();
@@ -75,20 +84,32 @@ class Describer {
     return all;
   }
 
-  /// That of its result or its weights, or else the one that holds the module before it.
-  std::string_view module_of(const graph::Node& node) {
-    const auto parent = [](std::string_view name) { return name.substr(0, name.rfind('.')); };
-    std::string_view name = graph_.values[node.outputs.back()].name;
-    if (name.empty() && node.as<graph::op::GatedLinear>() != nullptr) name = parent(graph_.values[node.inputs[1]].name);
-    if (!name.empty()) last_named_ = name;
-    return module_ = name.empty() || node.outputs.size() > 2 ? parent(last_named_) : last_named_;
-  }
-
   const graph::Graph& graph_;
   std::span<const graph::Sample> batch_;
   std::string_view last_named_;
   std::string_view module_;
 };
+
+/// A graph has no calls, so a node's stack is the modules that hold it. `describer` is a copy, as it keeps its place.
+void record_stacks(trace::Recorder& recorder, const graph::Graph& graph, Describer describer,
+                   std::span<const std::int64_t> times) {
+  std::vector<std::string_view> paths;
+  for (const graph::Node& node : graph.nodes) paths.push_back(describer.module_of(node));
+  for (std::size_t first = 0; first < paths.size(); ++first) {
+    const std::string_view path = paths[first];
+    // The outer ones come first, which is how a viewer nests spans of one length.
+    for (std::size_t start = 0, end = 0; start < path.size(); start = end + 1) {
+      end = std::min(path.find('.', start), path.size());
+      const auto is_inside = [&](std::size_t node) {
+        return paths[node].starts_with(path.substr(0, end)) && (paths[node].size() == end || paths[node][end] == '.');
+      };
+      if (first > 0 && is_inside(first - 1)) continue;
+      std::size_t after = first;
+      while (after < paths.size() && is_inside(after)) ++after;
+      recorder.add_module(path.substr(start, end - start), times[first], times[after]);
+    }
+  }
+}
 
 void run_dumped(graph::Plan& plan, const graph::Graph& graph, std::span<const graph::Sample> batch, Dumper& dumper,
                 Dumper::Part part) {
@@ -114,23 +135,29 @@ void run_traced(graph::Plan& plan, const graph::Graph& graph, std::span<const gr
                 Dumper::Part part) {
   if (dumper != nullptr && dumper->is_on()) return run_dumped(plan, graph, batch, *dumper, part);
   trace::Recorder* recorder = trace::active_recorder();
-  if (recorder == nullptr || !(recorder->contents.device || recorder->contents.memory)) return plan.run(batch);
-  std::vector<std::int64_t> times;
+  if (recorder == nullptr) return plan.run(batch);
+  const trace::Recorder::Contents& contents = recorder->contents;
+  if (!contents.device && !contents.memory && !contents.stacks) return plan.run(batch);
+  trace::Recorder::Kernels kernels;
+  std::vector<std::int64_t>& times = kernels.times;
   times.reserve(graph.nodes.size() + 1);
   plan.run_watched(batch, [&] { times.push_back(trace::now()); });
   if (times.empty()) return;
 
-  const trace::Recorder::Contents& contents = recorder->contents;
-  const bool has_details = contents.shapes || contents.modules || contents.flops;
   Describer describer(graph, batch);
-  for (std::size_t i = 0; contents.device && i < graph.nodes.size(); ++i) {
-    const graph::Node& node = graph.nodes[i];
-    recorder->add_kernel(kTypes[node.op.index()], times[i], times[i + 1],
-                         has_details ? describer.details(node, contents) : "");
+  if (contents.stacks) record_stacks(*recorder, graph, describer, times);
+  if (contents.memory) {
+    const std::vector<Index> live = describer.live_bytes();
+    for (std::size_t i = 0; i < graph.nodes.size(); ++i) recorder->add_memory(times[i], live[i], plan.arena_bytes());
   }
-  if (!contents.memory) return;
-  const std::vector<Index> live = describer.live_bytes();
-  for (std::size_t i = 0; i < graph.nodes.size(); ++i) recorder->add_memory(times[i], live[i], plan.arena_bytes());
+  if (!contents.device) return;
+  const bool has_details = contents.shapes || contents.modules || contents.flops;
+  kernels.types.reserve(graph.nodes.size());
+  for (const graph::Node& node : graph.nodes) {
+    kernels.types.push_back(kTypes[node.op.index()]);
+    if (has_details) kernels.details.push_back(describer.details(node, contents));
+  }
+  recorder->add_kernels(std::move(kernels));
 }
 
 }  // namespace sinew

@@ -16,9 +16,22 @@ constexpr std::string_view kHeader = R"({"sinew":{"version":1},"displayTimeUnit"
                                      "\n";
 constexpr std::string_view kFooter = "]}\n";
 
+// A batch is written after the step in which it reaches either of these.
+constexpr Index kBatchKernels = 16'384;
+constexpr std::int64_t kBatchNanoseconds = 250'000'000;
+
 Recorder::Contents contents_of(const ToolSettings& settings) {
   const auto has = [all = settings.all_contents()](std::string_view content) { return is_one_of(content, all); };
-  return {has("host"), has("device"), has("shapes"), has("modules"), has("flops"), has("memory")};
+  return {has("host"), has("device"), has("shapes"), has("modules"), has("flops"), has("memory"), has("stacks")};
+}
+
+void add_time(std::string& text, std::int64_t nanoseconds) {
+  // With a leading 1, so that the thousandths keep their zeros.
+  std::array<char, 32> digits{};
+  char* point = std::to_chars(digits.begin(), digits.end(), nanoseconds / 1000).ptr;
+  char* end = std::to_chars(point, digits.end(), 1000 + nanoseconds % 1000).ptr;
+  *point = '.';
+  text.append(digits.data(), end);
 }
 
 }  // namespace
@@ -32,66 +45,78 @@ void Recorder::open(const Path& output) { output_ = output.string().append(kTrac
 
 void Recorder::record() {
   file_.emplace(partial(), O_WRONLY | O_CREAT | O_TRUNC);
-  text_.assign(kHeader);
-  text_ += fmt::format(R"({{"ph":"M","name":"process_name",{0},"args":{{"name":"{1}"}}}})"
-                       "\n"
-                       R"(,{{"ph":"M","name":"thread_name",{0},"args":{{"name":"engine"}}}})"
-                       "\n",
-                       place_, process_);
+  batch_ = {};
+  batch_.text = fmt::format(R"({0}{{"ph":"M","name":"process_name",{1},"args":{{"name":"{2}"}}}})"
+                            "\n"
+                            R"(,{{"ph":"M","name":"thread_name",{1},"args":{{"name":"engine"}}}})"
+                            "\n",
+                            kHeader, place_, process_);
 }
 
 void Recorder::close() {
   if (!file_) return;
-  file_->write(text_.append(kFooter));
+  finish_writing();
+  write(std::exchange(batch_, {}));
+  file_->write(kFooter);
   file_.reset();
   std::filesystem::rename(partial(), output_);
 }
 
 bool Recorder::has_room(Index /*steps*/) {
-  if (file_) file_->write(text_);
-  text_.clear();
+  if (batch_.kernels < kBatchKernels && now() - batch_.start < kBatchNanoseconds) return true;
+  finish_writing();
+  writing_ = std::async(std::launch::async, &Recorder::write, this, std::exchange(batch_, {}));
   return true;
 }
 
-void Recorder::add_time(std::int64_t nanoseconds) {
-  // With a leading 1, so that the thousandths keep their zeros.
-  std::array<char, 32> digits{};
-  char* point = std::to_chars(digits.begin(), digits.end(), nanoseconds / 1000).ptr;
-  char* end = std::to_chars(point, digits.end(), 1000 + nanoseconds % 1000).ptr;
-  *point = '.';
-  text_.append(digits.data(), end);
+void Recorder::finish_writing() {
+  if (writing_.valid()) writing_.get();
 }
 
-void Recorder::add_span(std::string_view category, std::string_view name, std::int64_t start, std::int64_t end) {
-  text_.append(R"(,{"ph":"X","cat":")").append(category).append(R"(","name":")").append(name).append(R"(",)");
-  text_.append(place_).append(R"(,"ts":)");
-  add_time(start);
-  text_ += R"(,"dur":)";
-  add_time(end - start);
+void Recorder::write(Batch batch) const {
+  for (const auto& [times, types, details] : batch.runs) {
+    for (std::size_t i = 0; i < types.size(); ++i) {
+      add_span(batch.text, "kernel", types[i], times[i], times[i + 1],
+               details.empty() ? std::string_view() : details[i]);
+    }
+  }
+  if (file_) file_->write(batch.text);
+}
+
+void Recorder::add_span(std::string& text, std::string_view category, std::string_view name, std::int64_t start,
+                        std::int64_t end, std::string_view details) const {
+  text.append(R"(,{"ph":"X","cat":")").append(category).append(R"(","name":")").append(name).append(R"(",)");
+  text.append(place_).append(R"(,"ts":)");
+  add_time(text, start);
+  text += R"(,"dur":)";
+  add_time(text, end - start);
+  if (!details.empty()) text.append(R"(,"args":{)").append(details) += '}';
+  text += "}\n";
 }
 
 void Recorder::begin(std::string name) { open_spans_.emplace_back(std::move(name), now()); }
 
 void Recorder::end() {
   const auto& [name, start] = open_spans_.back();
-  if (contents.host || open_spans_.size() == 1) {
-    add_span("user_annotation", name, start, now());
-    text_ += "}\n";
-  }
+  if (contents.host || open_spans_.size() == 1) add_span(batch_.text, "user_annotation", name, start, now());
   open_spans_.pop_back();
 }
 
-void Recorder::add_kernel(std::string_view type, std::int64_t start, std::int64_t end, std::string_view details) {
-  add_span("kernel", type, start, end);
-  if (!details.empty()) text_.append(R"(,"args":{)").append(details) += '}';
-  text_ += "}\n";
+void Recorder::add_kernels(Kernels kernels) {
+  batch_.kernels += std::ssize(kernels.types);
+  batch_.runs.push_back(std::move(kernels));
+}
+
+void Recorder::add_module(std::string_view name, std::int64_t start, std::int64_t end) {
+  add_span(batch_.text, "stack", name, start, end);
 }
 
 void Recorder::add_memory(std::int64_t time, Index allocated, Index reserved) {
-  text_ += fmt::format(R"(,{{"ph":"C","name":"[memory]",{},"args":{{"Total Allocated":{},"Total Reserved":{}}},"ts":)",
-                       place_, allocated, reserved);
-  add_time(time);
-  text_ += "}\n";
+  batch_.text +=
+      fmt::format(R"(,{{"ph":"C","name":"[memory]",{},"args":{{"Total Allocated":{},"Total Reserved":{}}},"ts":)",
+                  place_, allocated, reserved);
+  add_time(batch_.text, time);
+  batch_.text += "}\n";
 }
 
 void join_traces(std::span<const Path> parts, const Path& whole) {

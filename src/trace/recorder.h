@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <future>
 #include <span>
 
 #include "base/file.h"
@@ -15,11 +16,19 @@ inline std::int64_t now() {
 
 constexpr std::string_view kTraceExtension = ".trace.json";
 
-/// Sinew's own profiler. It writes a Chrome trace as it goes, an event on each line.
+/// Sinew's own profiler. It writes a Chrome trace as it goes, an event on each line. Another thread spells out the
+/// kernels, since that takes longer than a small one runs.
 class Recorder final : public Tool {
  public:
   struct Contents {
-    bool host, device, shapes, modules, flops, memory;
+    bool host, device, shapes, modules, flops, memory, stacks;
+  };
+
+  /// One run of a graph.
+  struct Kernels {
+    std::vector<std::int64_t> times;      ///< Before the first, and after each.
+    std::vector<std::string_view> types;  ///< Of static texts.
+    std::vector<std::string> details;     ///< None, or for each the members of a JSON object.
   };
 
   Recorder(const ToolSettings& settings, std::string_view role, Index rank);
@@ -33,21 +42,31 @@ class Recorder final : public Tool {
   Recorder* recorder() override { return this; }
 
   const Contents contents;
-  /// `type` must outlive the step. `details` are the members of a JSON object.
-  void add_kernel(std::string_view type, std::int64_t start, std::int64_t end, std::string_view details);
+  void add_kernels(Kernels kernels);
+  void add_module(std::string_view name, std::int64_t start, std::int64_t end);
   void add_memory(std::int64_t time, Index allocated, Index reserved);
 
  private:
-  void add_span(std::string_view category, std::string_view name, std::int64_t start, std::int64_t end);
-  void add_time(std::int64_t nanoseconds);
+  struct Batch {
+    std::string text;
+    std::vector<Kernels> runs;
+    Index kernels = 0;
+    std::int64_t start = now();
+  };
+
+  void write(Batch batch) const;
+  void finish_writing();
+  void add_span(std::string& text, std::string_view category, std::string_view name, std::int64_t start,
+                std::int64_t end, std::string_view details = "") const;
   Path partial() const { return output_.string() + ".partial"; }
 
   std::string process_;
   std::string place_;  ///< Each event's process and thread.
   Path output_;
   std::optional<File> file_;
-  std::string text_;
+  Batch batch_;
   std::vector<std::pair<std::string, std::int64_t>> open_spans_;
+  std::future<void> writing_;  ///< Last, so that it ends before what it uses.
 };
 
 /// Makes one trace of several that Sinew wrote, and removes those.

@@ -18,6 +18,7 @@ constexpr auto kCategories = std::to_array<std::pair<std::string_view, Kind>>({
     {"Operator", Kind::host_operator},
     {"user_annotation", Kind::annotation},
     {"python_function", Kind::background},
+    {"stack", Kind::background},
     {"enqueue", Kind::background},
     {"dequeue", Kind::background},
     {"cuda_runtime", Kind::runtime},
