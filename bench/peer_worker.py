@@ -41,7 +41,7 @@ def write(case: PiCase, folder: Path, sizes: Sizes | None) -> None:
 
     random = np.random.default_rng(3)
     np.save(folder / "noise.npy", random.standard_normal((50, 32), dtype=np.float32))
-    photos = lerobot_peer.ROOT / "examples/demo"
+    photos = lerobot_peer.ROOT / "examples/random"
     observation = {
         "prompt": PROMPT,
         "state": random.uniform(-0.5, 0.5, case.state_dim).round(4).tolist(),

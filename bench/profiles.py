@@ -77,7 +77,7 @@ def main() -> int:
     step = args.step or write_rank(FOLDER / "step_ascend_pt", invented_step())
     verdicts = [] if "peer" in args.skip else beside_peer(step)
     verdicts += [] if "size" in args.skip else [at_size(step, args.gigabytes)]
-    verdicts += [] if "cost" in args.skip else [cost_of_profiling(ROOT / "examples/demo", 21)]
+    verdicts += [] if "cost" in args.skip else [cost_of_profiling(ROOT / "examples/random", 21)]
     return conclude(verdicts)
 
 

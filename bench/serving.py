@@ -36,7 +36,7 @@ from serving_clients import (
 
 ROOT = Path(__file__).resolve().parent.parent
 SINEW = ROOT / "build/bin/sinew"
-DEMO = ROOT / "examples/demo"
+EXAMPLE = ROOT / "examples/random"
 TINY = ROOT / "tests/data/lerobot/pi0-relative-min-max"
 KINDS_EACH = 4
 
@@ -80,9 +80,9 @@ def measure_overhead(protocol: str) -> list[str]:
     pixels = np.random.default_rng(0).integers(0, 256, (8, 2, 224, 224, 3), np.uint8)
     cameras = ["observation.images.front", "observation.images.wrist"]
     observations = [
-        read_observation(DEMO / "observation.json") | dict(zip(cameras, two, strict=True)) for two in pixels
+        read_observation(EXAMPLE / "observation.json") | dict(zip(cameras, two, strict=True)) for two in pixels
     ]
-    server = Server(SINEW, DEMO / "checkpoint", "--protocol", protocol)
+    server = Server(SINEW, EXAMPLE / "checkpoint", "--protocol", protocol)
     try:
         robot = Robot(server, observations)
         added = median_added_ms(lambda number: robot.ask(number)[1])

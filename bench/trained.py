@@ -59,7 +59,7 @@ def load_language_model(name: str) -> tuple[Any, dict[str, Any]]:
 
 def load_vision_model(name: str) -> tuple[Any, dict[str, Any]]:
     model = transformers.AutoModel.from_pretrained(name, dtype=torch.float32)
-    photo = np.array(Image.open(ROOT / "examples/demo/front.png").convert("RGB").resize((224, 224)))
+    photo = np.array(Image.open(ROOT / "examples/random/front.png").convert("RGB").resize((224, 224)))
     return getattr(model, "vision_model", model), {
         "pixel_values": torch.from_numpy(photo).permute(2, 0, 1)[None] / 127.5 - 1
     }

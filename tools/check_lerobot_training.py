@@ -13,14 +13,14 @@ from safetensors.torch import load_file
 
 import lerobot_peer
 from lerobot_peer import ROOT
-from make_fixtures import DEMO_SIZES, ODD_SIZES
+from make_fixtures import EXAMPLE_SIZES, ODD_SIZES
 
 DATA = ROOT / "tests/data"
 PI0, PI05 = (DATA / f"lerobot/{name}/checkpoint" for name in ("pi0-relative-min-max", "pi05-relative-unnamed"))
 RUNS: dict[str, tuple[Path, Any, str, list[object]]] = {
     "π0.5 in bfloat16, with EMA": (
-        ROOT / "examples/demo/checkpoint",
-        DEMO_SIZES,
+        ROOT / "examples/random/checkpoint",
+        EXAMPLE_SIZES,
         "v3.0-av1",
         ["--ema", 0.5, "--dtype", "bfloat16"],
     ),

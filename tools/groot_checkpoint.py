@@ -19,7 +19,7 @@ from groot_tensors import EMBODIMENT_SLOTS, REAL, TINY, Sizes, tensor_shapes, wr
 
 __all__ = ["REAL", "TINY", "Sizes", "tensor_shapes", "write_backbone", "write_checkpoint", "write_observation"]
 
-PHOTOS = [Path(__file__).resolve().parent.parent / f"examples/demo/{name}.png" for name in ("front", "wrist")]
+PHOTOS = [Path(__file__).resolve().parent.parent / f"examples/random/{name}.png" for name in ("front", "wrist")]
 BACKBONE_NAME = "nvidia/Eagle-Block2A-2B-v2"
 
 # Both files hold these, but only processor_config.json's count.

@@ -37,7 +37,7 @@ def write_dataset(
     if file_mb:
         dataset.meta.update_chunk_settings(chunks_size=2, data_files_size_in_mb=file_mb, video_files_size_in_mb=file_mb)
     random = np.random.default_rng(0)
-    photos = [Image.open(ROOT / f"examples/demo/{name}.png").convert("RGB") for name in ("front", "wrist")]
+    photos = [Image.open(ROOT / f"examples/random/{name}.png").convert("RGB") for name in ("front", "wrist")]
     for episode, length in enumerate(lengths):
         phases = random.uniform(0, 6, max(dims))
         for step in range(length):

@@ -1,4 +1,4 @@
-"""Have LeRobot write and run the tiny checkpoints in tests/data/lerobot and examples/demo."""
+"""Have LeRobot write and run the tiny checkpoints in tests/data/lerobot and examples/random."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ from lerobot_peer import ROOT
 from pi_sizes import Sizes
 
 DATA = ROOT / "tests/data/lerobot"
-DEMO = ROOT / "examples/demo"
+EXAMPLE = ROOT / "examples/random"
 
 # No size is a multiple of a vector or a tile.
 ODD_SIZES = {
@@ -30,7 +30,7 @@ ODD_SIZES = {
 }
 ODD_OPTIONS = {"image_resolution": (44, 44), "max_state_dim": 9, "max_action_dim": 11, "n_action_steps": 1}
 STORED_AS = {"pi0": torch.float32, "pi05": torch.float16}
-DEMO_SIZES = Sizes(32, 64, 2, 32, 64, 16, 32, depth=2, heads=8, head_dim=8)
+EXAMPLE_SIZES = Sizes(32, 64, 2, 32, 64, 16, 32, depth=2, heads=8, head_dim=8)
 
 # LeRobot's arithmetic resizes a side of 50 to 43, not to 44.
 PHOTOS = {"wide.jpg": (97, 41), "tall.png": (33, 50), "exact.png": (44, 44), "small.png": (21, 17)}
@@ -144,23 +144,23 @@ def write_case(folder: Path, case: Case) -> None:
     record(folder, config, sizes, case.prompt, {name: f"../{file}" for name, file in case.images.items()})
 
 
-def write_demo() -> None:
-    checkpoint = DEMO / "checkpoint"
+def write_example() -> None:
+    checkpoint = EXAMPLE / "checkpoint"
     config = lerobot_peer.make_config("pi05", ["front", "wrist"], 8, 7, empty_cameras=1, dtype="bfloat16")
     lerobot_peer.write_settings(checkpoint, config, seed=3)
-    lerobot_peer.write_weights(checkpoint / "model.safetensors", config, DEMO_SIZES, torch.bfloat16, seed=4)
+    lerobot_peer.write_weights(checkpoint / "model.safetensors", config, EXAMPLE_SIZES, torch.bfloat16, seed=4)
     shutil.copy(lerobot_peer.TOKENIZER / "tokenizer.model", checkpoint)
-    record(DEMO, config, DEMO_SIZES, "pick up the cup", {"front": "front.png", "wrist": "wrist.png"})
+    record(EXAMPLE, config, EXAMPLE_SIZES, "pick up the cup", {"front": "front.png", "wrist": "wrist.png"})
 
 
 def main() -> None:
     shutil.rmtree(DATA, ignore_errors=True)
     DATA.mkdir()
     for name, size in PHOTOS.items():
-        Image.open(DEMO / "front.png").resize(size).save(DATA / name)
+        Image.open(EXAMPLE / "front.png").resize(size).save(DATA / name)
     for name, case in CASES.items():
         write_case(DATA / name, case)
-    write_demo()
+    write_example()
 
 
 if __name__ == "__main__":

@@ -23,7 +23,7 @@ from pi_sizes import Sizes
 
 DATA = ROOT / "tests/data/openpi"
 LARGE = DATA / "large.jpg"
-FRONT, WRIST = ROOT / "examples/demo/front.png", ROOT / "examples/demo/wrist.png"
+FRONT, WRIST = ROOT / "examples/random/front.png", ROOT / "examples/random/wrist.png"
 WIDE, TALL, SMALL = (ROOT / "tests/data/lerobot" / name for name in ("wide.jpg", "tall.png", "small.png"))
 
 PI05 = Sizes(32, 11, 2, 17, 21, 14, 19, depth=2, heads=3, head_dim=6)

@@ -13,7 +13,7 @@ from pi_sizes import Sizes
 
 SIZES = Sizes(64, 128, 1, 64, 128, 64, 128, 3, 4, 16, patch=16)
 IMAGE, HORIZON, PADDED = 64, 8, 4
-TOKENIZER = Path(__file__).parents[1] / "examples/demo/checkpoint/tokenizer.model"
+TOKENIZER = Path(__file__).parents[1] / "examples/random/checkpoint/tokenizer.model"
 Shapes = dict[str, tuple[int, ...]]
 
 

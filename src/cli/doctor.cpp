@@ -23,8 +23,8 @@ struct Reference {
 };
 
 constexpr Reference kReferences[] = {
-    {"pi05", "examples/demo", nullptr, nullptr, 2e-4},
-    {"pi0", "tests/data/lerobot/pi0-fine-tune-normalised-images", "examples/demo/checkpoint/tokenizer.model", nullptr,
+    {"pi05", "examples/random", nullptr, nullptr, 2e-4},
+    {"pi0", "tests/data/lerobot/pi0-fine-tune-normalised-images", "examples/random/checkpoint/tokenizer.model", nullptr,
      2e-4},
     {"groot-n1.6", "tests/data/groot", nullptr, "tests/data/groot/backbone", 2e-5},
 };

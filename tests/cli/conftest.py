@@ -6,7 +6,7 @@ from openpi_client.websocket_client_policy import WebsocketClientPolicy
 import groot_oracle
 from browser import Browser
 from serving_clients import HOST, Server
-from support import BUILD, DEMO, FIXTURES, GROOT_TOLERANCE, OPENPI, RELEASES, Case, copy_case
+from support import BUILD, EXAMPLE, FIXTURES, GROOT_TOLERANCE, OPENPI, RELEASES, Case, copy_case
 
 
 @pytest.fixture(autouse=True)
@@ -23,8 +23,8 @@ def no_real_hub(monkeypatch, tmp_path):
 
 @pytest.fixture
 def pi05(tmp_path):
-    """A copy of the demo, free to be changed."""
-    return copy_case(DEMO, tmp_path / "pi05")
+    """A copy of the example, free to be changed."""
+    return copy_case(EXAMPLE, tmp_path / "pi05")
 
 
 @pytest.fixture

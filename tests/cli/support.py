@@ -14,7 +14,7 @@ from serving_clients import read_observation
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = ROOT / os.environ.get("SINEW_BUILD", "build")
-DEMO = ROOT / "examples/demo"
+EXAMPLE = ROOT / "examples/random"
 FIXTURES = ROOT / "tests/data/lerobot"
 RELEASES = ROOT / "tests/data/lerobot-releases"
 OPENPI = ROOT / "tests/data/openpi"

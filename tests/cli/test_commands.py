@@ -8,7 +8,7 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 
-from support import BUILD, DEMO, ROOT, TOLERANCE, assert_refused, edit_json, sinew
+from support import BUILD, EXAMPLE, ROOT, TOLERANCE, assert_refused, edit_json, sinew
 
 
 def test_output_file_and_text(pi05, tmp_path):
@@ -72,7 +72,7 @@ def test_usage(pi05):
 
 def test_runs_with_no_environment():
     assert (
-        subprocess.run([BUILD / "bin/sinew", "info", DEMO / "checkpoint"], env={}, capture_output=True).returncode == 0
+        subprocess.run([BUILD / "bin/sinew", "info", EXAMPLE / "checkpoint"], env={}, capture_output=True).returncode == 0
     )
 
 
@@ -94,8 +94,8 @@ def test_installed_package(tmp_path, compiler):
     run(tools / "cmake", "-S", ROOT / "examples/embed", "-B", example, "-G", "Ninja", *definitions)
     run(tools / "cmake", "--build", example)
 
-    first_action = run(example / "embed", DEMO / "checkpoint", DEMO / "observation.json")
-    chunk = run(prefix / "bin/sinew", "infer", DEMO / "checkpoint", "--observation", DEMO / "observation.json")
+    first_action = run(example / "embed", EXAMPLE / "checkpoint", EXAMPLE / "observation.json")
+    chunk = run(prefix / "bin/sinew", "infer", EXAMPLE / "checkpoint", "--observation", EXAMPLE / "observation.json")
     assert first_action.split() == chunk.splitlines()[0].split()
 
 

@@ -10,7 +10,7 @@ import pytest
 from PIL import Image
 
 from dataset_support import DATASETS, EPISODES, FRONT, TABLE, WRIST, contents, copy_dataset, edit_rows, write_episode
-from support import DEMO, FIXTURES, ROOT, TOKENIZER, assert_refused, edit_json, read_json, read_tensors, report, sinew
+from support import EXAMPLE, FIXTURES, ROOT, TOKENIZER, assert_refused, edit_json, read_json, read_tensors, report, sinew
 
 VIDEO = f"videos/{FRONT}/chunk-000/file-000.mp4"
 
@@ -295,7 +295,7 @@ def test_groot_finds_its_groups_by_the_modality_file(groot, tmp_path):
 
 
 def test_a_dataset_that_does_not_fit_the_policy(pi05, tmp_path):
-    run = ["infer", DEMO / "checkpoint", "--dataset"]
+    run = ["infer", EXAMPLE / "checkpoint", "--dataset"]
     assert_refused(sinew(*run, DATASETS / "v3.0-av1"), '"observation.state" has 5 values, but the policy has')
     folder = episode_of(pi05, tmp_path / "dataset", pi05.expected[:2], {FRONT: "b", WRIST: "a"})
     assert_refused(sinew(*run, folder), "give the dataset's in that order with --cameras")

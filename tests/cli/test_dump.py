@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from support import (
-    DEMO,
+    EXAMPLE,
     FIXTURES,
     REFERENCE,
     ROOT,
@@ -62,7 +62,7 @@ def test_the_dump_holds_what_lerobot_computed(tmp_path):
 
 
 def test_statistics_are_those_of_the_tensors(tmp_path):
-    case = fixture_case(DEMO)
+    case = fixture_case(EXAMPLE)
     folder = dumped(case, tmp_path)
     case.assert_expected(tensor_of(folder, "actions.forward.0"))
     for name, entry in entries_of(folder).items():
@@ -112,7 +112,7 @@ def test_a_run_that_ends_in_nan_leaves_its_dump(pi05, tmp_path):
     )
 
 
-CASES = [fixture_case(DEMO), fixture_case(FIXTURES / "pi0-relative-min-max"), "percentiles-unclipped"]
+CASES = [fixture_case(EXAMPLE), fixture_case(FIXTURES / "pi0-relative-min-max"), "percentiles-unclipped"]
 
 
 @pytest.mark.parametrize("case", CASES, indirect=True, ids=["pi05", "pi0", "groot"])
@@ -148,7 +148,7 @@ def test_the_torch_back_end_dumps_the_same(case, lowering, precision, tmp_path, 
 
 
 def test_names_and_refusals(tmp_path):
-    case = fixture_case(DEMO)
+    case = fixture_case(EXAMPLE)
     dumped(case, tmp_path / "a", "--dump-names", "*language_model.layers.?,tokens")
     assert list(entries_of(tmp_path / "a")) == ["tokens.forward.0", f"{LANGUAGE}.layers.0.forward.0"]
     assert_refused(case.run("--dump", tmp_path / "a"), "holds a dump already")
@@ -190,7 +190,7 @@ def against_lerobot(case, *flags):
 
 
 @needs_lerobot
-@pytest.mark.parametrize("source", [DEMO, FIXTURES / "pi0-relative-min-max"], ids=lambda path: path.name)
+@pytest.mark.parametrize("source", [EXAMPLE, FIXTURES / "pi0-relative-min-max"], ids=lambda path: path.name)
 def test_lerobot_agrees_at_every_stage(source):
     result = report(against_lerobot(fixture_case(source)))
     names = [row["name"].partition(".forward")[0] for row in result["tensors"]]
@@ -206,13 +206,13 @@ def test_lerobot_agrees_at_every_stage(source):
 
 @needs_lerobot
 def test_lerobot_borrows_the_tokens_of_a_bare_sentencepiece_model():
-    result = against_lerobot(Case(DEMO, DEMO / "checkpoint", []))
+    result = against_lerobot(Case(EXAMPLE, EXAMPLE / "checkpoint", []))
     assert (report(result)["verdict"], "LeRobot gets Sinew's tokens" in result.stderr) == ("agree", True)
 
 
 @needs_lerobot
 def test_other_preprocessing_is_found_at_the_pixels():
-    result = against_lerobot(fixture_case(DEMO), "--preprocessing", "openpi")
+    result = against_lerobot(fixture_case(EXAMPLE), "--preprocessing", "openpi")
     assert result.returncode == 1, result.stderr
     assert '"first_divergence":"pixels.forward.0.output.0"' in result.stdout
 

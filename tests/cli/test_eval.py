@@ -13,7 +13,7 @@ from scipy.stats import binomtest
 from browser import until
 from serving_clients import HOST
 from sim_support import evaluate, openpi_server, played, results, running
-from support import DEMO, ROOT, Case, assert_refused, edit_json, edit_tensors, read_json, report, sinew
+from support import EXAMPLE, ROOT, Case, assert_refused, edit_json, edit_tensors, read_json, report, sinew
 
 CAMERA = "observation.images.front"
 SHORT = ["--max-steps", 4]
@@ -210,7 +210,7 @@ def test_results_are_never_mixed(tmp_path):
 @pytest.mark.parametrize(
     ("policy", "flags", "phrase"),
     [
-        (DEMO / "checkpoint", [], "a state of 8 numbers and actions of 7"),
+        (EXAMPLE / "checkpoint", [], "a state of 8 numbers and actions of 7"),
         ("demo", ["--tasks", "1-3"], "from 0 to 2"),
         ("demo", ["--replan", 9], "8 actions at a time"),
         ("demo", ["--cameras", "top"], "no camera top"),

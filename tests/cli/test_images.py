@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 from PIL import Image, ImageOps
 
-from support import DEMO, edit_json
+from support import EXAMPLE, edit_json
 
 # At the model's own size, so that every pixel counts.
-PHOTO = Image.open(DEMO / "front.png").resize((44, 44))
+PHOTO = Image.open(EXAMPLE / "front.png").resize((44, 44))
 
 
 def encode(image, kind, **options):

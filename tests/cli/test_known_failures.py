@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from support import (
-    DEMO,
+    EXAMPLE,
     RELEASES,
     TOKENIZER,
     assert_refused,
@@ -97,7 +97,7 @@ def test_documented_embodiment_that_the_checkpoint_lacks(groot):
 def test_model_name_or_file_for_a_folder(tmp_path):
     """vla.cpp#1"""
     assert_refused(sinew("info", "pi05"), "no such folder", "hub id")
-    assert_refused(sinew("info", DEMO / "checkpoint" / WEIGHTS), "give the checkpoint's folder")
+    assert_refused(sinew("info", EXAMPLE / "checkpoint" / WEIGHTS), "give the checkpoint's folder")
     assert_refused(sinew("info", tmp_path), "config.json or params/_METADATA or model.safetensors")
 
 

@@ -9,7 +9,7 @@ import pytest
 from openpi_client import image_tools
 
 from sim_support import evaluate, openpi_server, played, results
-from support import DEMO, OPENPI, ROOT, TOKENIZER, assert_refused
+from support import EXAMPLE, OPENPI, ROOT, TOKENIZER, assert_refused
 
 pytestmark = pytest.mark.skipif("SINEW_TEST_LIBERO" not in os.environ, reason="`make test-libero` runs it")
 PACKAGES = ROOT / ".deps/libero/lib/python3.12/site-packages"
@@ -91,7 +91,7 @@ def test_checkpoints_of_both_frameworks_play_with_random_weights(tmp_path):
     assert (runs[0]["settings"]["protocol"], runs[0]["failures"]) == ("openpi", 2)
     assert played(runs[0]) == played(runs[1])
 
-    lerobot = DEMO / "checkpoint", tmp_path / "lerobot"
+    lerobot = EXAMPLE / "checkpoint", tmp_path / "lerobot"
     assert_refused(evaluate(*lerobot, env="libero_goal"), "give --cameras")
     flags += ["--cameras", "front,wrist"]
     assert_refused(evaluate(*lerobot, *flags[2:], "--episodes", 51, env="libero_goal"), "at most 50")

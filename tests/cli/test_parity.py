@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from support import (
-    DEMO,
+    EXAMPLE,
     FIXTURES,
     OPENPI,
     REFERENCE,
@@ -33,13 +33,13 @@ def bundled(folder):
 every_case = pytest.mark.parametrize(
     "case",
     [reference(model, name) for model in ("pi0", "pi05") for name in REFERENCE_NAMES]
-    + [bundled(folder) for folder in [DEMO, *sorted(FIXTURES.glob("pi0*/"))]],
+    + [bundled(folder) for folder in [EXAMPLE, *sorted(FIXTURES.glob("pi0*/"))]],
 )
 
 
 @pytest.fixture(scope="module")
 def build():
-    return report(sinew("info", DEMO / "checkpoint", "--json"))
+    return report(sinew("info", EXAMPLE / "checkpoint", "--json"))
 
 
 @every_case

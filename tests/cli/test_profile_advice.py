@@ -6,7 +6,7 @@ import pytest
 
 from ascend_profile import OUTPUT, Task
 from profile_support import Kineto, analyze, in_a_row, on_ascend, rules_of
-from support import DEMO, fixture_case
+from support import EXAMPLE, fixture_case
 
 GIB = 1 << 30
 PRODUCT = ("MatMulV2", {"core": "AI_CORE", "inputs": "64,32;32,32", "outputs": "64,32"})
@@ -171,7 +171,7 @@ FUSIONS |= {"sibling-linears": "fuse-qkv", "epilogues": "fuse-gate"}
 @pytest.mark.parametrize("level", [0, 1])
 def test_sinews_own_run_is_told_of_the_passes_that_are_off(off, level, tmp_path):
     flags = ["--disable-pass", ",".join(off)] if off else []
-    fixture_case(DEMO).assert_matches("--profile", tmp_path, "--profile-level", level, *flags)
+    fixture_case(EXAMPLE).assert_matches("--profile", tmp_path, "--profile-level", level, *flags)
     advice = rules_of(analyze(tmp_path))
     assert advice.keys() == {FUSIONS[name] for name in off}
     for name in off:

@@ -8,11 +8,11 @@ import torch
 
 from profile_support import analyze
 from serving_clients import HOST
-from support import DEMO, ROOT, assert_refused, fixture_case, read_json, report, sinew
+from support import EXAMPLE, ROOT, assert_refused, fixture_case, read_json, report, sinew
 from torch_support import needs_package, use_lowering
 from train_support import Run, torchrun
 
-CASE = fixture_case(DEMO)
+CASE = fixture_case(EXAMPLE)
 
 
 def bench(folder, runs, *flags):
@@ -187,7 +187,7 @@ def test_an_evaluation_has_one_output_for_both_roles(tmp_path):
 
 
 def test_an_evaluation_of_a_server_profiles_its_chosen_rollouts(serve, tmp_path):
-    url = f"ws://{HOST}:{serve(type(CASE)(DEMO, 'demo', [])).port}"
+    url = f"ws://{HOST}:{serve(type(CASE)(EXAMPLE, 'demo', [])).port}"
     folder = evaluate(url, tmp_path, "--workers", 1, "--profile-discrete", "--profile-schedule", "wait=1,active=1")
     assert windows_in(folder / "rollout") == [[1, 3]]
 

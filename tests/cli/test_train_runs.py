@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from dataset_support import FRONT, TABLE, WRIST, contents, copy_dataset, edit_rows, write_episode
-from support import DEMO, ROOT, assert_refused, edit_json, read_json, read_tensors, report, sinew
+from support import EXAMPLE, ROOT, assert_refused, edit_json, read_json, read_tensors, report, sinew
 from torch_support import needs_package
 from train_support import PI05, Run, relative_difference, torchrun, with_torch  # noqa: F401
 
@@ -156,7 +156,7 @@ def test_statistics_come_from_the_frames_and_the_batch_size_from_a_trial(tmp_pat
     actions[5, 1] = 1
     run = Run(
         tmp_path / "run",
-        dataset=write_episode(tmp_path / "dataset", "go", actions, actions, {"top": DEMO / "front.png"}),
+        dataset=write_episode(tmp_path / "dataset", "go", actions, actions, {"top": EXAMPLE / "front.png"}),
     )
     result = run.attempt(1, "--absolute-actions", "--batch-size", "auto", "--total-batch", 6)
     assert "action[1] is normalised by its least and greatest value" in result.stderr
@@ -194,6 +194,6 @@ def test_what_cannot_be_a_base_or_an_output(tmp_path):
     assert_refused(
         Run(tmp_path / "run", ROOT / "tests/data/groot/checkpoint").attempt(1, "--dry-run"), "trains only π0 and π0.5"
     )
-    assert_refused(Run(shutil.copytree(DEMO / "checkpoint", tmp_path / "base")).attempt(1), "holds a checkpoint")
+    assert_refused(Run(shutil.copytree(EXAMPLE / "checkpoint", tmp_path / "base")).attempt(1), "holds a checkpoint")
     dataset = copy_dataset("v3.0-av1", tmp_path)
     assert_refused(Run(dataset / "run", dataset=dataset).attempt(1), "lies in the dataset")

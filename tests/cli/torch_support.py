@@ -8,7 +8,7 @@ import pytest
 import groot_oracle
 from support import (
     BUILD,
-    DEMO,
+    EXAMPLE,
     FIXTURES,
     GROOT_REFERENCE_CASES,
     OPENPI,
@@ -42,7 +42,7 @@ REFERENCE_CASES = _by_policy()
 BUNDLED_CASES = [
     *(
         pytest.param(fixture_case(folder), id=folder.name)
-        for folder in [DEMO, *sorted([*FIXTURES.glob("pi0*/"), *OPENPI.glob("*-pi0*"), *RELEASES.iterdir()])]
+        for folder in [EXAMPLE, *sorted([*FIXTURES.glob("pi0*/"), *OPENPI.glob("*-pi0*"), *RELEASES.iterdir()])]
     ),
     *groot_oracle.CASES,
 ]

@@ -72,11 +72,11 @@ class Damage : public ::testing::TestWithParam<Format> {
 
 INSTANTIATE_TEST_SUITE_P(
     Formats, Damage,
-    ::testing::Values(Format{"json", "examples/demo/checkpoint/config.json", [](const Path& f) { Json::read(f); }},
+    ::testing::Values(Format{"json", "examples/random/checkpoint/config.json", [](const Path& f) { Json::read(f); }},
                       Format{"recipe", "tests/data/recipe.json", read_recipe},
                       Format{"npy", "tests/data/lerobot/pi0-five-cameras/noise.npy", read_npy},
                       Format{"safetensors",
-                             "examples/demo/checkpoint/policy_preprocessor_step_3_normalizer_processor.safetensors",
+                             "examples/random/checkpoint/policy_preprocessor_step_3_normalizer_processor.safetensors",
                              read_tensors},
                       Format{"ocdbt", "tests/data/openpi/deep-store/manifest.ocdbt", read_store},
                       Format{"trace", "tests/data/profiles/trace_view.json", read_profile, true},

@@ -30,17 +30,17 @@ namespace {
 
 namespace op = graph::op;
 
-// The demo's sizes.
+// The example's sizes.
 constexpr Index kVisionLayers = 2;
 constexpr Index kLayers = 2;
 constexpr Index kSteps = 10;
 constexpr Index kWholeDecoderLayers = kLayers - 1 + kSteps * kLayers;
 
-Engine demo(const Options& options = {}) { return {in_repository("examples/demo/checkpoint"), options}; }
+Engine example(const Options& options = {}) { return {in_repository("examples/random/checkpoint"), options}; }
 
 template <class Kind>
 Index count_without(const std::vector<std::string>& disabled) {
-  const Engine engine = demo({.disabled_passes = disabled});
+  const Engine engine = example({.disabled_passes = disabled});
   Index count = 0;
   for (const graph::Graph* graph : engine.network().graphs()) count += count_nodes<Kind>(*graph);
   return count;
@@ -80,13 +80,13 @@ TEST(PiPlan, CountsTheOperationsOfOnlyTheRowsInUse) {
   const Index expert_layer = keys_and_values(expert_width) + rest_of_layer(expert_width, prefix + actions);
   const Index expert = kSteps * actions * (2 * expert_width * 32 + kLayers * expert_layer);
   const Inputs inputs{.views = {{}}, .feed = {{1, 20}}};
-  EXPECT_EQ(demo().network().count_flops(inputs), 2 * (vision + language + expert));
+  EXPECT_EQ(example().network().count_flops(inputs), 2 * (vision + language + expert));
 }
 
 TEST(PiPlan, AllocatesNothingWhileItRunsAtAnyLength) {
   const long at_start = allocations;
   for (const char* precision : {"f32", "bf16", "int8"}) {
-    const Engine engine = demo({.precision = precision});
+    const Engine engine = example({.precision = precision});
     for (const graph::Graph* graph : engine.network().graphs()) {
       cpu::Backend backend(2, "");
       const auto plan = backend.compile(*graph, 1, {});

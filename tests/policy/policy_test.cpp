@@ -14,12 +14,12 @@ namespace {
 using ::testing::ElementsAre;
 using ::testing::HasSubstr;
 
-class DemoPolicy : public ::testing::Test {
+class ExamplePolicy : public ::testing::Test {
  protected:
   void expect_lerobots_actions() {
-    const Actions actions = policy.infer(observation, {.noise = read_npy(demo / "noise.npy").floats()});
+    const Actions actions = policy.infer(observation, {.noise = read_npy(example / "noise.npy").floats()});
     EXPECT_THAT(actions.values,
-                ::testing::Pointwise(::testing::FloatNear(2e-4F), read_npy(demo / "actions.npy").floats()));
+                ::testing::Pointwise(::testing::FloatNear(2e-4F), read_npy(example / "actions.npy").floats()));
   }
 
   template <class Change>
@@ -31,13 +31,13 @@ class DemoPolicy : public ::testing::Test {
     };
   }
 
-  const Path demo = in_repository("examples/demo");
+  const Path example = in_repository("examples/random");
   std::vector<std::string> warnings;
-  Policy policy{demo / "checkpoint", {.on_warning = [this](const std::string& text) { warnings.push_back(text); }}};
-  Observation observation = read_observation(demo / "observation.json");
+  Policy policy{example / "checkpoint", {.on_warning = [this](const std::string& text) { warnings.push_back(text); }}};
+  Observation observation = read_observation(example / "observation.json");
 };
 
-TEST_F(DemoPolicy, DescribesItself) {
+TEST_F(ExamplePolicy, DescribesItself) {
   const PolicyInfo& info = policy.info();
   EXPECT_EQ(info.model, "pi05");
   EXPECT_THAT(info.cameras, ElementsAre("observation.images.front", "observation.images.wrist"));
@@ -45,14 +45,14 @@ TEST_F(DemoPolicy, DescribesItself) {
               ElementsAre(8, 7, 50, 32, 10));
 }
 
-TEST_F(DemoPolicy, ACallLeavesNothingBehindForTheNext) {
+TEST_F(ExamplePolicy, ACallLeavesNothingBehindForTheNext) {
   inferring_with([](Observation& o) { o.prompt = std::string(900, 'x'); })();
   inferring_with([](Observation& o) { o.images["observation.images.empty_camera_0"] = o.images.begin()->second; })();
   EXPECT_THAT([&] { policy.infer(observation, {.noise = std::vector<float>(1600, 3e38F)}); }, refuses("not finite"));
   expect_lerobots_actions();
 }
 
-TEST_F(DemoPolicy, UnseededCallsCountSeedsUp) {
+TEST_F(ExamplePolicy, UnseededCallsCountSeedsUp) {
   const Actions first = policy.infer(observation);
   const Actions second = policy.infer(observation);
   EXPECT_NE(first.values, second.values);
@@ -60,13 +60,13 @@ TEST_F(DemoPolicy, UnseededCallsCountSeedsUp) {
   EXPECT_EQ(second.values, policy.infer(observation, {.seed = 1}).values);
 }
 
-TEST_F(DemoPolicy, ThreadsMayCallAtOnce) {
+TEST_F(ExamplePolicy, ThreadsMayCallAtOnce) {
   std::vector<std::future<void>> calls(4);
   for (auto& call : calls) call = std::async(std::launch::async, [this] { expect_lerobots_actions(); });
   for (auto& call : calls) call.get();
 }
 
-TEST_F(DemoPolicy, WarnsOnceWhileACameraStaysAbsent) {
+TEST_F(ExamplePolicy, WarnsOnceWhileACameraStaysAbsent) {
   const auto without_wrist = inferring_with([](Observation& o) { o.images.erase("observation.images.wrist"); });
   without_wrist();
   without_wrist();
@@ -76,7 +76,7 @@ TEST_F(DemoPolicy, WarnsOnceWhileACameraStaysAbsent) {
   EXPECT_EQ(warnings.size(), 2);
 }
 
-TEST_F(DemoPolicy, RefusesWhatOnlyAProgramCanPass) {
+TEST_F(ExamplePolicy, RefusesWhatOnlyAProgramCanPass) {
   constexpr float kNaN = std::numeric_limits<float>::quiet_NaN();
   EXPECT_THAT(inferring_with([](Observation& o) { o.state[2] = kNaN; }), refuses("state[2]\" is not finite"));
   EXPECT_THAT(inferring_with([](Observation& o) { o.prompt = "caf\xe9"; }), refuses("UTF-8"));
@@ -85,8 +85,8 @@ TEST_F(DemoPolicy, RefusesWhatOnlyAProgramCanPass) {
   EXPECT_THAT(inferring_with([](Observation& o) { o.images.begin()->second.width = 1 << 30; }), refuses("too large"));
   EXPECT_THAT([&] { policy.infer(observation, {.noise = {1, 2}}); }, refuses("[50, 32]"));
   EXPECT_THAT([&] { policy.infer(observation, {.seed = 1, .noise = {1}}); }, refuses("not both"));
-  EXPECT_THAT([&] { Policy(demo / "checkpoint", {.threads = -1}); }, refuses("threads"));
-  EXPECT_THAT([&] { Policy(demo / "checkpoint", {.steps = 101}); }, refuses("steps"));
+  EXPECT_THAT([&] { Policy(example / "checkpoint", {.threads = -1}); }, refuses("threads"));
+  EXPECT_THAT([&] { Policy(example / "checkpoint", {.steps = 101}); }, refuses("steps"));
 }
 
 TEST(Noise, IsStandardNormal) {

@@ -31,7 +31,7 @@ class Sessions : public ::testing::TestWithParam<std::tuple<const char*, const c
 };
 
 INSTANTIATE_TEST_SUITE_P(Models, Sessions,
-                         ::testing::Combine(::testing::Values("examples/demo", "tests/data/lerobot/pi0-five-cameras"),
+                         ::testing::Combine(::testing::Values("examples/random", "tests/data/lerobot/pi0-five-cameras"),
                                             ::testing::Values("f32", "int8")));
 
 TEST_P(Sessions, ReuseJustWhatIsUnchangedAndGiveThePolicysActions) {
