@@ -2,6 +2,7 @@
 
 import ast
 import json
+from collections import defaultdict
 
 import pytest
 import torch
@@ -88,14 +89,35 @@ def test_the_trace_accounts_for_the_call(tmp_path):
         (["--profile-level", 1], {"Phase", "kernel", "Input Dims", "module", "flops"}),
         (["--profile-contents", "device,flops"], {"kernel", "flops"}),
         (["--profile-contents", "memory"], {"[memory]"}),
+        (["--profile-contents", "stacks"], {"stack"}),
     ],
 )
 def test_levels_and_contents(flags, expected, tmp_path):
     CASE.assert_matches("--profile", tmp_path, *flags)
     text = (tmp_path / "inference-rank0-step0.trace.json").read_text()
-    assert {
-        word for word in ("Phase", "kernel", "Input Dims", "module", "flops", "[memory]") if f'"{word}' in text
-    } == expected
+    words = ("Phase", "kernel", "Input Dims", "module", "flops", "[memory]", "stack")
+    assert {word for word in words if f'"{word}' in text} == expected
+
+
+def test_the_stack_around_a_kernel_spells_its_module(tmp_path):
+    CASE.assert_matches("--profile", tmp_path, "--profile-level", 2)
+    spans = defaultdict(list)
+    for event in events_of(tmp_path / "inference-rank0-step0.trace.json"):
+        spans[event.get("cat")].append(event)
+    assert len(spans["kernel"]) > 100
+    for kernel in spans["kernel"]:
+        middle = kernel["ts"] + kernel["dur"] / 2
+        stack = [span["name"] for span in spans["stack"] if span["ts"] < middle < span["ts"] + span["dur"]]
+        assert ".".join(stack) == kernel["args"].get("module", "")
+
+
+def test_a_long_trace_has_each_kernel_once(tmp_path):
+    """It is written in several batches."""
+    bench(tmp_path / "one", 1)
+    bench(tmp_path / "many", 120, "--profile-steps", "0-119")
+    one, many = (read_json(tmp_path / name / "report/analysis.json") for name in ("one", "many"))
+    assert many["kernel_count"] == 120 * one["kernel_count"] > 2 * 16_384
+    assert windows_in(tmp_path / "many") == [list(range(120))]
 
 
 def test_a_config_file_and_flags_over_it(tmp_path):
