@@ -38,12 +38,28 @@ function(copy_licence library)
   endforeach()
 endfunction()
 
+# conda writes its folder into a library, and OpenSSL, curl and Kerberos look there for settings, certificates and plug-ins.
+# On the user's machine anyone might make that folder, so it becomes one of the same length that cannot exist.
+function(forget_folder library copy)
+  get_filename_component(folder ${library}/../.. ABSOLUTE)
+  if(NOT EXISTS ${folder}/conda-meta)
+    return()
+  endif()
+  string(LENGTH ${folder} length)
+  string(REPEAT / ${length} slashes)
+  string(SUBSTRING /dev/null${slashes} 0 ${length} nowhere)
+  string(REGEX REPLACE "[][\\|.*^$]" "\\\\\\0" pattern ${folder})
+  execute_process(COMMAND ${CMAKE_COMMAND} -E env LC_ALL=C sed -i "s|${pattern}/|${nowhere}/|g" ${copy}
+    COMMAND_ERROR_IS_FATAL ANY)
+endfunction()
+
 file(MAKE_DIRECTORY ${root}/lib)
 foreach(library IN LISTS libraries)
   cmake_path(GET library FILENAME name)
   string(REGEX REPLACE "^lib" "libsinew-" own_name ${name})
   file(COPY_FILE ${library} ${root}/lib/${own_name})
   execute_process(COMMAND ${CMAKE_STRIP} --strip-unneeded ${root}/lib/${own_name} COMMAND_ERROR_IS_FATAL ANY)
+  forget_folder(${library} ${root}/lib/${own_name})
   patch(${root}/lib/${own_name} --set-soname ${own_name})
   copy_licence(${library})
   list(APPEND copies ${root}/lib/${own_name})

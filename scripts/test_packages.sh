@@ -24,11 +24,21 @@ np.testing.assert_allclose(np.load('actions.npy'), np.load('random/actions.npy')
     "../$1" eval demo --env tabletop --episodes 3 --python "$root/.deps/sim/bin/python" | grep '^Success *[1-3] of 3')
 }
 
+check_libraries() {
+  local libraries
+  mapfile -t libraries < <(find "$1" -name 'libsinew-*')
+  if ((${#libraries[@]} == 0)) || grep -lF /.deps/build/ "${libraries[@]}"; then
+    echo "error: $1 has no libraries, or those would look for files where they were built" >&2
+    exit 1
+  fi
+}
+
 check_python() {
   rm -rf venv
   "$python" -m venv venv
   venv/bin/pip install --quiet --disable-pip-version-check "$@"
   check_command venv/bin/sinew
+  check_libraries venv
   venv/bin/python -I -c "
 import ctypes, ctypes.util, json, pathlib, numpy as np
 ctypes.CDLL(ctypes.util.find_library('stdc++'), ctypes.RTLD_GLOBAL)  # The system's, as PyTorch or ROS would load it.
@@ -47,6 +57,7 @@ echo "The wheel works."
 mkdir "moved here"
 tar -xf "$(newest '*.tar.gz')" -C "moved here"
 check_command "moved here/sinew/bin/sinew"
+check_libraries "moved here"
 echo "The archive works."
 if [[ -n ${2:-} ]]; then
   check_python "git+file://$root"
