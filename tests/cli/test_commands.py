@@ -71,9 +71,8 @@ def test_usage(pi05):
 
 
 def test_runs_with_no_environment():
-    assert (
-        subprocess.run([BUILD / "bin/sinew", "info", EXAMPLE / "checkpoint"], env={}, capture_output=True).returncode == 0
-    )
+    command = [BUILD / "bin/sinew", "info", EXAMPLE / "checkpoint"]
+    assert subprocess.run(command, env={}, capture_output=True).returncode == 0
 
 
 @pytest.mark.skipif(BUILD != ROOT / "build", reason="only the release build is installed")

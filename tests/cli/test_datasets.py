@@ -10,7 +10,18 @@ import pytest
 from PIL import Image
 
 from dataset_support import DATASETS, EPISODES, FRONT, TABLE, WRIST, contents, copy_dataset, edit_rows, write_episode
-from support import EXAMPLE, FIXTURES, ROOT, TOKENIZER, assert_refused, edit_json, read_json, read_tensors, report, sinew
+from support import (
+    EXAMPLE,
+    FIXTURES,
+    ROOT,
+    TOKENIZER,
+    assert_refused,
+    edit_json,
+    read_json,
+    read_tensors,
+    report,
+    sinew,
+)
 
 VIDEO = f"videos/{FRONT}/chunk-000/file-000.mp4"
 
