@@ -53,7 +53,7 @@ def at_size(step: Path, gigabytes: float) -> Verdict:
 
 
 def cost_of_profiling(case: Path, rounds: int) -> Verdict:
-    """The two take turns, since a shared machine's speed drifts. A run's time includes writing its events."""
+    """The two take turns, since a shared machine's speed drifts. One thread leaves a core for the trace's writer."""
 
     def fastest(*flags: object) -> float:
         shutil.rmtree(FOLDER / "collected", ignore_errors=True)
