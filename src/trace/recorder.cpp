@@ -54,8 +54,8 @@ void Recorder::record() {
 }
 
 void Recorder::close() {
-  if (!file_) return;
   finish_writing();
+  if (!file_) return;
   write(std::exchange(batch_, {}));
   file_->write(kFooter);
   file_.reset();
