@@ -41,7 +41,10 @@ class Plan final : public graph::Plan {
     run_watched(batch, [] {});
   }
 
-  const void* numbers_of(graph::ValueId id) const override { return runtime_.arena.data() + offsets_[id]; }
+  const void* numbers_of(graph::ValueId id) const override {
+    if (runtime_.on_demand.contains(id)) return runtime_.on_demand.at(id)();
+    return runtime_.arena.data() + offsets_[id];
+  }
   Index arena_bytes() const override { return runtime_.arena_bytes; }
 
   void run_watched(std::span<const graph::Sample> batch, const std::function<void()>& tick) override {

@@ -32,7 +32,8 @@ Binder::Binder(const graph::Graph& graph, Index max_batch, Runtime& runtime, Wei
       max_batch_(max_batch),
       runtime_(runtime),
       cache_(cache),
-      memory_(graph::plan_memory(graph, max_batch)) {
+      memory_(graph::plan_memory(graph, max_batch)),
+      handovers_(plan_handovers(graph)) {
   runtime_.arena = working_memory(graph, runtime_.arena_bytes = memory_.bytes);
 }
 
@@ -49,6 +50,39 @@ Matrix Binder::matrix(graph::ValueId id) {
       graph_.is_constant(id) ? runtime_.constants[id].data() : runtime_.arena.data() + memory_.offsets[id];
   const graph::Shape& shape = graph_.shape(id);
   return {reinterpret_cast<float*>(data), shape.cols, &layout(shape)};
+}
+
+RowSource Binder::input_rows(const graph::Node& node) {
+  const graph::ValueId id = node.inputs[0];
+  const Matrix stored = matrix(id);
+  const Handover& handover = handovers_[id];
+  RowSource source = [stored](RowRef ref, float* /*room*/) { return prefetch_next(stored, ref); };
+  if (handover.reader != &node) return source;
+  if (handover.is_narrow) {
+    source = [narrow = stored.in_bf16(), &kernels = runtime_.kernels](RowRef ref, float* room) {
+      kernels.widen_bf16(prefetch_next(narrow, ref), 2 * narrow.cols, room);
+      return room;
+    };
+    runtime_.on_demand[id] = [stored, source, wide = std::vector<float>()]() mutable {
+      wide.resize(stored.rows->total() * stored.cols);
+      for (Index row = 0; row < stored.rows->total(); ++row) source(stored.rows->locate(row), &wide[row * stored.cols]);
+      return wide.data();
+    };
+  } else if (handover.norm != nullptr) {
+    source = norm_rows(*this, *handover.norm);
+    for (const graph::ValueId output : handover.norm->outputs) {
+      runtime_.on_demand[output] = [stored, source, data = matrix(output).data] {
+        for (Index row = 0; row < stored.rows->total(); ++row) {
+          source(stored.rows->locate(row), stored.data + row * stored.cols);
+        }
+        return data;
+      };
+    }
+    if (handover.has_other_readers) {
+      source = [stored, source](RowRef ref, float* /*room*/) { return source(ref, stored[ref]); };
+    }
+  }
+  return source;
 }
 
 std::vector<Matrix> Binder::matrices(std::span<const graph::ValueId> ids) {

@@ -5,6 +5,7 @@
 #include <map>
 #include <memory>
 
+#include "backends/cpu/handover.h"
 #include "backends/cpu/matrix.h"
 #include "backends/cpu/weights.h"
 #include "base/memory.h"
@@ -14,6 +15,8 @@
 namespace sinew::cpu {
 
 using Step = std::function<void()>;
+/// Returns a row of a value in float32. It may compute the row in `room`.
+using RowSource = std::function<const float*(RowRef ref, float* room)>;
 
 /// Owns the memory and the threads that a plan's steps use.
 struct Runtime {
@@ -26,6 +29,8 @@ struct Runtime {
   std::map<graph::ValueId, Buffer> constants;
   std::map<graph::ValueId, Buffer> kept;
   std::map<std::tuple<std::vector<graph::ValueId>, Precision, Index>, PackedWeights> weights;
+  /// For a dump, these compute the values that the arena does not hold in float32 after their node.
+  std::map<graph::ValueId, std::function<const float*()>> on_demand;
 
   /// Holds a step's temporaries: first a part that its threads share, then a part for each thread.
   Buffer scratch;
@@ -58,6 +63,10 @@ class Binder {
   Index max_rows(graph::ValueId id) const { return max_samples(id) * graph_.max_rows(id); }
   Index max_samples(graph::ValueId id) const { return graph_.shape(id).batched ? max_batch_ : 1; }
 
+  const Handover& handover(graph::ValueId id) const { return handovers_[id]; }
+  /// Returns the rows of a linear layer's input, however it is handed over.
+  RowSource input_rows(const graph::Node& node);
+
   const RowLayout& layout(const graph::Shape& shape);
   Matrix matrix(graph::ValueId id);
   std::vector<Matrix> matrices(std::span<const graph::ValueId> ids);
@@ -78,7 +87,11 @@ class Binder {
   Runtime& runtime_;
   WeightCache& cache_;
   graph::MemoryPlan memory_;
+  std::vector<Handover> handovers_;
 };
+
+/// Returns a source that computes the rows of a Norm or an AddNorm. It stores an AddNorm's sum as it goes.
+RowSource norm_rows(Binder& binder, const graph::Node& node);
 
 // Each kind of node has an overload, defined in rowwise.cpp, linear.cpp or attention.cpp.
 Step bind(Binder& binder, const graph::Node& node, const graph::op::Positions& op);

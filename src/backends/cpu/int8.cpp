@@ -49,7 +49,7 @@ Quantized quantize(const Kernels& kernels, const Int8Range& range, float* x, Ind
   return {scale, kernels.quantize(x, count, scale, range.offset, x, remainders)};
 }
 
-void CommonComponent::find(const float* rows, Index count) const {
+void CommonComponent::find(const std::function<const float*(Index, float*)>& row_at, Index count) const {
   // A few evenly spaced rows are enough to estimate the direction.
   constexpr Index kMostRows = 16;
   float* const sum = words();
@@ -57,7 +57,7 @@ void CommonComponent::find(const float* rows, Index count) const {
   std::fill_n(sum, depth_, 0.0F);
   // Normalise the rows before summing them, so that one token with a huge norm cannot dominate.
   for (Index i = 0, taken = std::min(count, kMostRows); i < taken; ++i) {
-    kernels_.scale_shift(rows + (2 * i + 1) * count / (2 * taken) * depth_, factors_, nullptr, depth_, row);
+    kernels_.scale_shift(row_at((2 * i + 1) * count / (2 * taken), row), factors_, nullptr, depth_, row);
     const float inverse = inverse_squares(kernels_, row, depth_);
     if (inverse > 0) kernels_.add_scaled(row, nullptr, std::sqrt(inverse), depth_, sum);
   }

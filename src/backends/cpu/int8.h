@@ -9,6 +9,8 @@
 // called remainders. Each row then adds its multiple of the result.
 #pragma once
 
+#include <functional>
+
 #include "backends/cpu/matmul.h"
 
 namespace sinew::cpu {
@@ -35,8 +37,8 @@ class CommonComponent {
                     kInt8Run);
   }
 
-  /// Estimates the direction from some rows.
-  void find(const float* rows, Index count) const;
+  /// Estimates the direction from some of `count` rows. `row_at` may compute a row in the room that it is given.
+  void find(const std::function<const float*(Index row, float* room)>& row_at, Index count) const;
   /// Subtracts the row's projection on the common component, which never increases its norm, and quantises the rest
   /// into `out`.
   RowScales to_int8(const float* row, float* out) const;

@@ -18,6 +18,10 @@ struct Projection {
   const PackedWeight* weight;
   const float* bias;
   Matrix out;
+  Index values_per_float;  ///< This is 2 if the output is stored in bf16.
+
+  Index stride() const { return out.cols / values_per_float; }
+  float* place(Index row, Index col) const { return out.data + row * stride() + col / values_per_float; }
 };
 
 class LinearStep {
@@ -56,7 +60,9 @@ class LinearStep {
       const PackedWeight& weight = together != nullptr
                                        ? together->weights[i]
                                        : binder.packed({weights[i]}, arithmetic_.precision, channels).weights[0];
-      projections_.push_back({&weight, binder.matrix(bias).data, binder.matrix(node.outputs[gated_ ? 0 : i])});
+      const graph::ValueId out = node.outputs[gated_ ? 0 : i];
+      projections_.push_back(
+          {&weight, binder.matrix(bias).data, binder.matrix(out), binder.handover(out).is_narrow ? 2 : 1});
       if (!gated_ || i == 0) panels_ += std::ssize(weight.panels);
     }
     return together != nullptr ? together->factors : nullptr;
@@ -83,8 +89,8 @@ class LinearStep {
     for_each_part(panels, [&](const Projection& projection, Range part, Index /*at*/) {
       for (Index p = part.begin; p < part.end; ++p, ++list_end) {
         *list_end = projection.weight->panels[p];
-        list_end->result = projection.out.data + input.rows.begin * projection.out.cols + p * matmul_.panel_cols;
-        list_end->result_stride = projection.out.cols;
+        list_end->result = projection.place(input.rows.begin, p * matmul_.panel_cols);
+        list_end->result_stride = projection.stride();
       }
     });
     float* const widened = runtime_.thread_scratch(thread);
@@ -128,8 +134,9 @@ class LinearStep {
                      .common = common_sums + at};
       if (gated_ && at == 0) return;
       args.cols = std::min(part.size() * matmul_.panel_cols, projection.out.cols - col);
-      args.out = projection.out.data + rows.begin * projection.out.cols + col;
-      args.out_stride = projection.out.cols;
+      args.out = projection.place(rows.begin, col);
+      args.out_stride = projection.stride();
+      args.is_narrow = projection.values_per_float == 2;
       runtime_.kernels.finish(args);
     });
   }

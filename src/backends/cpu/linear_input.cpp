@@ -11,8 +11,6 @@ constexpr Index kTaskWindowFloats = Index{48} * 1024;
 constexpr Index kFewestTaskWindows = 96;
 /// While a window is converted, the pixels for the window this far ahead are fetched.
 constexpr Index kWindowLookahead = 6;
-/// The hardware prefetches the rest of a longer row.
-constexpr Index kMostPrefetchedFloats = 1024;
 
 }  // namespace
 
@@ -39,6 +37,7 @@ LinearInput::LinearInput(Binder& binder, const graph::Node& node, Arithmetic ari
       precision_(arithmetic.precision),
       terms_(arithmetic.terms),
       in_(binder.matrix(node.inputs[0])),
+      source_(binder.input_rows(node)),
       rows_(binder.layout(binder.graph().shape(node.outputs[0]))),
       depth_(binder.graph().shape(node.inputs[1]).cols),
       factors_(factors) {
@@ -97,16 +96,19 @@ void LinearInput::prepare() const {
   RowScales* const scales = scales_in(runtime_.shared_scratch());
   runtime_.for_each_row(packed.rows(), depth_, [&](Index row, int thread) {
     if (row >= rows_.total()) return packed.set_row(row, common_component(row - rows_.total()).words());
-    prefetch(in_.data + (row + 1) * depth_, std::min(depth_, kMostPrefetchedFloats));
-    scales[row] =
-        pack_row(packed, row, rows_.locate(row).sample, in_.data + row * depth_, runtime_.thread_scratch(thread));
+    const RowRef ref = rows_.locate(row);
+    float* const room = runtime_.thread_scratch(thread);
+    scales[row] = pack_row(packed, row, ref.sample, source_(ref, room), room);
   });
 }
 
 void LinearInput::find_common_component(Index sample) const {
   const CommonComponent common = common_component(sample);
   const Index count = window_ ? Windows(*window_, in_, image_size_, sample).pixels() : rows_.count(sample);
-  if (pixel_floats_ == 0) return common.find(in_[{sample, 0}], count);
+  if (pixel_floats_ == 0) {
+    const auto row_at = [&](Index row, float* room) { return source_({sample, row}, room); };
+    return common.find(std::cref(row_at), count);
+  }
   common.find_mean(in_[{sample, 0}], count, in_.cols);
   const Index outside = in_.rows->total() + sample;
   pixel_scale(outside) = common.centre_pixel(nullptr, in_.cols, pixel_words(outside));

@@ -72,6 +72,7 @@ class LinearInput {
   Precision precision_;
   Index terms_;
   Matrix in_;
+  RowSource source_;
   const RowLayout& rows_;  ///< These are the rows of the result.
   Index depth_;
   const float* factors_;

@@ -59,7 +59,18 @@ struct Matrix {
     const Index count = rows->count(ref.sample);
     return data + (rows->start(ref.sample) + (ref.row < count ? ref.row : ref.row % count)) * cols;
   }
+
+  /// Returns the same memory as it is laid out when it holds two bf16 values in each float.
+  Matrix in_bf16() const { return {data, cols / 2, rows}; }
 };
+
+/// Returns a row, and starts to fetch the one after it. The hardware prefetches the rest of a long row.
+inline const float* prefetch_next(const Matrix& matrix, RowRef ref) {
+  constexpr Index kMostFloats = 1024;
+  const float* const row = matrix[ref];
+  if (row != nullptr) prefetch(row + matrix.cols, std::min(matrix.cols, kMostFloats));
+  return row;
+}
 
 /// Returns a row of several matrices, indexed as if each sample's rows were concatenated.
 inline float* joined_row(std::span<const Matrix> segments, RowRef ref) {

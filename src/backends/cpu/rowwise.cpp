@@ -66,6 +66,12 @@ Step elementwise(Binder& binder, const Node& node, bool multiply) {
   });
 }
 
+Step normalize(Binder& binder, const Node& node) {
+  if (binder.handover(node.outputs.back()).norm != nullptr) return [] {};
+  return each_row(binder, node,
+                  [rows = norm_rows(binder, node)](const Operands& o, RowRef ref) { rows(ref, o.out.back()[ref]); });
+}
+
 Index id_at(const float* cell, Index table_rows) {
   std::int32_t id = 0;
   std::memcpy(&id, cell, sizeof id);
@@ -128,21 +134,27 @@ Step bind(Binder& binder, const Node& node, const op::Activate& op) {
   });
 }
 
-Step bind(Binder& binder, const Node& node, const op::Norm& op) {
-  return each_row(binder, node, [op](const Operands& o, RowRef ref) {
+RowSource norm_rows(Binder& binder, const Node& node) {
+  if (const auto* fused = node.as<op::AddNorm>()) {
+    return [o = operands_of(binder, node), norm = fused->norm](RowRef ref, float* out) {
+      const float* const sum = prefetch_next(o.out[0], ref);
+      o.kernels.scale_shift(prefetch_next(o.in[1], ref), o.in[2][ref], prefetch_next(o.in[0], ref), o.cols,
+                            o.out[0][ref]);
+      o.kernels.norm(norm, sum, o.in[3][ref], o.in[4][ref], o.cols, out);
+      return out;
+    };
+  }
+  return [o = operands_of(binder, node), norm = *node.as<op::Norm>()](RowRef ref, float* out) {
+    const float* const x = prefetch_next(o.in[0], ref);
     for (Index col = 0; col < o.cols; col += o.in[1].cols) {
-      o.kernels.norm(op, o.in[0][ref] + col, o.in[1][ref], o.in[2][ref], o.in[1].cols, o.out[0][ref] + col);
+      o.kernels.norm(norm, x + col, o.in[1][ref], o.in[2][ref], o.in[1].cols, out + col);
     }
-  });
+    return out;
+  };
 }
 
-Step bind(Binder& binder, const Node& node, const op::AddNorm& op) {
-  return each_row(binder, node, [op](const Operands& o, RowRef ref) {
-    float* sum = o.out[0][ref];
-    o.kernels.scale_shift(o.in[1][ref], o.in[2][ref], o.in[0][ref], o.cols, sum);
-    o.kernels.norm(op.norm, sum, o.in[3][ref], o.in[4][ref], o.cols, o.out[1][ref]);
-  });
-}
+Step bind(Binder& binder, const Node& node, const op::Norm& /*op*/) { return normalize(binder, node); }
+Step bind(Binder& binder, const Node& node, const op::AddNorm& /*op*/) { return normalize(binder, node); }
 
 Step bind(Binder& binder, const Node& node, const op::Columns& op) {
   return each_row(binder, node,

@@ -151,6 +151,7 @@ struct FinishArgs {
   int zero_point;
   float* out;
   Index out_stride;
+  bool is_narrow;  ///< Whether each float of `out` takes two results in bf16.
 };
 
 /// Winograd's method turns a square of 4 x 4 pixels into this many points, and those into 2 x 2 results.
@@ -204,6 +205,7 @@ struct Kernels {
   /// These round to the nearest bfloat16. The first writes floats, and the second 16 bits for each value.
   void (*round_to_bf16)(const float* x, Index count, float* out);
   void (*narrow_to_bf16)(const float* x, Index count, float* out);
+  void (*widen_bf16)(const float* words, Index count, float* out);
   /// Writes the bfloat16 values of one term, and the part of `x` that is left for the next to `rest`.
   void (*take_bf16_term)(const float* x, Index count, float* term, float* rest);
   float (*dot)(const float* x, const float* y, Index count);

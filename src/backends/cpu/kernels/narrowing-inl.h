@@ -16,14 +16,6 @@
 HWY_BEFORE_NAMESPACE();
 namespace sinew::cpu::HWY_NAMESPACE {
 
-/// Rounds to the nearest bfloat16, with ties to even. The low half of each lane is garbage.
-HWY_INLINE auto bf16_in_high_halves(Vector x) {
-  const Tag<std::uint32_t> d;
-  const auto bits = as<std::uint32_t>(x);
-  const auto rounded = hn::Add(hn::Add(bits, hn::Set(d, 0x7FFF)), hn::And(hn::ShiftRight<16>(bits), hn::Set(d, 1)));
-  return hn::IfThenElse(hn::RebindMask(d, hn::IsNaN(x)), hn::Set(d, 0x7FC00000), rounded);
-}
-
 /// Returns the high 16 bits of each lane of `first`, and then of `second`.
 HWY_INLINE auto high_halves(hn::Vec<Tag<std::uint32_t>> first, hn::Vec<Tag<std::uint32_t>> second) {
   return hn::ConcatOdd(Tag<std::uint16_t>(), as<std::uint16_t>(second), as<std::uint16_t>(first));
@@ -54,6 +46,10 @@ HWY_INLINE void store_high_halves(const float* x, Index count, float* out, const
 
 HWY_FLATTEN inline void narrow_to_bf16(const float* x, Index count, float* out) {
   store_high_halves(x, count, out, [](Vector v, auto /*slice*/) HWY_ATTR { return bf16_in_high_halves(v); });
+}
+
+inline void widen_bf16(const float* words, Index count, float* out) {
+  for_each_slice(count, [&](auto slice) HWY_ATTR { slice.store(slice.load_bf16(words), out); });
 }
 
 inline void take_bf16_term(const float* x, Index count, float* term, float* rest) {

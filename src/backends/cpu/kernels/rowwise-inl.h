@@ -136,10 +136,11 @@ HWY_INLINE void finish_rows(const FinishArgs args, const Function& function) {
         return part.bias != nullptr ? hn::Add(v, slice.load(part.bias)) : v;
       };
       // The result's memory is rarely in the cache, and its rows are too far apart for the hardware to prefetch.
-      __builtin_prefetch(args.out + (row + kFinishLookahead) * args.out_stride + slice.at, 1);
-      const Vector activated = function(result_of(args.activated));
-      slice.store(args.factor.sums != nullptr ? hn::Mul(activated, result_of(args.factor)) : activated,
-                  args.out + row * args.out_stride);
+      float* const out = args.out + row * args.out_stride;
+      __builtin_prefetch(out + kFinishLookahead * args.out_stride + (args.is_narrow ? slice.at / 2 : slice.at), 1);
+      Vector result = function(result_of(args.activated));
+      if (args.factor.sums != nullptr) result = hn::Mul(result, result_of(args.factor));
+      args.is_narrow ? slice.store_bf16(result, out) : slice.store(result, out);
     });
   }
 }

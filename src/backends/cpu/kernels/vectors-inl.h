@@ -29,6 +29,14 @@ HWY_INLINE auto as(Any bits) {
   return hn::BitCast(Tag<Lane>(), bits);
 }
 
+/// Rounds to the nearest bfloat16, with ties to even. The low half of each lane is garbage.
+HWY_INLINE auto bf16_in_high_halves(Vector x) {
+  const Tag<std::uint32_t> d;
+  const auto bits = as<std::uint32_t>(x);
+  const auto rounded = hn::Add(hn::Add(bits, hn::Set(d, 0x7FFF)), hn::And(hn::ShiftRight<16>(bits), hn::Set(d, 1)));
+  return hn::IfThenElse(hn::RebindMask(d, hn::IsNaN(x)), hn::Set(d, 0x7FC00000), rounded);
+}
+
 /// One vector's worth of a row. The last may be partial: it reads as `fill` past the end, and writes nothing there.
 template <bool kWhole>
 struct Slice {
@@ -46,6 +54,20 @@ struct Slice {
     } else {
       hn::StoreN(value, Floats(), row + at, count);
     }
+  }
+
+  HWY_INLINE Vector load_bf16(const float* words) const {
+    const hn::Rebind<std::uint16_t, Floats> d;
+    const auto* row = reinterpret_cast<const std::uint16_t*>(words) + at;
+    const auto bits = hn::PromoteTo(Tag<std::uint32_t>(), kWhole ? hn::LoadU(d, row) : hn::LoadN(d, row, count));
+    return as<float>(hn::ShiftLeft<16>(bits));
+  }
+
+  HWY_INLINE void store_bf16(Vector value, float* words) const {
+    const hn::Rebind<std::uint16_t, Floats> d;
+    auto* row = reinterpret_cast<std::uint16_t*>(words) + at;
+    const auto bits = hn::TruncateTo(d, hn::ShiftRight<16>(bf16_in_high_halves(value)));
+    kWhole ? hn::StoreU(bits, d, row) : hn::StoreN(bits, d, row, count);
   }
 };
 
