@@ -1,18 +1,19 @@
 // The native half of the Python package. sinew/_policy.py is its public face.
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
+#include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 #include <unistd.h>
 
 #include "backends/registry.h"
+#include "base/call_mutex.h"
 #include "base/terminal.h"
 #include "base/text.h"
 #include "policy/chunk_schedule.h"
 #include "policy/engine.h"
 #include "policy/options.h"
-#include "processing/ensemble.h"
 #include "processing/query.h"
 
 namespace sinew::python {
@@ -149,7 +150,14 @@ void bind_chunk_schedule(nb::module_& module) {
       .def_ro("execution_horizon", &Request::execution_horizon)
       .def_ro("elapsed_steps", &Request::elapsed_steps);
   nb::class_<ChunkSchedule>(module, "ChunkSchedule")
-      .def(nb::init<Index>())
+      .def(nb::init<Index, double, std::optional<double>>(), nb::arg("blend"), nb::arg("timeout"),
+           nb::arg("max_age").none())
+      .def("tick", &ChunkSchedule::tick)
+      .def("request_first", &ChunkSchedule::request_first)
+      .def("seconds_left", &ChunkSchedule::seconds_left)
+      .def("time_out", &ChunkSchedule::time_out)
+      .def("empty_ticks", &ChunkSchedule::empty_ticks)
+      .def("stale_chunks", &ChunkSchedule::stale_chunks)
       .def("needs_first_chunk", &ChunkSchedule::needs_first_chunk)
       .def("start", &ChunkSchedule::start)
       .def("reset", &ChunkSchedule::reset)
@@ -182,6 +190,8 @@ class NativePolicy {
     info["cameras"] = nb::tuple(nb::cast(own.cameras));
     info["state_groups"] = sizes_of(own.state_groups);
     info["action_groups"] = sizes_of(own.action_groups);
+    info["state_names"] = nb::tuple(nb::cast(own.state_names));
+    info["action_names"] = nb::tuple(nb::cast(own.action_names));
     for (const auto& [key, size] : {std::pair("state_dim", own.state_dim),
                                     {"action_dim", own.action_dim},
                                     {"horizon", own.horizon},
@@ -194,12 +204,15 @@ class NativePolicy {
     return info;
   }
 
+  std::map<std::string, std::int64_t> alarms() const { return engine_->alarms().counts(); }
+  Index max_trained_delay() const { return engine_->checkpoint().processing.chunking.max_trained_delay; }
+
   std::string metadata_json() const {
     const std::optional<Json>& metadata = engine_->checkpoint().processing.metadata;
     return metadata ? metadata->dump() : "{}";
   }
 
-  /// Each `robot` has its own history for temporal ensembling.
+  /// Each `robot` has its own history for the guards and for temporal ensembling.
   Chunk infer(nb::handle observation, nb::handle options, int robot) {
     Converter convert;
     const Message seen = convert(observation, "observation");
@@ -214,7 +227,7 @@ class NativePolicy {
   void reset() {
     unlocked([&] {
       const std::scoped_lock lock(turn_);
-      ensembles_.clear();
+      robots_.clear();
     });
   }
 
@@ -222,20 +235,18 @@ class NativePolicy {
   Actions run(const Message& observation, const Message& options, int robot) {
     const Checkpoint& checkpoint = engine_->checkpoint();
     const Query query = read_query(checkpoint, observation, options);
-    for (const std::string& warning : query.warnings) warn_(warning);
     const std::scoped_lock lock(turn_);
-    Inputs inputs = engine_->prepare(query.observation, query.sampling.rtc);
-    Actions chunk =
-        engine_->run(std::move(inputs), checkpoint.noise_for(query.sampling, next_seed_), reuses_ ? &cache_ : nullptr);
-    if (query.starts_episode) ensembles_.erase(robot);
-    return ensembles_[robot].update(checkpoint.processing, std::move(chunk), query.sampling.elapsed_steps);
+    for (const std::string& warning : query.warnings) warn_(warning);
+    RobotHistory& history = robots_.try_emplace(robot, engine_->new_robot()).first->second;
+    if (query.starts_episode) history.start_episode();
+    return engine_->infer(query.observation, query.sampling, next_seed_, reuses_ ? &cache_ : nullptr, history);
   }
 
   bool reuses_;
   std::unique_ptr<Engine> engine_;
   WarnOnce warn_{{keep_warning}};
-  std::mutex turn_;
-  std::map<int, TemporalEnsemble> ensembles_;
+  CallMutex turn_;
+  std::map<int, RobotHistory> robots_;
   SessionCache cache_;
   std::uint64_t next_seed_ = 0;
 };
@@ -267,6 +278,8 @@ NB_MODULE(_native, module) {
   nb::class_<NativePolicy>(module, "Policy")
       .def(nb::init<const nb::bytes&, const nb::dict&, bool>())
       .def("info", &NativePolicy::info)
+      .def("alarms", &NativePolicy::alarms)
+      .def("max_trained_delay", &NativePolicy::max_trained_delay)
       .def("metadata_json", &NativePolicy::metadata_json)
       .def("reset", &NativePolicy::reset)
       .def("infer", &NativePolicy::infer, nb::arg("observation").none(), nb::arg("options"), nb::arg("robot") = 0);

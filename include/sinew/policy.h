@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -43,6 +44,14 @@ struct Options {
 
   /// The policy runs without these optional cameras, even if an observation has their images.
   std::vector<std::string> ignored_cameras;
+
+  /// What happens to an implausible observation or action: "warn", "refuse" or "off". The default is "warn".
+  std::string guards;
+  std::string action_limits;  ///< A JSON file with hard limits on the actions and on their change per step.
+  /// The names of an action's values, in order. The default is the checkpoint's own, if it has any.
+  std::vector<std::string> joints;
+  /// The names of the state's values. The default is the joints' names, if there are as many.
+  std::vector<std::string> state_names;
 };
 
 /// A named range of consecutive values in the state or in an action.
@@ -67,6 +76,9 @@ struct PolicyInfo {
   int noise_rows = 0;  ///< The noise is [noise_rows, noise_dim]. GR00T denoises more rows than it returns.
   int noise_dim = 0;
   int steps = 0;  ///< The number of denoising steps. ACT has none, and takes no noise.
+  /// Each list has a name for every value, or is empty if neither the checkpoint nor the options name them.
+  std::vector<std::string> state_names;
+  std::vector<std::string> action_names;
 };
 
 /// The inputs of real-time chunking, which makes the new chunk continue the one that the robot is still executing.
@@ -115,6 +127,9 @@ class SINEW_API Policy {
 
   /// Throws Error on a bad observation, and the policy stays usable.
   Actions infer(const Observation& observation, const Sampling& sampling = {});
+
+  /// Returns how many alarms each of the guards' checks has raised, in calls to the policy and to its sessions.
+  std::map<std::string, std::int64_t> alarms() const;
 
  private:
   friend class Session;

@@ -1,7 +1,7 @@
 """Sinew runs robot policies: SmolVLA, ACT, π0, π0.5 and GR00T."""
 
 from . import _native
-from ._action_queue import ActionQueue
+from ._action_queue import ActionQueue, PolicyFailure
 from ._dump import dump
 from ._native import Error
 from ._policy import Continuation, Policy, PolicyInfo
@@ -13,6 +13,7 @@ __all__ = [
     "Continuation",
     "Error",
     "Policy",
+    "PolicyFailure",
     "PolicyInfo",
     "Report",
     "analyze",

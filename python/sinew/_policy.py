@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, TypedDict
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from . import _native
@@ -50,6 +51,8 @@ class PolicyInfo:
     noise_rows: int
     noise_dim: int
     steps: int
+    state_names: tuple[str, ...] = ()
+    action_names: tuple[str, ...] = ()
 
 
 def _encoded(text: _Path | None) -> bytes:
@@ -106,6 +109,10 @@ class Policy:
         threads: int | None = None,
         steps: int | None = None,
         ignored_cameras: Sequence[str] = (),
+        joints: Sequence[str] = (),
+        state_names: Sequence[str] = (),
+        guards: Literal["warn", "refuse", "off"] | None = None,
+        action_limits: _Path | None = None,
         simd: str | None = None,
         disabled_passes: Sequence[str] = (),
         reuse: bool = False,
@@ -119,6 +126,12 @@ class Policy:
         self._native = _native.Policy(_encoded(checkpoint), options, bool(reuse))
         self.info = PolicyInfo(**self._native.info())
         self.metadata: dict[str, Any] = json.loads(self._native.metadata_json())
+        self._observed_joints: list[str] = []
+
+    @property
+    def alarms(self) -> dict[str, int]:
+        """How many alarms each of the guards' checks has raised."""
+        return self._native.alarms()
 
     def infer(
         self,
@@ -130,13 +143,27 @@ class Policy:
     ) -> dict[str, Any]:
         """Returns a dict with "actions" (float32 [horizon, action_dim], in robot units) and "policy_timing".
 
-        The observation has the keys of a request to `sinew serve`. With neither noise nor a seed, calls use the seeds
-        0, 1, 2 and so on.
+        The observation has the keys of a request to `sinew serve`, or those of a LeRobot robot with a "task" added.
+        With neither noise nor a seed, calls use the seeds 0, 1, 2 and so on.
         """
         start = time.perf_counter()
         actions = self._native.infer(obs, {"noise": noise, "seed": seed, "rtc": rtc})
+        self._observed_joints = [key for key, _ in obs.items() if key.endswith((".pos", ".vel"))]
         return {"actions": actions, "policy_timing": {"infer_ms": 1e3 * (time.perf_counter() - start)}}
 
+    def by_joint(self, action: ArrayLike) -> dict[str, float]:
+        """Turns one action into a dict by joint name, which a LeRobot robot's `send_action` takes.
+
+        If neither the checkpoint nor `joints` names the joints, they are those of the last observation.
+        """
+        values, observed = np.asarray(action, float), self._observed_joints
+        if values.shape != (self.info.action_dim,):
+            raise _native.Error(f"give one action of {self.info.action_dim} values, not the shape {values.shape}")
+        names = [f"{name}.pos" if f"{name}.pos" in observed else name for name in self.info.action_names] or observed
+        if len(names) != len(values):
+            raise _native.Error("the checkpoint does not name its joints; give their names to Policy as `joints`")
+        return dict(zip(names, values.tolist(), strict=True))
+
     def reset(self) -> None:
-        """Starts a new episode. Only ACT with temporal ensembling remembers anything of the earlier calls."""
+        """Starts a new episode, in which the guards and ACT's temporal ensembling ignore the earlier calls."""
         self._native.reset()

@@ -67,13 +67,12 @@ void File::lock() const { check(flock(descriptor_, LOCK_EX) == 0, "lock"); }
 // Some network file systems do not support locks, which counts as success here.
 bool File::try_lock() const { return flock(descriptor_, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK; }
 
-MappedFile::MappedFile(const Path& path) {
-  // Without O_NONBLOCK, opening a pipe would wait for a writer.
-  const File file(path, O_RDONLY | O_NONBLOCK);
+// Without O_NONBLOCK, opening a pipe would wait for a writer.
+MappedFile::MappedFile(const Path& path) : file_(path, O_RDONLY | O_NONBLOCK) {
   if (!is_file(path)) fail_in(path, "is not a regular file");
-  size_ = file.size();
+  size_ = file_.size();
   if (size_ == 0) return;
-  data_ = mmap(nullptr, size_, PROT_READ, MAP_PRIVATE, file.descriptor(), 0);
+  data_ = mmap(nullptr, size_, PROT_READ, MAP_PRIVATE, file_.descriptor(), 0);
   if (data_ == MAP_FAILED) fail_in(path, "cannot map it: {}", last_error());
 }
 

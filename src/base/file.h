@@ -22,6 +22,7 @@ class File {
   File& operator=(const File&) = delete;
   ~File();
 
+  const Path& path() const { return path_; }
   int descriptor() const { return descriptor_; }
   Index size() const;
   void write(std::string_view bytes) const;
@@ -53,8 +54,11 @@ class MappedFile {
 
   /// Drops the pages read so far from the process's resident memory. They stay readable.
   void evict() const;
+  /// Returns the open file. Unlike the mapping, it can be read safely after another program has truncated it.
+  const File& file() const { return file_; }
 
  private:
+  File file_;
   void* data_ = nullptr;
   std::size_t size_ = 0;
 };

@@ -64,6 +64,8 @@ class Tensor {
   void read(Index first, Index count, float* out) const;
   std::vector<float> floats() const;
 
+  /// Returns the file that the tensor views, or null if it is in memory.
+  const MappedFile* file() const { return file_; }
   /// Releases the mapped file's resident pages. Call it once the data has been copied elsewhere.
   void evict() const;
 

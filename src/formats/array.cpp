@@ -4,6 +4,7 @@
 #include <hwy/base.h>
 #include <unicode/utf8.h>
 
+#include <array>
 #include <bit>
 #include <charconv>
 #include <cstring>
@@ -40,16 +41,32 @@ bool is_known(char kind, Index size) {
   return kind == 'f' ? is_float_size : (kind == 'i' || kind == 'u') && (is_float_size || size == 1);
 }
 
+/// Turns NumPy's other spellings of a type, such as "float32", "f4" and "<f", into the form "<f4".
+std::string spelled_out(std::string_view type) {
+  static constexpr auto kNames = std::to_array<std::pair<std::string_view, std::string_view>>(
+      {{"bool", "b1"}, {"?", "b1"},       {"uint8", "u1"},  {"ubyte", "u1"},  {"B", "u1"},       {"int8", "i1"},
+       {"byte", "i1"}, {"b", "i1"},       {"uint16", "u2"}, {"H", "u2"},      {"int16", "i2"},   {"short", "i2"},
+       {"h", "i2"},    {"uint32", "u4"},  {"I", "u4"},      {"int32", "i4"},  {"i", "i4"},       {"uint64", "u8"},
+       {"Q", "u8"},    {"L", "u8"},       {"int64", "i8"},  {"int", "i8"},    {"long", "i8"},    {"q", "i8"},
+       {"l", "i8"},    {"float16", "f2"}, {"half", "f2"},   {"e", "f2"},      {"float32", "f4"}, {"single", "f4"},
+       {"f", "f4"},    {"float64", "f8"}, {"float", "f8"},  {"double", "f8"}, {"d", "f8"},       {"object", "O"}});
+  const bool has_order = type.find_first_of("<>|=") == 0;
+  const std::string_view rest = type.substr(has_order ? 1 : 0);
+  const auto* const named = std::ranges::find(kNames, rest, [](const auto& entry) { return entry.first; });
+  return fmt::format("{}{}", has_order ? type[0] : '=', named != kNames.end() ? named->second : rest);
+}
+
 }  // namespace
 
-Array Array::of(std::string_view type, Dims dims, bool is_fortran) {
+Array Array::of(std::string_view given_type, Dims dims, bool is_fortran) {
+  const std::string spelled = spelled_out(given_type);
+  const std::string_view type = spelled;
   Array array{.kind = type.size() > 1 ? type[1] : '?', .is_big_endian = type.starts_with('>'), .dims = std::move(dims)};
   if (array.kind == 'O') fail("an array of Python objects is refused: nothing is ever unpickled");
-  const bool is_whole =
-      type.size() > 2 && type.find_first_of("<>|=") == 0 &&
-      std::from_chars(type.begin() + 2, type.end(), array.item_size) == std::from_chars_result{type.end(), std::errc()};
+  const bool is_whole = type.size() > 2 && std::from_chars(type.begin() + 2, type.end(), array.item_size) ==
+                                               std::from_chars_result{type.end(), std::errc()};
   if (!is_whole || !is_known(array.kind, array.item_size)) {
-    fail("an array has the type {:.20?}, but must hold numbers or text", type);
+    fail("an array has the type {:.20?}, but must hold numbers or text", given_type);
   }
   if (array.kind == 'U') array.item_size *= 4;
   const Index axes = std::ssize(array.dims);

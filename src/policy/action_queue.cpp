@@ -3,7 +3,6 @@
 #include <future>
 #include <limits>
 
-#include "base/error.h"
 #include "policy/chunk_schedule.h"
 
 namespace sinew {
@@ -13,8 +12,37 @@ struct ActionQueue::Impl {
     return {chunk.values.begin() + first * chunk.dim, chunk.values.begin() + end * chunk.dim};
   }
 
+  bool arrives_within(double seconds) const {
+    return pending.wait_for(std::chrono::duration<double>(seconds)) == std::future_status::ready;
+  }
+
+  void wait_until_timeout() const {
+    while (!arrives_within(schedule.seconds_left())) {
+      if (schedule.seconds_left() == 0) schedule.time_out();
+    }
+  }
+
+  void start_episode(const Observation& observation) {
+    schedule.request_first();
+    // A call that timed out earlier must end first, because the policy may not take two at once.
+    if (pending.valid()) {
+      wait_until_timeout();
+      schedule.request_first();
+    }
+    // No chunk of an earlier episode may be averaged with this one.
+    pending = std::async(std::launch::async, std::ref(infer), observation,
+                         Sampling{.elapsed_steps = std::numeric_limits<int>::max()});
+    wait_until_timeout();
+    chunk = pending.get();
+    schedule.start(chunk.horizon);
+  }
+
   void receive_if_ready() {
-    if (!pending.valid() || pending.wait_for(std::chrono::seconds(0)) != std::future_status::ready) return;
+    if (!pending.valid()) return;
+    if (!arrives_within(0)) {
+      if (schedule.seconds_left() == 0) schedule.time_out();
+      return;
+    }
     Actions received = pending.get();
     if (schedule.accept(received.horizon)) chunk = std::move(received);
   }
@@ -35,17 +63,18 @@ struct ActionQueue::Impl {
   std::future<Actions> pending;
 };
 
-ActionQueue::ActionQueue(Infer infer, int blend)
-    : impl_(std::make_unique<Impl>(std::move(infer), ChunkSchedule(blend))) {
-  if (blend < 0 || blend > 1'000'000) fail("blend must be from 0 to 1000000, but is {}", blend);
-}
+ActionQueue::ActionQueue(Infer infer, int blend) : ActionQueue(std::move(infer), blend, {}) {}
+ActionQueue::ActionQueue(const Policy& policy, int blend) : ActionQueue(policy, blend, {}) {}
 
-ActionQueue::ActionQueue(const Policy& policy, int blend)
+ActionQueue::ActionQueue(Infer infer, int blend, const QueueLimits& limits)
+    : impl_(std::make_unique<Impl>(std::move(infer), ChunkSchedule(blend, limits.timeout, limits.max_age))) {}
+
+ActionQueue::ActionQueue(const Policy& policy, int blend, const QueueLimits& limits)
     : ActionQueue(
           [session = std::make_shared<Session>(policy)](const Observation& observation, const Sampling& sampling) {
             return session->infer(observation, sampling);
           },
-          blend) {}
+          blend, limits) {}
 
 ActionQueue::ActionQueue(ActionQueue&&) noexcept = default;
 ActionQueue& ActionQueue::operator=(ActionQueue&&) noexcept = default;
@@ -53,13 +82,17 @@ ActionQueue::~ActionQueue() = default;
 
 std::optional<std::vector<float>> ActionQueue::next(const Observation& observation) {
   Impl& q = *impl_;
-  if (q.schedule.needs_first_chunk()) {
-    // No chunk of an earlier episode may be averaged with this one.
-    q.chunk = q.infer(observation, {.elapsed_steps = std::numeric_limits<int>::max()});
-    q.schedule.start(q.chunk.horizon);
-  } else {
-    q.receive_if_ready();
-    q.request_if_due(observation);
+  q.schedule.tick();
+  try {
+    if (q.schedule.needs_first_chunk()) {
+      q.start_episode(observation);
+    } else {
+      q.receive_if_ready();
+      q.request_if_due(observation);
+    }
+  } catch (...) {
+    q.schedule.reset();
+    throw;
   }
   const std::optional<Index> row = q.schedule.take_row();
   if (!row) return std::nullopt;
@@ -67,10 +100,12 @@ std::optional<std::vector<float>> ActionQueue::next(const Observation& observati
 }
 
 void ActionQueue::reset() {
-  impl_->pending = {};
+  if (impl_->pending.valid() && impl_->arrives_within(impl_->schedule.seconds_left())) impl_->pending = {};
   impl_->schedule.reset();
 }
 
 int ActionQueue::delay() const { return static_cast<int>(impl_->schedule.delay()); }
+std::int64_t ActionQueue::empty_ticks() const { return impl_->schedule.empty_ticks(); }
+std::int64_t ActionQueue::stale_chunks() const { return impl_->schedule.stale_chunks(); }
 
 }  // namespace sinew

@@ -68,25 +68,34 @@ Engine::Engine(const std::string& name, const Options& options, Index max_batch,
   runner_ = device_->load(spec);
 }
 
-Inputs Engine::prepare(const Observation& observation, const Continuation& continuation) {
+Inputs Engine::prepare(const Observation& observation, const Continuation& continuation, Guard* guard) {
   Inputs inputs = prepare_inputs(checkpoint_, observation, continuation);
   for (const std::string& warning : inputs.warnings) {
     if (!is_one_of(warning, last_warnings_)) reporter_.warn(warning);
   }
   last_warnings_ = inputs.warnings;
+  (guard != nullptr ? *guard : guard_).check(inputs);
   return inputs;
 }
 
-Actions Engine::run(Inputs inputs, std::span<const float> noise, SessionCache* cache) {
+Actions Engine::run(const Inputs& inputs, std::span<const float> noise, SessionCache* cache, Guard* guard) {
   checkpoint_.check_noise(noise);
   scratch_.invalidate();
+  if (guard == nullptr) guard = &guard_;
   const Runner::Call call{&inputs, noise, cache != nullptr ? cache : &scratch_};
-  if (dumper_) return run_dumped(call, inputs.frame);
+  if (dumper_) return run_dumped(call, inputs, *guard);
   last_stage_seconds_ = runner_->run({&call, 1});
-  return checkpoint_.actions_from(runner_->actions(*call.cache), std::move(inputs.frame));
+  return guard->actions_from(runner_->actions(*call.cache), inputs);
 }
 
-Actions Engine::run_dumped(const Runner::Call& call, const Frame& frame) {
+Actions Engine::infer(const Observation& observation, const Sampling& sampling, std::uint64_t& next_seed,
+                      SessionCache* cache, RobotHistory& robot) {
+  const Inputs inputs = prepare(observation, sampling.rtc, &robot.guard);
+  Actions chunk = run(inputs, checkpoint_.noise_for(sampling, next_seed), cache, &robot.guard);
+  return robot.finish(checkpoint_.processing, std::move(chunk), inputs, sampling.elapsed_steps);
+}
+
+Actions Engine::run_dumped(const Runner::Call& call, const Inputs& inputs, Guard& guard) {
   std::vector<graph::Counts> images;
   for (const CameraView& view : call.inputs->views) images.push_back(view.feed.counts);
   dumper_->begin_step(calls_++);
@@ -94,7 +103,7 @@ Actions Engine::run_dumped(const Runner::Call& call, const Frame& frame) {
   last_stage_seconds_ = runner_->run({&call, 1});
   Actions actions;
   try {
-    actions = checkpoint_.actions_from(runner_->actions(*call.cache), frame);
+    actions = guard.actions_from(runner_->actions(*call.cache), inputs);
   } catch (const Error&) {
     dumper_->end_step();  // A dump matters most when the actions are not finite.
     throw;

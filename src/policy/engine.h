@@ -3,6 +3,7 @@
 #include <span>
 
 #include "policy/loader.h"
+#include "processing/guard.h"
 #include "runtime/device.h"
 #include "runtime/dumper.h"
 
@@ -27,21 +28,32 @@ class Engine {
   Device& device() const { return *device_; }
   Runner& runner() const { return *runner_; }
 
+  Alarms& alarms() { return alarms_; }
+  /// Returns an empty history, for a robot that has not called yet.
+  RobotHistory new_robot(std::string name = "") { return {{checkpoint_, alarms_, std::move(name)}}; }
+
   /// Warns of an absent camera or a truncated prompt, unless the previous call did, since control loops repeat.
-  Inputs prepare(const Observation& observation, const Continuation& continuation = {});
+  /// Without a guard, this and `run` use the engine's own.
+  Inputs prepare(const Observation& observation, const Continuation& continuation = {}, Guard* guard = nullptr);
   /// Runs the model, reusing earlier results only if given a cache. Each call is one step of the dump.
-  Actions run(Inputs inputs, std::span<const float> noise, SessionCache* cache = nullptr);
+  Actions run(const Inputs& inputs, std::span<const float> noise, SessionCache* cache = nullptr,
+              Guard* guard = nullptr);
+  /// Does all of a call for a robot that has a history of its own.
+  Actions infer(const Observation& observation, const Sampling& sampling, std::uint64_t& next_seed, SessionCache* cache,
+                RobotHistory& robot);
   /// Returns how long each stage of the last call took, if the device runs them separately.
   const std::optional<Runner::StageSeconds>& last_stage_seconds() const { return last_stage_seconds_; }
 
  private:
-  Actions run_dumped(const Runner::Call& call, const Frame& frame);
+  Actions run_dumped(const Runner::Call& call, const Inputs& inputs, Guard& guard);
 
   Reporter reporter_;
   std::unique_ptr<Dumper> dumper_;
   Index calls_ = 0;
   std::unique_ptr<Device> device_;
   Checkpoint checkpoint_;
+  Alarms alarms_{reporter_};
+  Guard guard_{checkpoint_, alarms_};
   std::unique_ptr<Runner> runner_;
   SessionCache scratch_;
   std::optional<Runner::StageSeconds> last_stage_seconds_;

@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include "backends/registry.h"
+#include "base/text.h"
 #include "families/table.h"
 #include "policy/options.h"
 #include "processing/query.h"
@@ -30,6 +31,34 @@ void ignore_cameras(const Loading& loading) {
   }
 }
 
+void rename(std::vector<std::string>& names, const std::vector<std::string>& given, Index size, const char* flag) {
+  if (given.empty()) return;
+  if (std::ssize(given) != size) fail("{} has {} names, but this checkpoint needs {}", flag, given.size(), size);
+  for (std::size_t i = 0; i < given.size(); ++i) {
+    if (strip(given[i]).empty() || !is_utf8(given[i])) fail("{} has {:?}, which is not a name", flag, given[i]);
+    if (std::ranges::count(given, given[i]) > 1) fail("{} has {:?} twice", flag, given[i]);
+    // Renaming a joint is harmless, but moving one would send its actions to another motor.
+    const auto own =
+        std::ranges::find_if(names, [&](const auto& one) { return given[i] == one || given[i] == one + ".pos"; });
+    if (own != names.end() && own != names.begin() + static_cast<Index>(i)) {
+      fail("{} must keep the checkpoint's order, which is {}", flag, fmt::join(names, ", "));
+    }
+  }
+  names = given;
+}
+
+void describe_robot(const Options& options, Checkpoint& checkpoint) {
+  Processing& processing = checkpoint.processing;
+  rename(processing.action_names, options.joints, processing.action_dim, "--joints");
+  rename(processing.state_names, options.state_names, processing.state_dim, "--state-names");
+  if (processing.state_names.empty() && processing.state_dim == processing.action_dim) {
+    processing.state_names = processing.action_names;
+  }
+  if (options.guards == "refuse") checkpoint.guards = GuardMode::refuse;
+  if (options.guards == "off") checkpoint.guards = GuardMode::off;
+  if (!options.action_limits.empty()) checkpoint.action_limits.emplace(options.action_limits, processing);
+}
+
 }  // namespace
 
 Checkpoint read_checkpoint(const std::string& name, const Options& options, Purpose purpose) {
@@ -45,6 +74,7 @@ Checkpoint read_checkpoint(const std::string& name, const Options& options, Purp
   family.load(loading, layout);
   loading.check_statistics();
   ignore_cameras(loading);
+  describe_robot(options, checkpoint);
 
   const Recipe& recipe = checkpoint.recipe = recipe_of(target_of(options).precision, options.recipe, checkpoint.model);
   loading.assume(

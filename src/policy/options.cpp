@@ -112,6 +112,29 @@ std::vector<OptionSpec> make_option_specs() {
        .value_name = "NAME,...",
        .help = "Run without these optional cameras, even if the observation has their images. This saves time, but "
                "changes the actions."},
+      {.name = "joints",
+       .flag = "--joints",
+       .field = &Options::joints,
+       .value_name = "NAME,...",
+       .help = "Name the values of an action, in the order of the training data, such as shoulder_pan.pos. The "
+               "default is the checkpoint's own names, if it has any."},
+      {.name = "state_names",
+       .flag = "--state-names",
+       .field = &Options::state_names,
+       .value_name = "NAME,...",
+       .help = "Name the values of the state. The default is the joints' names, if there are as many."},
+      {.name = "guards",
+       .flag = "--guards",
+       .field = &Options::guards,
+       .value_name = "MODE",
+       .help = "Choose what happens to an implausible observation or action, such as a state in the wrong units or a "
+               "black image: warn, refuse or off. The default is warn."},
+      {.name = "action_limits",
+       .flag = "--action-limits",
+       .field = &Options::action_limits,
+       .value_name = "FILE",
+       .help = "Clip the actions, and their change from one step to the next, to the limits in this JSON file.",
+       .may_be_path = true},
       {.name = "simd",
        .flag = "--simd",
        .field = &Options::simd,
@@ -155,6 +178,9 @@ void check_options(const Options& options) {
     if (count != nullptr && (options.**count < 0 || options.**count > spec.highest)) {
       fail("{} must be from 1 to {}, but is {}", spec.name, spec.highest, options.**count);
     }
+  }
+  if (!is_one_of(options.guards, {"", "warn", "refuse", "off"})) {
+    fail("--guards must be warn, refuse or off, but is {:?}", options.guards);
   }
   backend.open(options);  // Opening a device costs nothing, and checks the back end's own options.
   graph::check_pass_names(options.disabled_passes);

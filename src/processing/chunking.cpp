@@ -34,7 +34,7 @@ Chunking settings_of(const Chunking& own, const Continuation& given) {
 
 /// Converts actions from robot units back to the model's, by undoing the postprocessing.
 std::vector<std::vector<double>> in_model_units(const Processing& processing, std::span<const float> values,
-                                                const Frame& now) {
+                                                Inputs& inputs) {
   const Index dim = processing.action_dim;
   if (std::ssize(values) % dim != 0 || std::ssize(values) / dim > processing.horizon) {
     fail("\"rtc.remaining\" has {} values, but must be up to {} actions of {}", values.size(), processing.horizon, dim);
@@ -42,12 +42,13 @@ std::vector<std::vector<double>> in_model_units(const Processing& processing, st
   if (const auto at = first_not_finite(values)) {
     fail("\"rtc.remaining\" is not finite at [{}, {}]", *at / dim, *at % dim);
   }
-  Frame frame{.anchor = now.anchor};
+  Frame frame{.anchor = inputs.frame.anchor};
   for (auto row = values.begin(); row != values.end(); row += dim) frame.actions.emplace_back(row, row + dim);
   for (const Transform& transform : std::views::reverse(processing.after)) transform.undo(frame);
   for (const std::vector<double>& action : frame.actions) {
     if (!std::ranges::all_of(action, is_finite_float)) fail("\"rtc.remaining\" is not finite once normalised");
   }
+  inputs.remaining_outliers = frame.outliers;
   return frame.actions;
 }
 
@@ -77,8 +78,11 @@ void check_trained_delay(Index delay, Index rows, const Processing& processing) 
 void add_continuation(const PolicyDefinition& policy, const Continuation& continuation, Inputs& inputs) {
   const Processing& processing = policy.processing;
   Chunking settings = settings_of(processing.chunking, continuation);
-  const auto remaining = in_model_units(processing, continuation.remaining, inputs.frame);
+  const auto remaining = in_model_units(processing, continuation.remaining, inputs);
   const Index rows = std::ssize(remaining);
+  inputs.committed_actions.assign(
+      continuation.remaining.begin(),
+      continuation.remaining.begin() + std::min<Index>(continuation.delay, rows) * processing.action_dim);
   const Dims dims = policy.model.output_dims();
   const Index steps = policy.model.steps;
   if (steps == 0) {

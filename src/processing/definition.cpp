@@ -28,7 +28,9 @@ PolicyInfo PolicyDefinition::info() const {
                   .action_steps = static_cast<int>(processing.action_steps),
                   .noise_rows = static_cast<int>(model.noise_dims()[0]),
                   .noise_dim = static_cast<int>(model.noise_dims()[1]),
-                  .steps = static_cast<int>(model.steps)};
+                  .steps = static_cast<int>(model.steps),
+                  .state_names = processing.state_names,
+                  .action_names = processing.action_names};
   for (const Camera& camera : processing.cameras) {
     const bool is_seen = camera.use == Camera::Use::required || camera.use == Camera::Use::optional;
     if (is_seen && !camera.keys.empty()) info.cameras.push_back(camera.keys[0]);
@@ -66,7 +68,7 @@ std::vector<std::vector<double>> PolicyDefinition::crop(std::span<const float> p
   return rows;
 }
 
-Actions PolicyDefinition::actions_from(std::span<const float> padded, Frame frame) const {
+Actions PolicyDefinition::actions_from(std::span<const float> padded, Frame& frame) const {
   frame.actions = crop(padded);
   check_actions(folder, frame);  // A transform that clips would hide an infinity from the second check.
   for (const Transform& transform : processing.after) transform.apply(frame);

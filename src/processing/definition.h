@@ -4,10 +4,13 @@
 #include <span>
 
 #include "base/error.h"
+#include "processing/action_limits.h"
 #include "processing/inputs.h"
 #include "runtime/model.h"
 
 namespace sinew {
+
+enum class GuardMode : std::uint8_t { warn, refuse, off };
 
 /// A model with the processing before and after it: all that decides a policy's actions, whatever device computes them.
 struct PolicyDefinition {
@@ -17,6 +20,8 @@ struct PolicyDefinition {
   Model model;
   Path tokenizer_file;
   std::unique_ptr<Tokenizer> tokenizer;
+  GuardMode guards = GuardMode::warn;
+  std::optional<ActionLimits> action_limits;
 
   PolicyInfo info() const;
   std::vector<float> noise_from(std::uint64_t seed) const;
@@ -26,7 +31,7 @@ struct PolicyDefinition {
   /// Returns the part of the model's padded output that the robot gets, still normalised.
   std::vector<std::vector<double>> crop(std::span<const float> padded) const;
   /// Converts the model's output to robot units. Refuses actions that are not finite.
-  Actions actions_from(std::span<const float> padded, Frame frame) const;
+  Actions actions_from(std::span<const float> padded, Frame& frame) const;
 };
 
 }  // namespace sinew

@@ -134,6 +134,8 @@ Inputs prepare_inputs(const PolicyDefinition& policy, const Observation& observa
   Inputs inputs;
   inputs.frame = {.prompt = policy.model.reads_prompt() ? prompt_of(processing, observation) : "",
                   .state = state_of(processing, observation)};
+  if (policy.model.reads_prompt()) inputs.given_prompt = inputs.frame.prompt;
+  inputs.given_state = inputs.frame.state;
   for (const Transform& transform : processing.before) transform.apply(inputs.frame);
   add_continuation(policy, continuation, inputs);
   add_views(policy, observation, inputs);

@@ -12,6 +12,13 @@ struct Inputs : ModelInputs {
   Frame frame;
   Tokens tokens;
   std::vector<std::string> warnings;
+
+  // The guards inspect the members below, and the frame's outliers.
+  std::optional<std::string> given_prompt;  ///< This is unset if the model reads no prompt.
+  std::vector<double> given_state;
+  std::vector<Outlier> remaining_outliers;
+  /// The robot executes these actions of its previous chunk while this one is computed.
+  std::vector<float> committed_actions;
 };
 
 /// The part of preparing an observation that depends on the model family.

@@ -28,6 +28,9 @@ struct Normalizer {
   Statistic second;
   Formulas formulas = Formulas::lerobot;
   float epsilon = 1e-8F;  ///< Only LeRobot's formulas use this epsilon.
+  /// These are the extremes of the training data, if the checkpoint has them. Only the guards use them.
+  std::vector<double> minimum;
+  std::vector<double> maximum;
 
   Index size() const { return std::ssize(first.values); }
   double normalize(double x, Index i) const;

@@ -55,6 +55,9 @@ struct Processing {
   Index action_dim = 0;
   std::vector<Group> state_groups;
   std::vector<Group> action_groups;
+  /// Each of these lists has a name for every value, or is empty.
+  std::vector<std::string> state_names;
+  std::vector<std::string> action_names;
   Index horizon = 0;
   Index action_steps = 0;
   std::optional<std::string> default_prompt;

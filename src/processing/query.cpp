@@ -72,7 +72,35 @@ std::vector<std::string> prompt_keys(const Processing& processing) {
   return keys;
 }
 
-void read_state(const Processing& processing, Members& members, std::optional<Slot> slot, Observation& observation) {
+/// Reads a state that has a key for each joint, as LeRobot's robots give it. Returns whether there was one.
+bool read_joints(const Processing& processing, const Message& request, Members& members, std::optional<Slot> slot,
+                 Query& query) {
+  std::vector<std::string> given;
+  for (const auto& [key, value] : *request.as<Message::Map>()) {
+    const bool is_named = is_one_of(key, processing.state_names);
+    if (is_named || key.ends_with(".pos") || key.ends_with(".vel")) given.push_back(key);
+  }
+  if (given.empty()) return false;
+  if (processing.state_names.empty()) {
+    query.warnings.push_back(fmt::format(
+        "the checkpoint names no joints, so the state is taken in the order of the observation's keys, {::?}; --joints "
+        "sets the order",
+        given));
+  }
+  for (const std::string& name : processing.state_names.empty() ? given : processing.state_names) {
+    const auto field = members.take({name, name + ".pos"}, slot);
+    if (!field) {
+      fail("the observation has the joints {::?}, but no value for {:?}; --joints renames the policy's joints", given,
+           name);
+    }
+    query.observation.state.push_back(to_float(field->number()));
+  }
+  return true;
+}
+
+void read_state(const Processing& processing, const Message& request, Members& members, std::optional<Slot> slot,
+                Query& query) {
+  Observation& observation = query.observation;
   std::vector<std::string> missing;
   for (const Group& group : processing.state_groups) {
     const auto field = members.take({"state." + group.name, group.name}, slot);
@@ -82,6 +110,7 @@ void read_state(const Processing& processing, Members& members, std::optional<Sl
   if (!observation.state_groups.empty()) return;
   const auto whole = members.take(processing.state_keys, slot);
   if (processing.state_dim == 0) return;
+  if (!whole && !request.is_nil() && read_joints(processing, request, members, slot, query)) return;
   if (!whole) {
     fail("the state is missing: give {}",
          missing.empty() ? fmt::format("{:?}", processing.state_keys[0]) : fmt::to_string(missing));
@@ -123,7 +152,8 @@ void read_images(const Processing& processing, Members& members, std::optional<S
     const bool is_expected = camera.use == Camera::Use::optional || camera.use == Camera::Use::required;
     for (const std::string& key : camera.keys) {
       const std::string name(short_name(key));
-      const std::vector<std::string> keys = {"video." + name, "images." + name, "video." + key, "images." + key, key};
+      const std::vector<std::string> keys = {
+          "video." + name, "images." + name, "video." + key, "images." + key, key, name};
       if (const auto field = members.take(keys, slot); field && camera.use != Camera::Use::ignored) {
         read_frames(processing, camera, key, *field, observation);
       } else if (is_expected &&
@@ -236,7 +266,7 @@ Query read_query(const PolicyDefinition& policy, const Message& observation, con
     // Release 0.1.0 accepted any value under this key, so none is refused.
     query.starts_episode = reset->as<bool>() != nullptr && *reset->as<bool>();
   }
-  read_state(processing, members, slot, query.observation);
+  read_state(processing, observation, members, slot, query);
   read_images(processing, members, slot, query.observation);
   for (const Members* source : {&members, &settings}) {
     for (const auto& [key, value] : source->left()) query.warnings.push_back(fmt::format("{:?} is not used", key));

@@ -16,9 +16,19 @@ void normalize(const Normalizer& normalizer, std::span<double> values, std::stri
   }
 }
 
+Transform watching_state(Transform transform, const Normalizer& statistics, Index at, Index dimension) {
+  transform.apply = [at, dimension, ranges = PlausibleRanges(statistics), apply = transform.apply](Frame& frame) {
+    for (Index i = 0; i < ranges.size(); ++i) ranges.check(frame.state[at + i], i, dimension + i, frame.outliers);
+    apply(frame);
+  };
+  return transform;
+}
+
 Transform normalize_state(const Normalizer& normalizer, Index first) {
-  return {fmt::format("normalise {} by {}", first == 0 ? "the state" : normalizer.feature, normalizer.mode),
-          [=](Frame& frame) { normalize(normalizer, std::span(frame.state).subspan(first), "state"); }};
+  return watching_state(
+      {fmt::format("normalise {} by {}", first == 0 ? "the state" : normalizer.feature, normalizer.mode),
+       [=](Frame& frame) { normalize(normalizer, std::span(frame.state).subspan(first), "state"); }},
+      normalizer, first, first);
 }
 
 Transform unnormalize_actions(const Normalizer& normalizer) {
@@ -27,17 +37,20 @@ Transform unnormalize_actions(const Normalizer& normalizer) {
 }
 
 Transform unnormalize_columns(std::string description, const Normalizer& normalizer, Index first, Index count) {
-  const auto on_each_value = [&](double (Normalizer::*convert)(double, Index) const) {
-    return [=](Frame& frame) {
-      Index index = 0;
+  const auto on_each_value = [&](bool is_undone) {
+    return [normalizer, first, count, is_undone, ranges = PlausibleRanges(normalizer)](Frame& frame) {
+      Index done = 0;
       for (std::vector<double>& action : frame.actions) {
-        for (double& value : std::span(action).subspan(first, count)) {
-          value = (normalizer.*convert)(value, index++ % normalizer.size());
+        for (Index column = first; column < first + count; ++column) {
+          const Index index = done++ % normalizer.size();
+          const double in_robot_units = is_undone ? action[column] : normalizer.unnormalize(action[column], index);
+          ranges.check(in_robot_units, index, column, frame.outliers);
+          action[column] = is_undone ? normalizer.renormalize(in_robot_units, index) : in_robot_units;
         }
       }
     };
   };
-  return {std::move(description), on_each_value(&Normalizer::unnormalize), on_each_value(&Normalizer::renormalize)};
+  return {std::move(description), on_each_value(false), on_each_value(true)};
 }
 
 Transform end_prompt_with_newline() {

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "processing/normalizer.h"
+#include "processing/plausible.h"
 
 namespace sinew {
 
@@ -17,6 +17,7 @@ struct Frame {
   std::vector<double> state;
   std::vector<double> anchor;                ///< Relative actions are offsets from this state.
   std::vector<std::vector<double>> actions;  ///< The shape is [horizon][action_dim].
+  std::vector<Outlier> outliers;             ///< The transforms add the implausible values that they meet.
 };
 
 struct Transform {
@@ -33,6 +34,10 @@ namespace transforms {
 
 /// Normalises the values in place. If a result is not finite, it fails with a message that uses `name`.
 void normalize(const Normalizer& normalizer, std::span<double> values, std::string_view name, bool clips = false);
+
+/// Makes a transform look for outliers first. It checks the state's values from `at` on, which the robot gave from
+/// `dimension` on.
+Transform watching_state(Transform transform, const Normalizer& statistics, Index at, Index dimension);
 
 /// Normalises the part of the state that starts at `first`.
 Transform normalize_state(const Normalizer& normalizer, Index first = 0);

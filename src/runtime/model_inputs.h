@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "base/image_plan.h"
+#include "formats/image/render.h"
 #include "graph/graph.h"
 #include "sinew/observation.h"
 
@@ -21,7 +21,10 @@ struct CameraView {
   std::string camera;
   const Image* image = nullptr;  ///< The observation owns the image.
   ImagePlan plan;
-  Feed feed;  ///< The vision graph takes these inputs besides the patches.
+  Feed feed;                    ///< The vision graph takes these inputs besides the patches.
+  std::vector<float> rendered;  ///< These are the patches, if they were rendered ahead of the call.
+
+  std::vector<float> patches() const { return rendered.empty() ? render_patches(*image, plan) : rendered; }
 };
 
 /// An observation as a model takes it. Absent cameras and prompt padding are left out. The result is the same, because

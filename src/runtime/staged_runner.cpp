@@ -4,7 +4,6 @@
 
 #include "base/stopwatch.h"
 #include "base/text.h"
-#include "formats/image/render.h"
 #include "graph/memory_plan.h"
 #include "graph/stages.h"
 #include "runtime/traced_run.h"
@@ -87,7 +86,7 @@ void StagedRunner::run_vision(std::span<const Call> batch) {
   for (const Call& call : batch) {
     call.cache->reuse.cameras = 0;
     for (const CameraView& view : call.inputs->views) {
-      const std::vector<float> patches = render_patches(*view.image, view.plan);
+      const std::vector<float> patches = view.patches();
       std::vector<Tensor> inputs = {Tensor({std::ssize(patches)}, patches)};
       for (const graph::ValueId id : std::span(vision_.graph.inputs).subspan(1)) {
         inputs.push_back(view.feed.tensors.at(vision_.graph.values[id].name));

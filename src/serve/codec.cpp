@@ -11,6 +11,8 @@ namespace {
 using Map = Message::Map;
 using List = Message::List;
 
+constexpr const char* kLeRobotMarker = "__lerobot_type__";
+
 std::string_view chars_in(const Message& map, std::string_view key) {
   const Message* member = map.find(key);
   const auto chars = member != nullptr ? member->chars() : std::nullopt;
@@ -108,6 +110,25 @@ class Builder : public msgpack::null_visitor {
     return {std::move(array)};
   }
 
+  /// A JPEG image becomes its bytes, and any other record an array.
+  Message from_lerobot(const Message& map) {
+    const std::string_view kind = chars_in(map, kLeRobotMarker);
+    const std::string_view data = bytes_in(map, "data");
+    if (kind == "tensor") {
+      const std::string_view order = chars_in(map, "endianness");
+      if (order != "little" && order != "big") fail("an array has the endianness {:.20?}", order);
+      const std::string type = fmt::format("{}{}", order == "big" ? '>' : '<', chars_in(map, "dtype"));
+      return found(ArrayForm::lerobot, Array::over(data, type, shape_in(map)));
+    }
+    if (kind != "rgb") fail("a record has the unknown type {:.20?}", kind);
+    if (chars_in(map, "channel_order") != "RGB" || chars_in(map, "dtype") != "uint8")
+      fail("an image must be RGB in uint8");
+    const std::string_view encoding = chars_in(map, "encoding");
+    if (encoding == "jpeg") return {Message::Bytes{data}};
+    if (encoding != "raw") fail("an image has the encoding {:.20?}, but must be raw or jpeg", encoding);
+    return found(ArrayForm::lerobot, Array::over(data, "uint8", shape_in(map)));
+  }
+
   /// Decodes a map that encodes a NumPy array or scalar. Any other map is returned unchanged.
   Message unwrapped(Message map) {
     if (map.find("__ndarray__") != nullptr) {
@@ -121,6 +142,7 @@ class Builder : public msgpack::null_visitor {
     if (map.find("__ndarray_class__") != nullptr) {
       return found(ArrayForm::npy, blaming("as_npy", [&] { return parse_npy(bytes_in(map, "as_npy")); }));
     }
+    if (map.find(kLeRobotMarker) != nullptr) return from_lerobot(map);
     if (map.find("nd") == nullptr || map.find("data") == nullptr) return map;
     const std::string_view kind = map.find("kind") != nullptr ? chars_in(map, "kind") : "";
     const std::string type = kind.empty() ? std::string(chars_in(map, "type")) : fmt::format("|{}", kind.substr(0, 1));
@@ -185,6 +207,14 @@ class Writer {
     switch (form_) {
       case ArrayForm::openpi:
         return put_value({{"__ndarray__", {true}}, {"data", data}, {"dtype", {array.type()}}, {"shape", shape}}, true);
+      case ArrayForm::lerobot:
+        ensure(array.type() == "<f4", "LeRobot's client gets only float32 arrays");
+        return put_value({{kLeRobotMarker, {std::string("tensor")}},
+                          {"dtype", {std::string("float32")}},
+                          {"shape", shape},
+                          {"endianness", {std::string("little")}},
+                          {"data", data}},
+                         false);
       case ArrayForm::npy:
         return put_value({{"__ndarray_class__", {true}}, {"as_npy", data}}, false);
       case ArrayForm::msgpack_numpy:

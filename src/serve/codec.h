@@ -1,4 +1,4 @@
-// Encodes and decodes msgpack, with NumPy arrays in the three encodings that clients use.
+// Encodes and decodes msgpack, with NumPy arrays in the four encodings that clients use.
 #pragma once
 
 #include "formats/message.h"
@@ -9,6 +9,7 @@ enum class ArrayForm : std::uint8_t {
   openpi,
   npy,            ///< Isaac-GR00T's older encoding, which is a whole .npy file.
   msgpack_numpy,  ///< Isaac-GR00T's newer encoding.
+  lerobot,
 };
 
 struct Decoded {

@@ -1,17 +1,18 @@
 #pragma once
 
 #include <atomic>
+#include <deque>
 #include <functional>
 #include <memory>
 
 #include "base/stopwatch.h"
 #include "formats/message.h"
-#include "processing/ensemble.h"
+#include "processing/guard.h"
 
 namespace sinew::serve {
 
-/// Holds a client's earlier chunks, for each place in its batch. Only the scheduler touches them.
-using Ensembles = std::vector<TemporalEnsemble>;
+/// Holds a client's history, for each place in its batch. Only the scheduler touches it.
+using Histories = std::deque<RobotHistory>;
 
 /// One request for actions. From its submission until `on_done`, only the scheduler touches it, except for
 /// `is_abandoned`.
@@ -21,7 +22,7 @@ struct Job {
   Message observation;
   Message options;
   std::optional<Index> batch;  ///< The batch size, if the values have a batch axis.
-  std::shared_ptr<Ensembles> ensembles = std::make_shared<Ensembles>();
+  std::shared_ptr<Histories> histories = std::make_shared<Histories>();
   Stopwatch age;
 
   /// This is called on the scheduler's thread.

@@ -13,7 +13,7 @@ namespace sinew::serve {
 using prometheus::Histogram;
 
 struct Metrics::Impl {
-  Impl() {
+  explicit Impl(const Alarms& alarms) : alarms(alarms) {
     const Histogram::BucketBoundaries bounds = {1e-4, 3e-4, 1e-3, 3e-3, 0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30};
     auto& times =
         prometheus::BuildHistogram().Name("sinew_stage_seconds").Help("The time of each stage").Register(registry);
@@ -32,7 +32,11 @@ struct Metrics::Impl {
     return prometheus::BuildGauge().Name(name).Help(help).Register(registry).Add({});
   }
 
+  const Alarms& alarms;
+  std::mutex alarms_mutex;
   prometheus::Registry registry;
+  prometheus::Family<prometheus::Counter>& alarm_counters =
+      prometheus::BuildCounter().Name("sinew_alarms_total").Help("The guards' alarms, by check").Register(registry);
   std::vector<Histogram*> stages;
   std::vector<prometheus::Counter*> outcomes;
   Histogram& batches = prometheus::BuildHistogram()
@@ -40,17 +44,18 @@ struct Metrics::Impl {
                            .Help("Observations computed together")
                            .Register(registry)
                            .Add({}, Histogram::BucketBoundaries{1, 2, 4, 8, 16, 32});
-  prometheus::Counter& warned = prometheus::BuildCounter()
-                                    .Name("sinew_warned_observations_total")
-                                    .Help("Observations with an absent camera, a truncated prompt or the like")
-                                    .Register(registry)
-                                    .Add({});
+  prometheus::Counter& warned =
+      prometheus::BuildCounter()
+          .Name("sinew_warned_observations_total")
+          .Help("Observations with an absent camera, a truncated prompt, an alarm or the like")
+          .Register(registry)
+          .Add({});
   prometheus::Gauge& connections = gauge("sinew_connections", "Robots that are connected");
   prometheus::Gauge& waiting = gauge("sinew_waiting_requests", "Requests in the queue");
   prometheus::Gauge& memory = gauge("sinew_peak_resident_bytes", "The most memory that the process has held");
 };
 
-Metrics::Metrics() : impl_(std::make_unique<Impl>()) {}
+Metrics::Metrics(const Alarms& alarms) : impl_(std::make_unique<Impl>(alarms)) {}
 Metrics::~Metrics() = default;
 
 void Metrics::time(Stage stage, double seconds) { impl_->stages[static_cast<int>(stage)]->Observe(seconds); }
@@ -61,6 +66,11 @@ void Metrics::set_connections(Index count) { impl_->connections.Set(static_cast<
 void Metrics::set_waiting(Index requests) { impl_->waiting.Set(static_cast<double>(requests)); }
 
 std::string Metrics::text() {
+  const std::scoped_lock lock(impl_->alarms_mutex);
+  for (const auto& [check, count] : impl_->alarms.counts()) {
+    prometheus::Counter& counter = impl_->alarm_counters.Add({{"check", check}});
+    counter.Increment(static_cast<double>(count) - counter.Value());
+  }
   impl_->memory.Set(static_cast<double>(peak_resident_bytes()));
   return prometheus::TextSerializer().Serialize(impl_->registry.Collect());
 }

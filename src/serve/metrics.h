@@ -3,7 +3,7 @@
 #include <memory>
 #include <string>
 
-#include "base/numbers.h"
+#include "processing/alarms.h"
 
 namespace sinew::serve {
 
@@ -13,7 +13,7 @@ enum class Outcome : std::uint8_t { ok, invalid, refused, unauthorized, abandone
 /// Collects the metrics that /metrics shows. It is thread-safe.
 class Metrics {
  public:
-  Metrics();
+  explicit Metrics(const Alarms& alarms);
   ~Metrics();
 
   void time(Stage stage, double seconds);

@@ -16,6 +16,14 @@ using Document = nlohmann::ordered_json;
 
 constexpr int kVersion = 1;
 constexpr std::size_t kMaxWaiting = 32;
+constexpr Index kMaxWaitingBytes = 256 * kMiB;
+
+Index image_bytes(const Record& record) {
+  if (!record.query) return 0;
+  Index bytes = 0;
+  for (const auto& [camera, image] : record.query->observation.images) bytes += std::ssize(image.rgb);
+  return bytes;
+}
 
 void write_json(const Path& file, const Document& document) {
   write_file(file, document.dump(2, ' ', false, Document::error_handler_t::replace) + "\n");
@@ -76,13 +84,21 @@ Recorder::~Recorder() {
   thread_.join();
 }
 
-void Recorder::add(Record record) {
+std::string Recorder::next_name() {
   const auto now = std::chrono::floor<std::chrono::milliseconds>(std::chrono::system_clock::now());
+  return fmt::format("{:%Y%m%dT%H%M%S}Z-{}-{:06}", now, getpid(), count_++);
+}
+
+void Recorder::add(Record record) {
+  std::string name = next_name();
   std::unique_lock lock(mutex_);
-  changed_.wait(lock, [&] { return waiting_.size() < kMaxWaiting; });
-  waiting_.emplace_back(fmt::format("{:%Y%m%dT%H%M%S}Z-{}-{:06}", now, getpid(), count_++), std::move(record));
+  changed_.wait(lock, [&] { return waiting_.size() < kMaxWaiting && waiting_bytes_ < kMaxWaitingBytes; });
+  waiting_bytes_ += image_bytes(record);
+  waiting_.emplace_back(std::move(name), std::move(record));
   changed_.notify_all();
 }
+
+void Recorder::write_now(const Record& record) { write_or_warn(next_name(), record); }
 
 void Recorder::work() {
   for (;;) {
@@ -92,16 +108,21 @@ void Recorder::work() {
     const auto [name, record] = std::move(waiting_.front());
     waiting_.pop_front();
     lock.unlock();
+    write_or_warn(name, record);
+    lock.lock();
+    waiting_bytes_ -= image_bytes(record);
     changed_.notify_all();
+  }
+}
 
-    // A full disk must not stop the robot.
-    try {
-      write(name, record);
-    } catch (const std::exception& error) {
-      warn_(fmt::format("a request was not recorded: {}", replace_all(error.what(), name, "*")));
-      std::error_code ignored;
-      std::filesystem::remove_all(folder_ / (name + ".partial"), ignored);
-    }
+void Recorder::write_or_warn(const std::string& name, const Record& record) {
+  // A full disk must not stop the robot.
+  try {
+    write(name, record);
+  } catch (const std::exception& error) {
+    warn_(fmt::format("a request was not recorded: {}", replace_all(error.what(), name, "*")));
+    std::error_code ignored;
+    std::filesystem::remove_all(folder_ / (name + ".partial"), ignored);
   }
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <condition_variable>
 #include <deque>
 #include <thread>
@@ -31,9 +32,13 @@ class Recorder {
 
   /// Queues a record. It blocks while the queue is full, so that no record is lost.
   void add(Record record);
+  /// Writes a record on the calling thread, so that a large one holds up no other.
+  void write_now(const Record& record);
 
  private:
+  std::string next_name();
   void work();
+  void write_or_warn(const std::string& name, const Record& record);
   void write(const std::string& name, const Record& record) const;
 
   Path folder_;
@@ -44,7 +49,8 @@ class Recorder {
   std::mutex mutex_;
   std::condition_variable changed_;
   std::deque<std::pair<std::string, Record>> waiting_;
-  Index count_ = 0;
+  Index waiting_bytes_ = 0;  ///< This includes the record that is being written.
+  std::atomic<Index> count_ = 0;
   bool is_closing_ = false;
   std::thread thread_;
 };

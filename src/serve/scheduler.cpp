@@ -1,5 +1,8 @@
 #include "serve/scheduler.h"
 
+#include <sys/resource.h>
+#include <unistd.h>
+
 #include "trace/session.h"
 
 namespace sinew::serve {
@@ -19,6 +22,8 @@ bool attempt(Record& record, const Work& work) {
   return false;
 }
 
+bool was_tried(const Record& record) { return record.actions || !record.error.empty(); }
+
 }  // namespace
 
 Scheduler::Scheduler(Engine& engine, const Settings& settings, Metrics& metrics, WarnOnce& warn, Recorder* recorder)
@@ -27,14 +32,17 @@ Scheduler::Scheduler(Engine& engine, const Settings& settings, Metrics& metrics,
       metrics_(metrics),
       warn_(warn),
       recorder_(recorder),
-      caches_(settings.max_batch) {
+      caches_(settings.max_batch),
+      queue_(settings.max_queue, metrics) {
   warm_up();
   thread_ = std::thread([this] { work(); });
+  large_thread_ = std::thread([this] { work_on_large(); });
 }
 
 void Scheduler::join() {
   drain({});
   if (thread_.joinable()) thread_.join();
+  if (large_thread_.joinable()) large_thread_.join();
 }
 
 void Scheduler::warm_up() {
@@ -59,53 +67,7 @@ void Scheduler::warm_up() {
   }
 }
 
-std::optional<std::string> Scheduler::submit(std::shared_ptr<Job> job) {
-  {
-    const std::scoped_lock lock(mutex_);
-    if (is_draining_) return "the server is shutting down";
-    // Drop the requests of disconnected clients, so that they do not fill the queue.
-    std::erase_if(queue_, [&](const Waiting& waiting) {
-      const bool is_gone = waiting.next == 0 && waiting.job->is_abandoned;
-      if (is_gone) metrics_.count(Outcome::abandoned);
-      return is_gone;
-    });
-    if (std::ssize(queue_) >= settings_.max_queue) {
-      return fmt::format("the server is busy: {} requests are waiting, the limit set by --max-queue",
-                         settings_.max_queue);
-    }
-    queue_.push_back({std::move(job)});
-    metrics_.set_waiting(std::ssize(queue_));
-  }
-  changed_.notify_one();
-  return std::nullopt;
-}
-
-void Scheduler::drain(std::function<void()> on_drained) {
-  {
-    const std::scoped_lock lock(mutex_);
-    is_draining_ = true;
-    on_drained_ = std::move(on_drained);
-  }
-  changed_.notify_one();
-}
-
-std::vector<Scheduler::Item> Scheduler::take_batch() {
-  std::unique_lock lock(mutex_);
-  std::vector<Item> batch;
-  while (std::ssize(batch) < settings_.max_batch) {
-    changed_.wait(lock, [&] { return is_draining_ || !queue_.empty() || !batch.empty(); });
-    if (queue_.empty()) break;
-    auto [job, index] = std::move(queue_.front());
-    queue_.pop_front();
-    if (index + 1 < job->size()) queue_.push_back({job, index + 1});
-    batch.push_back({std::move(job), index});
-  }
-  metrics_.set_waiting(std::ssize(queue_));
-  if (batch.empty() && on_drained_) on_drained_();
-  return batch;
-}
-
-void Scheduler::prepare(Item& item) {
+void Scheduler::read(Item& item) {
   const Checkpoint& checkpoint = engine_.checkpoint();
   const Job& job = *item.job;
   const auto slot = job.batch ? std::optional(Slot{item.index, *job.batch}) : std::nullopt;
@@ -114,10 +76,17 @@ void Scheduler::prepare(Item& item) {
   for (const std::string& warning : warnings) warn_(warning);
   if (!observation.prompt) observation.prompt = settings_.default_prompt;
   Inputs inputs = prepare_inputs(checkpoint, observation, sampling.rtc);
-  if (!inputs.warnings.empty()) metrics_.count_warned();
   for (const std::string& warning : inputs.warnings) warn_(warning);
-  sampling.noise = checkpoint.noise_for(sampling, next_seed_);
+  for (CameraView& view : inputs.views) {
+    if (item.delivered) view.rendered = view.patches();
+  }
   item.inputs = std::move(inputs);
+}
+
+RobotHistory& Scheduler::history_of(const Item& item) {
+  Histories& histories = *item.job->histories;
+  while (std::ssize(histories) <= item.index) histories.push_back(engine_.new_robot(item.job->client));
+  return histories[item.index];
 }
 
 std::optional<Runner::StageSeconds> Scheduler::run(std::span<const Runner::Call> calls) {
@@ -129,19 +98,29 @@ std::optional<Runner::StageSeconds> Scheduler::run(std::span<const Runner::Call>
   }
 }
 
-void Scheduler::compute(std::vector<Item>& batch) {
+void Scheduler::compute(const Batch& batch) {
   std::vector<Runner::Call> calls;
   std::vector<Item*> callers;
-  for (Item& item : batch) {
-    Job& job = *item.job;
-    if (item.index == 0) metrics_.time(Stage::queue, job.queue_seconds = job.age.seconds());
-    if (job.is_abandoned || job.error) continue;
+  std::vector<Index> earlier_alarms;
+  for (const std::shared_ptr<Item>& item : batch) {
+    Job& job = *item->job;
+    if (item->index == 0) metrics_.time(Stage::queue, job.queue_seconds = job.age.seconds());
+    if (job.is_abandoned || job.error || !item->record.error.empty()) continue;
     const Stopwatch watch;
-    attempt(item.record, [&] { prepare(item); });
+    attempt(item->record, [&] {
+      if (!item->delivered) read(*item);
+      if (!item->inputs || !item->record.query) return;
+      Query& query = *item->record.query;
+      RobotHistory& history = history_of(*item);
+      if (query.starts_episode) history.start_episode();
+      const Index raised = history.guard.raised();
+      history.guard.check(*item->inputs);
+      query.sampling.noise = engine_.checkpoint().noise_for(query.sampling, next_seed_);
+      calls.push_back({&*item->inputs, query.sampling.noise, &caches_[calls.size()]});
+      callers.push_back(item.get());
+      earlier_alarms.push_back(raised);
+    });
     metrics_.time(Stage::prepare, watch.seconds());
-    if (!item.inputs || !item.record.query) continue;
-    calls.push_back({&*item.inputs, item.record.query->sampling.noise, &caches_[calls.size()]});
-    callers.push_back(&item);
   }
   if (calls.empty()) return;
 
@@ -162,10 +141,10 @@ void Scheduler::compute(std::vector<Item>& batch) {
     record.error = shared.error;
     if (!has_run) continue;
     const Stopwatch watch;
-    attempt(record, [&] {
-      record.actions =
-          engine_.checkpoint().actions_from(engine_.runner().actions(*calls[i].cache), callers[i]->inputs->frame);
-    });
+    const Inputs& inputs = *callers[i]->inputs;
+    Guard& guard = history_of(*callers[i]).guard;
+    attempt(record, [&] { record.actions = guard.actions_from(engine_.runner().actions(*calls[i].cache), inputs); });
+    if (record.actions && (!inputs.warnings.empty() || guard.raised() > earlier_alarms[i])) metrics_.count_warned();
     metrics_.time(Stage::finish, watch.seconds());
   }
 }
@@ -174,14 +153,12 @@ void Scheduler::deliver(Item& item, double seconds) {
   Job& job = *item.job;
   Record& record = item.record;
   record.client = job.client;
-  if (record.actions && record.query) {
+  attempt(record, [&] {
+    if (!record.actions || !record.query || !item.inputs) return;
     // The record keeps the model's own chunk, so that it can be replayed alone.
-    job.ensembles->resize(job.size());
-    TemporalEnsemble& ensemble = (*job.ensembles)[item.index];
-    if (record.query->starts_episode) ensemble.reset();
-    job.actions.push_back(
-        ensemble.update(engine_.checkpoint().processing, *record.actions, record.query->sampling.elapsed_steps));
-  }
+    job.actions.push_back(history_of(item).finish(engine_.checkpoint().processing, *record.actions, *item.inputs,
+                                                  record.query->sampling.elapsed_steps));
+  });
   if (!record.error.empty() && !job.error) {
     job.error =
         job.size() > 1 ? fmt::format("observation {} of the batch: {}", item.index, record.error) : record.error;
@@ -194,21 +171,37 @@ void Scheduler::deliver(Item& item, double seconds) {
 }
 
 void Scheduler::work() {
-  for (std::vector<Item> batch; !(batch = take_batch()).empty(); batch.clear()) {
+  for (Batch batch; !(batch = queue_.take_batch(settings_.max_batch)).empty(); batch.clear()) {
     const trace::Step step;
     const Stopwatch watch;
     compute(batch);
     const double seconds = watch.seconds();
     for (auto item = batch.begin(); item != batch.end(); ++item) {
-      const bool is_first = std::ranges::find(batch, item->job, &Item::job) == item;
-      deliver(*item, is_first ? seconds : 0);
+      const bool is_first = std::ranges::find(batch, (*item)->job, &Item::job) == item;
+      deliver(**item, is_first ? seconds : 0);
     }
-    for (Item& item : batch) {
-      const bool was_tried = item.record.actions || !item.record.error.empty();
-      if (recorder_ != nullptr && was_tried) recorder_->add(std::move(item.record));
+    for (const std::shared_ptr<Item>& item : batch) {
+      if (item->delivered) {
+        item->delivered->set_value();
+      } else if (recorder_ != nullptr && was_tried(item->record)) {
+        recorder_->add(std::move(item->record));
+      }
     }
   }
   trace::end_steps();
+}
+
+void Scheduler::work_on_large() {
+  // With a lower priority, this thread takes little time from the model's threads.
+  constexpr int kNiceness = 10;
+  setpriority(PRIO_PROCESS, gettid(), getpriority(PRIO_PROCESS, 0) + kNiceness);
+  while (const std::shared_ptr<Item> item = queue_.take_large()) {
+    const std::future<void> delivery = item->delivered.emplace().get_future();
+    if (!item->job->is_abandoned) attempt(item->record, [&] { read(*item); });
+    queue_.pass_on(item);
+    delivery.wait();
+    if (recorder_ != nullptr && was_tried(item->record)) recorder_->write_now(item->record);
+  }
 }
 
 }  // namespace sinew::serve

@@ -1,20 +1,15 @@
 #pragma once
 
-#include <condition_variable>
-#include <deque>
 #include <thread>
 
 #include "policy/engine.h"
-#include "serve/job.h"
-#include "serve/metrics.h"
-#include "serve/recorder.h"
+#include "serve/request_queue.h"
 #include "serve/settings.h"
 
 namespace sinew::serve {
 
-/// The request queue and the thread that runs the model. A batch is whatever is waiting when the previous one ends, so
-/// no request waits for a batch to fill. Observations are taken from the requests round-robin, so that a large request
-/// does not delay a single robot.
+/// The thread that runs the model, on whatever is waiting when the previous batch ends. A second thread reads and
+/// records observations with very large images, one at a time, so that they delay no other robot.
 class Scheduler {
  public:
   /// Warms up by running the policy once.
@@ -22,36 +17,25 @@ class Scheduler {
   ~Scheduler() { join(); }
 
   /// Queues a job. If the job is rejected, it returns the reason, and `on_done` is never called.
-  std::optional<std::string> submit(std::shared_ptr<Job> job);
+  std::optional<std::string> submit(std::shared_ptr<Job> job) { return queue_.submit(std::move(job)); }
 
   /// Stops accepting jobs. Once the queued jobs are done, `on_drained` is called on the scheduler's thread.
-  void drain(std::function<void()> on_drained);
-  /// Drains the queue and waits for the thread to end.
+  void drain(std::function<void()> on_drained) { queue_.drain(std::move(on_drained)); }
+  /// Drains the queue and waits for the threads to end.
   void join();
 
   /// This is called on the scheduler's thread. Set it before the first job.
   std::function<void(std::exception_ptr)> on_device_failure;
 
  private:
-  struct Waiting {
-    std::shared_ptr<Job> job;
-    Index next = 0;
-  };
-
-  struct Item {
-    std::shared_ptr<Job> job;
-    Index index;
-    Record record;
-    std::optional<Inputs> inputs;
-  };
-
   void warm_up();
   void work();
-  /// Waits for the next batch. Returns an empty one once the queue is drained.
-  std::vector<Item> take_batch();
-  void prepare(Item& item);
+  void work_on_large();
+  /// Decodes the observation's images and prepares its inputs. Either thread may call it.
+  void read(Item& item);
+  RobotHistory& history_of(const Item& item);
   std::optional<Runner::StageSeconds> run(std::span<const Runner::Call> calls);
-  void compute(std::vector<Item>& batch);
+  void compute(const Batch& batch);
   void deliver(Item& item, double seconds);
 
   Engine& engine_;
@@ -64,12 +48,9 @@ class Scheduler {
   std::vector<SessionCache> caches_;
   std::uint64_t next_seed_ = 0;
 
-  std::mutex mutex_;
-  std::condition_variable changed_;
-  std::deque<Waiting> queue_;
-  bool is_draining_ = false;
-  std::function<void()> on_drained_;
+  RequestQueue queue_;
   std::thread thread_;
+  std::thread large_thread_;
 };
 
 }  // namespace sinew::serve

@@ -2,6 +2,7 @@
 
 #include <openssl/crypto.h>
 
+#include "base/terminal.h"
 #include "base/text.h"
 
 namespace sinew::serve {
@@ -10,8 +11,10 @@ Service::Service(Engine& engine, const Settings& settings, const Reporter& repor
                  std::vector<std::string> replay_flags)
     : checkpoint(engine.checkpoint()),
       settings(settings),
-      reporter_(reporter),
+      metrics(engine.alarms()),
       warn_(reporter),
+      failures_(20, "errors", [reporter](const std::string& line) { reporter.warn(line); }),
+      events_(100, "connections", [](const std::string& line) { note(line + "\n"); }),
       recorder_(settings.record.empty()
                     ? nullptr
                     : std::make_unique<Recorder>(settings.record, checkpoint, std::move(replay_flags), warn_)),
@@ -29,20 +32,13 @@ std::string Service::reject(Outcome outcome, const std::string& client, const st
 }
 
 std::string Service::log_failure(const std::string& client, const std::string& reason) {
-  constexpr int kLinesAWindow = 20;
-  constexpr double kWindowSeconds = 10;
   std::string text = as_utf8(reason);
-  const std::scoped_lock lock(log_mutex_);
-  if (log_window_.seconds() > kWindowSeconds) {
-    log_window_.lap();
-    logged_ = 0;
-  }
-  if (logged_ < kLinesAWindow) {
-    reporter_.warn(
-        fmt::format("{}: {}{}", client, text,
-                    ++logged_ == kLinesAWindow ? "; further errors are counted but not logged for up to 10 s" : ""));
-  }
+  failures_(fmt::format("{}: {}", client, text));
   return text;
+}
+
+void Service::log_event(const std::string& client, const std::string& event) {
+  if (settings.logs_connections) events_(fmt::format("{}: {}", client, event));
 }
 
 std::string Service::too_large() const {

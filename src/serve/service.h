@@ -1,5 +1,6 @@
 #pragma once
 
+#include "serve/log.h"
 #include "serve/scheduler.h"
 
 namespace sinew::serve {
@@ -24,18 +25,18 @@ class Service {
   /// Logs a failed request that has already been counted, and returns the message for its client.
   std::string log_failure(const std::string& client, const std::string& reason);
 
+  /// Logs that a client has come or gone, if the settings ask for that.
+  void log_event(const std::string& client, const std::string& event);
+
   std::string too_large() const;
   std::string too_many_connections() const;
 
  private:
-  Reporter reporter_;
   WarnOnce warn_;
+  LimitedLog failures_;
+  LimitedLog events_;
   std::unique_ptr<Recorder> recorder_;
   Scheduler scheduler_;
-
-  std::mutex log_mutex_;
-  Stopwatch log_window_;
-  int logged_ = 0;
 };
 
 }  // namespace sinew::serve

@@ -1,48 +1,27 @@
-// A robot's connection in openpi's protocol. Beast is slow to compile, so only web.cpp includes this.
+// A robot's connection in openpi's protocol.
 #pragma once
 
-#include <boost/asio/io_context.hpp>
 #include <boost/beast/core.hpp>
 #include <boost/beast/http.hpp>
 #include <boost/beast/websocket.hpp>
-#include <list>
 
+#include "serve/connection.h"
 #include "serve/openpi_protocol.h"
-#include "serve/service.h"
 
 namespace sinew::serve {
 
-namespace asio = boost::asio;
 namespace beast = boost::beast;
 namespace http = beast::http;
 namespace websocket = beast::websocket;
-using asio::ip::tcp;
-using beast::error_code;
-
-/// A client has this long to send its headers, or to receive its last reply.
-constexpr std::chrono::seconds kGrace{5};
-
-class RobotConnection;
-class HttpConnection;
-
-/// The state that the connections share. Only the event loop's thread touches it.
-struct WebState {
-  Service& service;
-  asio::io_context& loop;
-  std::string metadata;
-  std::list<std::weak_ptr<RobotConnection>> robots;
-  std::list<std::weak_ptr<HttpConnection>> http_connections;
-  bool is_stopping = false;
-};
 
 /// One WebSocket. It keeps reading while a request is computed, in order to answer pings and notice a disconnection.
-class RobotConnection : public std::enable_shared_from_this<RobotConnection> {
+class WebSocketConnection final : public Connection {
  public:
-  RobotConnection(WebState& state, tcp::socket socket, std::string client)
-      : state_(state), stream_(std::move(socket)), client_(std::move(client)) {}
+  WebSocketConnection(WebState& state, tcp::socket socket, std::string client)
+      : Connection(state, std::move(client)), stream_(std::move(socket)) {}
 
   void start(const http::request<http::empty_body>& request) {
-    state_.robots.push_back(weak_from_this());
+    join();
     state_.service.metrics.set_connections(std::ssize(state_.robots));
     stream_.set_option(
         websocket::stream_base::timeout{kGrace, std::chrono::seconds(state_.service.settings.timeout_seconds), true});
@@ -56,23 +35,11 @@ class RobotConnection : public std::enable_shared_from_this<RobotConnection> {
                          }));
   }
 
-  /// During shutdown, closes the connection unless a reply is still pending.
-  void leave_when_idle() {
+  void leave_when_idle() override {
     if (state_.is_stopping && !job_ && !is_writing_) close(websocket::close_code::going_away);
   }
 
  private:
-  /// Returns a handler that keeps the connection alive, and calls `next` only if there was no error.
-  std::function<void(error_code)> then(std::function<void()> next) {
-    return [self = shared_from_this(), next = std::move(next)](error_code error) { error ? self->drop() : next(); };
-  }
-
-  std::function<void(error_code, std::size_t)> then_with_size(std::function<void(std::size_t)> next) {
-    return [self = shared_from_this(), next = std::move(next)](error_code error, std::size_t size) {
-      error ? self->drop() : next(size);
-    };
-  }
-
   void read() {
     constexpr std::size_t kSmallestRead = 65536;
     if (!incoming_) incoming_ = std::make_shared<beast::flat_buffer>();
@@ -113,7 +80,7 @@ class RobotConnection : public std::enable_shared_from_this<RobotConnection> {
     Service& service = state_.service;
     const auto job = std::make_shared<Job>();
     job->client = client_;
-    job->ensembles = ensembles_;
+    job->histories = histories_;
     last_size_ = incoming_->size();
     const std::string_view bytes(static_cast<const char*>(incoming_->data().data()), last_size_);
     job->bytes = std::exchange(incoming_, nullptr);
@@ -123,12 +90,7 @@ class RobotConnection : public std::enable_shared_from_this<RobotConnection> {
       return refuse(service.reject(Outcome::invalid, client_, error.what()), websocket::close_code::internal_error);
     }
     service.metrics.time(Stage::decode, job->age.seconds());
-    // The pointer is weak, so that a connection is never destroyed on the scheduler's thread.
-    job->on_done = [&loop = state_.loop, robot = weak_from_this()](const std::shared_ptr<Job>& /*job*/) {
-      asio::post(loop, [robot] {
-        if (const auto alive = robot.lock()) alive->on_result();
-      });
-    };
+    job->on_done = after_job([this] { on_result(); });
     if (const auto refusal = service.scheduler().submit(job)) {
       return refuse(service.reject(Outcome::refused, client_, *refusal), websocket::close_code::try_again_later);
     }
@@ -170,21 +132,18 @@ class RobotConnection : public std::enable_shared_from_this<RobotConnection> {
     if (!std::exchange(is_closing_, true)) stream_.async_close(code, then([this] { drop(); }));
   }
 
-  void drop() {
+  void drop() override {
     is_closing_ = true;
     if (job_) std::exchange(job_, nullptr)->is_abandoned = true;
     self_while_computing_.reset();
     error_code ignored;
     std::ignore = stream_.next_layer().close(ignored);
-    std::erase_if(state_.robots, [this](const auto& robot) { return robot.lock().get() == this; });
+    part();
     state_.service.metrics.set_connections(std::ssize(state_.robots));
-    if (state_.is_stopping && state_.robots.empty()) state_.loop.stop();
   }
 
-  WebState& state_;
   websocket::stream<tcp::socket, /*deflateSupported=*/false> stream_;
-  std::string client_;
-  std::shared_ptr<Ensembles> ensembles_ = std::make_shared<Ensembles>();
+  std::shared_ptr<Histories> histories_ = std::make_shared<Histories>();
 
   std::shared_ptr<beast::flat_buffer> incoming_;
   std::size_t last_size_ = 0;
@@ -194,7 +153,7 @@ class RobotConnection : public std::enable_shared_from_this<RobotConnection> {
 
   std::shared_ptr<Job> job_;
   /// Keeps the connection alive during a job, since no read is pending if the next message has already arrived.
-  std::shared_ptr<RobotConnection> self_while_computing_;
+  std::shared_ptr<Connection> self_while_computing_;
 
   std::string outgoing_;
   bool is_writing_ = false;

@@ -91,6 +91,10 @@ std::vector<Matrix> Binder::matrices(std::span<const graph::ValueId> ids) {
   return result;
 }
 
+Table& Binder::table(graph::ValueId id) {
+  return runtime_.tables.try_emplace(id, graph_.values[id].constant, graph_.max_rows(id), *runtime_.pool).first->second;
+}
+
 const PackedWeights& Binder::packed(const std::vector<graph::ValueId>& ids, Precision precision, Index channels) {
   const auto [entry, is_new] = runtime_.weights.try_emplace({ids, precision, channels});
   if (!is_new) return entry->second;

@@ -7,6 +7,7 @@
 
 #include "backends/cpu/handover.h"
 #include "backends/cpu/matrix.h"
+#include "backends/cpu/table.h"
 #include "backends/cpu/weights.h"
 #include "base/memory.h"
 #include "base/thread_pool.h"
@@ -28,6 +29,7 @@ struct Runtime {
   std::map<std::pair<graph::Length, bool>, RowLayout> layouts;
   std::map<graph::ValueId, Buffer> constants;
   std::map<graph::ValueId, Buffer> kept;
+  std::map<graph::ValueId, Table> tables;
   std::map<std::tuple<std::vector<graph::ValueId>, Precision, Index>, PackedWeights> weights;
   /// For a dump, these compute the values that the arena does not hold in float32 after their node.
   std::map<graph::ValueId, std::function<const float*()>> on_demand;
@@ -70,6 +72,7 @@ class Binder {
   const RowLayout& layout(const graph::Shape& shape);
   Matrix matrix(graph::ValueId id);
   std::vector<Matrix> matrices(std::span<const graph::ValueId> ids);
+  Table& table(graph::ValueId id);
   /// Returns the packed weights. They are packed once, however many nodes use them.
   const PackedWeights& packed(const std::vector<graph::ValueId>& ids, Precision precision, Index channels);
   /// Packs float32 weights that a step has made for itself.

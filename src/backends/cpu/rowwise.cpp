@@ -97,13 +97,11 @@ Step bind(Binder& binder, const Node& node, const op::Gather& /*op*/) {
       std::copy_n(o.in[0][{ref.sample, id}], o.cols, o.out[0][ref]);
     });
   }
-  // A constant table is read in place, because a prompt needs only a few dozen rows of a gigabyte.
-  return [table = graph.values[node.inputs[0]].constant.loaded(), table_rows = graph.max_rows(node.inputs[0]),
+  return [&table = binder.table(node.inputs[0]), table_rows = graph.max_rows(node.inputs[0]),
           ids = binder.matrix(node.inputs[1]), out = binder.matrix(node.outputs[0])] {
     for (Index row = 0; row < out.rows->total(); ++row) {
-      table.read(id_at(ids.data + row, table_rows) * out.cols, out.cols, out.data + row * out.cols);
+      table.read(id_at(ids.data + row, table_rows), out.data + row * out.cols);
     }
-    table.evict();
   };
 }
 

@@ -82,7 +82,7 @@ std::optional<Runner::StageSeconds> TorchRunner::run(std::span<const Runner::Cal
     }
     auto sent = whole.samples[i].views.begin();
     for (const CameraView& view : batch[i].inputs->views) {
-      sent++->pixels = patches.emplace_back(render_patches(*view.image, view.plan)).data();
+      sent++->pixels = patches.emplace_back(view.patches()).data();
     }
   }
   executable_.run(std::move(whole));

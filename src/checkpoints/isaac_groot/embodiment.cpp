@@ -128,6 +128,16 @@ class EmbodimentReader {
                                                statistic(second), Formulas::groot);
   }
 
+  /// Returns the range of a state group for the guards, or no values if the statistics lack it.
+  Normalizer extremes_of(const std::string& key, Index size) const {
+    const Json group = statistics_["state"][key];
+    try {
+      return {key, "MIN_MAX", true, read_statistic(group, "min", size, 0), read_statistic(group, "max", size, 0)};
+    } catch (const Error&) {
+      return {};  // Isaac-GR00T runs such a group if its own encoding does not need the extremes.
+    }
+  }
+
   void read_state(Index limit) {
     const Json modality = modalities_["state"];
     const std::vector<std::string> angles = options_.boolean_or("apply_sincos_state_encoding", false)
@@ -144,9 +154,10 @@ class EmbodimentReader {
       processing_.state_dim += span.size;
       encoded += is_one_of(key, angles) ? 2 * span.size : span.size;
       if (encoded > limit) modality.refuse(fmt::format("needs more than the {} values of max_state_dim", limit));
-      processing_.before.push_back(is_one_of(key, angles)
-                                       ? sines_and_cosines(key, span)
-                                       : normalize(normalizer("state", key, span.size), span, clips));
+      const Transform encode = is_one_of(key, angles) ? sines_and_cosines(key, span)
+                                                      : normalize(normalizer("state", key, span.size), span, clips);
+      processing_.before.push_back(
+          transforms::watching_state(encode, extremes_of(key, span.size), span.first, raw_state_[key].first));
     }
   }
 

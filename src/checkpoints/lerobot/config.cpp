@@ -32,6 +32,14 @@ std::optional<Size> image_size(const Json& feature) {
   return Size{static_cast<Index>(sides[height + 1].number()), static_cast<Index>(sides[height].number())};
 }
 
+/// Returns no names unless there is a distinct one for each value. LeRobot runs without them too.
+std::vector<std::string> names_in(const std::optional<Json>& list, Index size) {
+  if (!list || !list->is_list() || !std::ranges::all_of(list->items(), &Json::is_string)) return {};
+  const std::vector<std::string> names = list->strings();
+  const bool fit = std::ssize(names) == size && std::ssize(std::set(names.begin(), names.end())) == size;
+  return fit ? names : std::vector<std::string>();
+}
+
 }  // namespace
 
 std::vector<StateFeature> state_features(const Processing& processing) {
@@ -93,6 +101,7 @@ void read_features(const Loading& loading, const Json& config, const ModelLimits
   }
   processing.action_dim = vector_size(config["output_features"][kAction], model.max_action_dim);
   processing.action_steps = std::min(model.horizon, config.integer_or("n_action_steps", kMaxHorizon, 1, kMaxHorizon));
+  processing.action_names = names_in(config.find("action_feature_names"), processing.action_dim);
 }
 
 void read_chunking(const Loading& loading, const Json& config, Index max_trained_delay) {

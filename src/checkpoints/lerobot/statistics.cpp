@@ -55,13 +55,20 @@ std::optional<Normalizer> Statistics::normalizer(const std::string& feature, con
                     file_.string(), feature, mode.first, mode.name));
     return std::nullopt;
   }
+  const auto extreme = [&](const char* name) {
+    const auto found = tensors_.find(fmt::format("{}.{}", feature, name));
+    const std::vector<float> values = found != tensors_.end() ? found->second.floats() : std::vector<float>();
+    return first_not_finite(values) ? std::vector<double>() : std::vector<double>(values.begin(), values.end());
+  };
   return Normalizer{feature,
                     std::string(mode.name),
                     mode.is_range,
                     statistic(feature, mode.first, mode.name),
                     statistic(feature, mode.second, mode.name),
                     formulas_,
-                    epsilon};
+                    epsilon,
+                    extreme("min"),
+                    extreme("max")};
 }
 
 Normalizer::Statistic Statistics::statistic(const std::string& feature, const char* name, std::string_view mode) const {

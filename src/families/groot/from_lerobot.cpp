@@ -124,8 +124,9 @@ void read_packing(const Loading& loading, const Json& step, const Json& options,
   if (const auto range = options.boolean_or("normalize_min_max", true)
                              ? read_range(loading, step, lerobot::kState, processing.state_dim, 1)
                              : std::nullopt) {
+    const bool clips = options.boolean_or("clip_outliers", true);
     processing.before.push_back(
-        isaac_groot::normalize(*range, {0, processing.state_dim}, options.boolean_or("clip_outliers", true)));
+        transforms::watching_state(isaac_groot::normalize(*range, {0, processing.state_dim}, clips), *range, 0, 0));
   }
   const Transform fill_in{fmt::format("replace an empty prompt by {:?}", std::string_view(kDefaultTask)),
                           [](Frame& frame) {

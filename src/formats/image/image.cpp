@@ -63,6 +63,22 @@ Image decode_image(std::string_view bytes) {
   return upright(std::move(stored.image), exif_orientation(stored.exif));
 }
 
+std::optional<Size> peek_image_size(std::string_view bytes) {
+  const auto number = [&](Index at, Index count) {
+    Index value = 0;
+    for (const char byte : bytes.substr(at, count)) value = value << 8 | static_cast<std::uint8_t>(byte);
+    return value;
+  };
+  if (bytes.starts_with("\x89PNG") && bytes.size() >= 24) return Size{number(16, 4), number(20, 4)};
+  // A JPEG is a list of segments, of which the markers C0 to CF start a frame, except for C4, C8 and CC.
+  for (Index at = 2; bytes.starts_with("\xff\xd8") && at + 9 <= std::ssize(bytes) && number(at, 1) == 0xFF;) {
+    const Index marker = number(at + 1, 1);
+    if (marker >> 4 == 0xC && (marker == 0xC0 || marker % 4 != 0)) return Size{number(at + 7, 2), number(at + 5, 2)};
+    at += marker == 0xFF ? 1 : 2 + number(at + 2, 2);
+  }
+  return std::nullopt;
+}
+
 Image read_image(const Path& file) {
   const std::string bytes = read_file(file, kMaxFileBytes);
   return blaming(file, [&] { return decode_image(bytes); });

@@ -1,8 +1,9 @@
 #pragma once
 
+#include <optional>
 #include <string_view>
 
-#include "base/numbers.h"
+#include "formats/image/resize.h"
 #include "sinew/observation.h"
 
 namespace sinew {
@@ -16,6 +17,9 @@ void check_image_size(Index width, Index height);
 /// Decodes the bytes of a PNG or JPEG file to upright RGB. As in Pillow's `convert("RGB")`, alpha is dropped and colour
 /// profiles are not applied. 16-bit samples keep their high byte.
 Image decode_image(std::string_view bytes);
+
+/// Returns the stored size of a PNG or JPEG file without decoding it, or nothing if its header is not as usual.
+std::optional<Size> peek_image_size(std::string_view bytes);
 
 std::string encode_png(const Image& image);
 
