@@ -10,13 +10,13 @@ LINT := $(CURDIR)/.deps/lint/bin
 LEROBOT := PYTHONPATH=tests HF_HUB_OFFLINE=1 .deps/lerobot/bin/python
 PYTEST := .deps/test/bin/python -m pytest -n $(JOBS) --dist worksteal --durations 10
 SANITIZERS := $(if $(filter sanitizers,$(PRESET)),-fsanitize=address -fsanitize=undefined -fno-sanitize-recover=all -Wno-error)
-CPP_FILES = $(shell find include src python tests bench examples -name '*.cpp' -o -name '*.h' -o -name '*.cu')
+CPP_FILES = $(shell find include src python tests bench examples -name '*.cpp' -o -name '*.c' -o -name '*.h' -o -name '*.cu')
 
 export PYTHONNOUSERSITE := 1
 # Another environment's flags would mix its libraries into the build.
 unexport CFLAGS CXXFLAGS CPPFLAGS LDFLAGS CMAKE_PREFIX_PATH PYTHONPATH
 
-.PHONY: all configure data torch torch-for-tests cuda-build ascend-build demo sim libero train-demo test test-libero test-arm test-x86 test-packages test-lerobot test-lerobot-adapter test-msprobe \
+.PHONY: all configure data torch torch-for-tests cuda-build ascend-build demo sim libero train-demo test test-libero test-arm test-x86 test-packages test-lerobot test-lerobot-adapter test-lerobot-commands test-msprobe \
   sanitize sanitize-build sanitize-core sanitize-server sanitize-threads fuzz install wheel archive site \
   lint format bench bench-profiles bench-porting bench-serve bench-training bench-operators gpu-kit test-gpu-check bench-trained fixtures check-groot-oracle clean
 .NOTPARALLEL:
@@ -86,7 +86,10 @@ test-packages: wheel archive env-sim
 test-lerobot-adapter: site env-lerobot
 	PYTHONPATH=build/site:tests HF_HUB_OFFLINE=1 .deps/lerobot/bin/python tools/checks/check_lerobot_adapter.py
 
-test-lerobot: test-lerobot-adapter data torch-for-tests env-lerobot-new
+test-lerobot-commands: site data sim torch-for-tests env-lerobot env-lerobot-new env-lerobot-0.6
+	SINEW_TEST_LEROBOT=1 $(PYTEST) tests/e2e/lerobot
+
+test-lerobot: test-lerobot-adapter test-lerobot-commands data torch-for-tests env-lerobot-new
 	$(LEROBOT) tools/checks/check_lerobot_training.py
 	$(PYTEST) tests/e2e/porting/test_dump.py tests/e2e/porting/test_scan.py tests/e2e/families -k "lerobot or preprocessing"
 

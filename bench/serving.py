@@ -17,13 +17,16 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import zenoh
 import zmq
 from openpi_client import msgpack_numpy
 from openpi_client.websocket_client_policy import WebsocketClientPolicy
 
-from cases import MAX_MEMORY_GROWTH, MAX_SERVER_MS
+from cases import MAX_GUARDS_MS, MAX_MEMORY_GROWTH, MAX_SERVER_MS
+from oracles.lerobot_client import LeRobotClient
 from oracles.serving_clients import (
     HOST,
+    ZEROMQ_HELLO,
     GrootClient,
     Server,
     as_groot_batch,
@@ -38,6 +41,10 @@ ROOT = Path(__file__).resolve().parent.parent
 SINEW = ROOT / "build/bin/sinew"
 EXAMPLE = ROOT / "examples/random"
 TINY = ROOT / "tests/data/lerobot/pi0-relative-min-max"
+# LeRobot's protocol carries no seed, so only a policy that takes no noise repeats its actions there.
+NOISELESS = ROOT / "examples/self-test/act"
+CAMERAS = ["observation.images.front", "observation.images.wrist"]
+PROTOCOLS = ["openpi", "groot", "lerobot"]
 KINDS_EACH = 4
 
 Observation = dict[str, Any]
@@ -48,8 +55,17 @@ class Robot:
 
     def __init__(self, server: Server, observations: list[Observation], first_seed: int = 0) -> None:
         seeded = list(enumerate(observations, first_seed))
-        self.is_groot = server.announced["protocol"] == "groot"
-        if self.is_groot:
+        self.protocol = server.announced["protocol"]
+        if self.protocol == "lerobot":
+            self.session = LeRobotClient(server.port)
+            self.session.open()
+            # A request ends with the eight bytes of its sequence number, which must grow.
+            self.sequence = itertools.count(1 << 40)
+            packed = [
+                self.session.pack_observation(one, one.get("prompt", ""), sequence=1 << 40) for one in observations
+            ]
+            self.requests = [request[:-8] for request in packed]
+        elif self.protocol == "groot":
             self.client = GrootClient(server.port)
             self.requests = [self.client.pack(get_action(as_groot_batch([one]), seed=seed)) for seed, one in seeded]
         else:
@@ -59,12 +75,30 @@ class Robot:
     def ask(self, number: int) -> tuple[bytes, float]:
         """Returns the actions, and the policy's own compute time in milliseconds."""
         request = self.requests[number % len(self.requests)]
-        if self.is_groot:
+        if self.protocol == "lerobot":
+            self.session.send(request + next(self.sequence).to_bytes(8, "big"))
+            body = self.session.receive()
+            return body["canonical_actions"].tobytes(), 1e3 * body["server_durations"]["policy"]
+        if self.protocol == "groot":
             actions, info = self.client.call(request)
             return actions["action"].tobytes(), info["infer_ms"]
         self.connection.sendall(request)
         reply = msgpack_numpy.unpackb(read_frame(self.connection))
         return reply["actions"].tobytes(), reply["policy_timing"]["infer_ms"]
+
+    def close(self) -> None:
+        if self.protocol == "lerobot":
+            self.session.close()
+
+
+def start_server(protocol: str, *arguments: object) -> Server:
+    deployment = ["--deployment", "arm"] if protocol == "lerobot" else []
+    return Server(SINEW, *arguments, "--protocol", protocol, *deployment)
+
+
+def random_observations(width: int, height: int) -> list[Observation]:
+    pixels = np.random.default_rng(0).integers(0, 256, (8, 2, height, width, 3), np.uint8)
+    return [read_observation(EXAMPLE / "observation.json") | dict(zip(CAMERAS, two, strict=True)) for two in pixels]
 
 
 def median_added_ms(policy_ms: Callable[[int], float]) -> float:
@@ -77,15 +111,13 @@ def median_added_ms(policy_ms: Callable[[int], float]) -> float:
 
 
 def measure_overhead(protocol: str) -> list[str]:
-    pixels = np.random.default_rng(0).integers(0, 256, (8, 2, 224, 224, 3), np.uint8)
-    cameras = ["observation.images.front", "observation.images.wrist"]
-    observations = [
-        read_observation(EXAMPLE / "observation.json") | dict(zip(cameras, two, strict=True)) for two in pixels
-    ]
-    server = Server(SINEW, EXAMPLE / "checkpoint", "--protocol", protocol)
+    observations = random_observations(224, 224)
+    sizes = ["--cameras", "front=224x224,wrist=224x224"] if protocol == "lerobot" else []
+    server = start_server(protocol, EXAMPLE / "checkpoint", *sizes)
     try:
         robot = Robot(server, observations)
         added = median_added_ms(lambda number: robot.ask(number)[1])
+        robot.close()
         print(f"{protocol}: the server and the connection add {added:.2f} ms to the policy's time")
         if protocol == "openpi":
             client = WebsocketClientPolicy(HOST, server.port)
@@ -96,6 +128,32 @@ def measure_overhead(protocol: str) -> list[str]:
     return (
         [f"{protocol} adds {added:.2f} ms, and the goal is under {MAX_SERVER_MS} ms"] if added >= MAX_SERVER_MS else []
     )
+
+
+def measure_guards() -> list[str]:
+    """Compares the stages in which the guards run, in two servers that take turns."""
+    servers = [start_server("openpi", EXAMPLE / "checkpoint", "--guards", mode) for mode in ("warn", "off")]
+    try:
+        robots = [Robot(server, random_observations(640, 480)) for server in servers]
+        totals = []
+        for number in range(500):
+            for robot in robots:
+                robot.ask(number)
+            stages = [server.metrics() for server in servers]
+            totals.append(
+                [
+                    sum(one[f'sinew_stage_seconds_sum{{stage="{name}"}}'] for name in ("prepare", "finish"))
+                    for one in stages
+                ]
+            )
+    finally:
+        for server in servers:
+            server.process.kill()
+    guarded, unguarded = 1e3 * np.median(np.diff(totals, axis=0), axis=0)
+    print(
+        f"guards: they add {guarded - unguarded:.3f} ms to the {unguarded:.3f} ms around the model, for two 640×480 images"
+    )
+    return [f"the guards add {MAX_GUARDS_MS} ms or more"] if guarded - unguarded >= MAX_GUARDS_MS else []
 
 
 def damaged(request: bytes, rng: random.Random) -> bytes:
@@ -111,12 +169,17 @@ def misbehave(server: Server, observation: Observation, way: str, rng: random.Ra
     if way == "garbage":
         with socket.create_connection((HOST, server.port)) as connection:
             connection.sendall(rng.randbytes(300))
+    elif server.announced["protocol"] == "lerobot":
+        session = LeRobotClient(server.port)
+        session.open()
+        request = session.pack_observation(observation)
+        wrong = {"malformed": damaged(request, rng), "oversized": huge, "cut off": request[: len(request) // 2]}
+        with contextlib.suppress(zenoh.ZError):
+            session.send(wrong.get(way, request))
+        stalled.append(session) if way == "stalled" else session.close()
     elif is_groot and way in ("cut off", "stalled"):
         connection = socket.create_connection((HOST, server.port))
-        greeting = (
-            b"\xff" + bytes(8) + b"\x7f\x03\x00NULL" + bytes(48) + b"\x04\x19\x05READY\x0bSocket-Type\0\0\0\x03REQ"
-        )
-        connection.sendall(greeting + b"\x01\x00\x02" + (1 << 19).to_bytes(8, "big") + bytes(1000))
+        connection.sendall(ZEROMQ_HELLO + b"\x01\x00\x02" + (1 << 19).to_bytes(8, "big") + bytes(1000))
         stalled.append(connection) if way == "stalled" else connection.close()
     elif is_groot:
         client = GrootClient(server.port)
@@ -155,12 +218,12 @@ def resident_mb(server: Server) -> float:
 def soak(protocol: str, clients: int, requests: int) -> list[str]:
     """Runs the load test.
 
-    Every robot uses different seeds, so a reply that is sent to the wrong robot differs from the one that it got when
+    Every robot sends different states, so a reply that is sent to the wrong robot differs from the one that it got when
     it ran alone.
     """
-    flags = ["--tokenizer", ROOT / "tests/data/tokenizer", "--protocol", protocol, "--max-message", 1]
-    server = Server(SINEW, TINY / "checkpoint", *flags)
-    observation = read_observation(TINY / "observation.json")
+    case, flags = (NOISELESS, []) if protocol == "lerobot" else (TINY, ["--tokenizer", ROOT / "tests/data/tokenizer"])
+    server = start_server(protocol, case / "checkpoint", *flags, "--max-message", 1)
+    observation = read_observation(case / "observation.json")
     right = [0] * clients
 
     def work(index: int) -> None:
@@ -171,11 +234,9 @@ def soak(protocol: str, clients: int, requests: int) -> list[str]:
     try:
         robots = []
         for index in range(clients):
-            own = observation | {
-                "prompt": "go " * index,
-                "observation.state": observation["observation.state"] * index / 32,
-            }
-            robots.append(Robot(server, [own] * KINDS_EACH, index * KINDS_EACH))
+            states = [observation["observation.state"] * (index + kind / KINDS_EACH) / 32 for kind in range(KINDS_EACH)]
+            own = [observation | {"prompt": "go " * index, "observation.state": state} for state in states]
+            robots.append(Robot(server, own, index * KINDS_EACH))
         alone = [[robot.ask(kind)[0] for kind in range(KINDS_EACH)] for robot in robots]
         assert len({actions for own in alone for actions in own}) == clients * KINDS_EACH
         is_over, memory = threading.Event(), []
@@ -190,6 +251,8 @@ def soak(protocol: str, clients: int, requests: int) -> list[str]:
         for worker in workers:
             worker.result()
         metrics = server.metrics()
+        for robot in robots:
+            robot.close()
         robots.clear()
     finally:
         server.stop()
@@ -210,12 +273,12 @@ def soak(protocol: str, clients: int, requests: int) -> list[str]:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--protocol", action="append", choices=["openpi", "groot"], help="default: both")
+    parser.add_argument("--protocol", action="append", choices=PROTOCOLS, help="default: all")
     parser.add_argument("--clients", type=int, default=32)
     parser.add_argument("--requests", type=int, default=100_000, help="the total for all clients")
     args = parser.parse_args()
-    missed = []
-    for protocol in args.protocol or ["openpi", "groot"]:
+    missed = measure_guards()
+    for protocol in args.protocol or PROTOCOLS:
         missed += measure_overhead(protocol) + soak(protocol, args.clients, args.requests)
     print("\n".join(f"Missed: {goal}" for goal in missed) or "All goals are met.")
     return 1 if missed else 0

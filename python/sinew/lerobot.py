@@ -14,7 +14,7 @@ from lerobot.processor import PolicyProcessorPipeline
 from numpy.typing import NDArray
 
 from ._native import Error
-from ._policy import Continuation, Policy
+from ._policy import Policy
 
 __all__ = ["adapt"]
 
@@ -46,11 +46,27 @@ class _Adapter(PreTrainedPolicy):  # type: ignore[misc]
     name = "sinew"
     forward = get_optim_params = _only_for_inference
 
-    def __init__(self, policy: Policy) -> None:
-        super().__init__(_Config(device="cpu", chunk_size=policy.info.horizon, n_action_steps=policy.info.action_steps))
+    def __init__(self, policy: Policy, config: _Config | None = None) -> None:
+        info = policy.info
+        super().__init__(config or _Config(device="cpu", chunk_size=info.horizon, n_action_steps=info.action_steps))
         self._policy = policy
         # LeRobot knows this name, and empties it when the task changes.
         self._action_queue: deque[torch.Tensor] = deque()
+
+    def supports_rtc(self) -> bool:
+        return True
+
+    def _chunking_settings(self) -> dict[str, Any]:
+        """Returns the settings that `lerobot-rollout` has put in the config, under Sinew's names."""
+        given = getattr(self.config, "rtc_config", None)
+        if given is None:
+            return {}
+        return {
+            "mode": getattr(given, "mode", "guided"),
+            "execution_horizon": given.execution_horizon,
+            "schedule": given.prefix_attention_schedule.name.lower(),
+            "max_guidance_weight": given.max_guidance_weight,
+        }
 
     def reset(self) -> None:
         self._action_queue.clear()
@@ -91,9 +107,10 @@ class _Adapter(PreTrainedPolicy):  # type: ignore[misc]
         for index in range(size):
             observation = {key: value[index] for key, value in sensed.items()}
             observation["task"] = tasks[index] if isinstance(tasks, list | tuple) else tasks
-            rtc: Continuation | None = None
+            rtc = None
             if prev_chunk_left_over is not None:
-                rtc = {"remaining": _unpadded(of_each(prev_chunk_left_over)[index]), "delay": inference_delay or 0}
+                remaining = _unpadded(of_each(prev_chunk_left_over)[index])[: self._policy.info.horizon]
+                rtc = self._chunking_settings() | {"remaining": remaining, "delay": inference_delay or 0}
                 if execution_horizon is not None:
                     rtc["execution_horizon"] = execution_horizon
             own_noise = None if noise is None else of_each(noise)[index]

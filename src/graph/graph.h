@@ -61,6 +61,8 @@ struct Graph {
   std::vector<ValueId> outputs;
   /// Calls usually stay far below the limits, so a plan should take its memory only as it is needed.
   bool has_generous_limits = false;
+  /// Even between two layers in a lower precision, values must be stored in float32.
+  bool keeps_float_values = false;
 
   const Shape& shape(ValueId id) const { return values[id].shape; }
   bool is_constant(ValueId id) const { return static_cast<bool>(values[id].constant); }

@@ -52,6 +52,7 @@ Layers layers_under(const Graph& graph, std::string_view path) {
 }
 
 void lower_precision(Graph& graph, const Lowering& lowering) {
+  graph.keeps_float_values = lowering.keeps_attention;
   const std::vector<Index> producers = producers_in(graph);
   for (Node& node : graph.nodes) {
     if (!lowering.layers.contains(layer_of(graph, node))) continue;

@@ -41,6 +41,7 @@ Stages split_stages(const Graph& graph, std::span<const ValueId> moving_inputs) 
   Stages stages{.steady = Graph{.limits = graph.limits, .values = graph.values, .outputs = crossing},
                 .moving = {.limits = graph.limits, .values = graph.values}};
   stages.steady.has_generous_limits = stages.moving.has_generous_limits = graph.has_generous_limits;
+  stages.steady.keeps_float_values = stages.moving.keeps_float_values = graph.keeps_float_values;
   for (const ValueId id : graph.inputs) (moves[id] ? stages.moving : stages.steady).inputs.push_back(id);
   for (const ValueId id : graph.outputs) (moves[id] ? stages.moving : stages.steady).outputs.push_back(id);
   stages.moving.inputs.insert(stages.moving.inputs.end(), crossing.begin(), crossing.end());

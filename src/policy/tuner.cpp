@@ -39,6 +39,9 @@ class Tuner {
       }
     }
     reporter_.progress(kTask, 1);
+    const Options& options = job_.options;
+    settings_[0].is_only_reference = (has_fixed_precision() && target_of(options).precision != Precision::f32) ||
+                                     steps_to_try()[0] != reference_.model.steps || !options.ignored_cameras.empty();
     return settings_;
   }
 

@@ -11,7 +11,8 @@ struct TunedSetting {
   Index steps;                               ///< A model that does not denoise has no steps.
   std::vector<std::string> ignored_cameras;  ///< The policy runs without these cameras.
   std::vector<double> runs_ms;
-  double rms_error = 0;  ///< This is the error of the worst observation, as in `sinew verify`.
+  double rms_error = 0;            ///< This is the error of the worst observation, as in `sinew verify`.
+  bool is_only_reference = false;  ///< The options exclude this setting, so it must not be chosen.
 };
 
 struct TuningJob {

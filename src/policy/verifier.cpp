@@ -19,11 +19,13 @@ Verifier::Verifier(const Checkpoint& checkpoint, std::vector<Case> cases, Recipe
       recipe_(std::move(recipe)),
       options_(options),
       device_(device) {
-  const std::map<std::string, double> errors = probe_layers();
+  const bool is_lowered = recipe_.precision != graph::Precision::f32;
+  const std::map<std::string, double> errors = is_lowered ? probe_layers() : std::map<std::string, double>();
   // Probes need a staged runner. If the device serves with another program, the references must come from that one.
-  if (!target_of(options).backend.runs_in_stages) {
+  if (!is_lowered || !target_of(options).backend.runs_in_stages) {
     run_reference(*device.load(spec_for({}, kReferenceTask)), [](const SessionCache& /*cache*/) {});
   }
+  if (!is_lowered) return;
   for (const Transformer& part : checkpoint.model.transformers) {
     Recipe alone = {recipe_.precision, layers_of(checkpoint.model), recipe_.float_attention};
     std::vector<LayerError> own;
@@ -117,13 +119,17 @@ Verifier::Outcome Verifier::measure(const Recipe& recipe, const std::string& tas
   return outcome;
 }
 
-void Verifier::compare_with(const Checkpoint& reference, std::vector<Inputs> inputs) {
+double Verifier::compare_with(const Checkpoint& reference, std::vector<Inputs> inputs) {
+  const std::vector<std::vector<double>> own = references_;
   const auto swap_inputs = [&] {
     for (std::size_t i = 0; i < cases_.size(); ++i) std::swap(cases_[i].inputs, inputs.at(i));
   };
   swap_inputs();
   run_reference(*device_.load(runner_spec_for(reference, {}, options_)), [](const SessionCache& /*cache*/) {});
   swap_inputs();
+  double worst = 0;
+  for (std::size_t i = 0; i < own.size(); ++i) worst = std::max(worst, rms_error(own[i], references_[i]));
+  return worst;
 }
 
 Verifier::Outcome Verifier::try_keeping(Index worst_layers) {

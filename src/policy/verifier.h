@@ -51,8 +51,9 @@ class Verifier {
   const std::vector<LayerError>& layers() const { return layers_; }
 
   /// Makes `reference` in float32 what later outcomes are compared with. `inputs` are the cases' inputs for it. The
-  /// errors of the parts and the layers still show the effect of the precision alone.
-  void compare_with(const Checkpoint& reference, std::vector<Inputs> inputs);
+  /// errors of the parts and the layers still show the effect of the precision alone. Returns the worst error
+  /// that the checkpoint has even in float32.
+  double compare_with(const Checkpoint& reference, std::vector<Inputs> inputs);
   /// Measures the error with the first `worst_layers` of `layers()` in float32 too.
   Outcome try_keeping(Index worst_layers);
   /// Starting from the outcome that keeps no layer, finds about the fewest layers that meet the tolerance.

@@ -1,10 +1,11 @@
 #include "processing/plausible.h"
 
 #include <algorithm>
+#include <limits>
 
 namespace sinew {
 
-PlausibleRanges::PlausibleRanges(const Normalizer& statistics) {
+PlausibleRanges::PlausibleRanges(const Normalizer& statistics, double widths) {
   constexpr double kDeviations = 5;
   const bool has_extremes =
       std::ssize(statistics.minimum) == statistics.size() && std::ssize(statistics.maximum) == statistics.size();
@@ -25,7 +26,10 @@ PlausibleRanges::PlausibleRanges(const Normalizer& statistics) {
   // A joint that hardly moved in training still needs room for its sensor's noise and for a new calibration.
   for (Range& range : ranges_) {
     const double size = std::max(std::abs(range.lowest), std::abs(range.highest));
-    range.margin = std::max({range.highest - range.lowest, size / 4, widest / 100, 1e-3});
+    range.margin = widths * std::max({range.highest - range.lowest, size / 4, widest / 100, 1e-3});
+    // GR00T's normalisation hides a value that never varied from the model, so any number may stand there.
+    const bool is_groot = statistics.formulas == Formulas::groot || statistics.formulas == Formulas::lerobot_groot;
+    if (is_groot && range.lowest == range.highest) range.margin = std::numeric_limits<double>::infinity();
   }
 }
 

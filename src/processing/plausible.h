@@ -19,8 +19,9 @@ struct Outlier {
 /// The range of each of a feature's values in the training data, with a margin for ordinary variation.
 class PlausibleRanges {
  public:
-  /// If the statistics have no minimum and maximum, they are estimated generously from the others.
-  explicit PlausibleRanges(const Normalizer& statistics);
+  /// If the statistics have no minimum and maximum, they are estimated generously from the others. The margin is about
+  /// `widths` times as wide as the range.
+  PlausibleRanges(const Normalizer& statistics, double widths);
 
   Index size() const { return std::ssize(ranges_); }
   /// Adds `value` to `outliers`, as a value of `dimension`, if it is far outside range number `index`.

@@ -5,6 +5,14 @@
 #include "base/error.h"
 
 namespace sinew::transforms {
+namespace {
+
+// A value is an outlier if it lies this many times its range's width outside that range. Actions get more room, because
+// they are sampled from Gaussian noise, which has no bounds.
+constexpr double kStateMargin = 1;
+constexpr double kActionMargin = 3;
+
+}  // namespace
 
 void normalize(const Normalizer& normalizer, std::span<double> values, std::string_view name, bool clips) {
   for (Index i = 0; i < normalizer.size(); ++i) {
@@ -17,7 +25,8 @@ void normalize(const Normalizer& normalizer, std::span<double> values, std::stri
 }
 
 Transform watching_state(Transform transform, const Normalizer& statistics, Index at, Index dimension) {
-  transform.apply = [at, dimension, ranges = PlausibleRanges(statistics), apply = transform.apply](Frame& frame) {
+  transform.apply = [at, dimension, ranges = PlausibleRanges(statistics, kStateMargin),
+                     apply = transform.apply](Frame& frame) {
     for (Index i = 0; i < ranges.size(); ++i) ranges.check(frame.state[at + i], i, dimension + i, frame.outliers);
     apply(frame);
   };
@@ -38,7 +47,7 @@ Transform unnormalize_actions(const Normalizer& normalizer) {
 
 Transform unnormalize_columns(std::string description, const Normalizer& normalizer, Index first, Index count) {
   const auto on_each_value = [&](bool is_undone) {
-    return [normalizer, first, count, is_undone, ranges = PlausibleRanges(normalizer)](Frame& frame) {
+    return [normalizer, first, count, is_undone, ranges = PlausibleRanges(normalizer, kActionMargin)](Frame& frame) {
       Index done = 0;
       for (std::vector<double>& action : frame.actions) {
         for (Index column = first; column < first + count; ++column) {

@@ -15,7 +15,9 @@
 #include "policy/loader.h"
 #include "processing/query.h"
 #include "serve/groot_protocol.h"
+#include "serve/lerobot/messages.h"
 #include "serve/openpi_protocol.h"
+#include "serve/zmtp.h"
 
 namespace sinew::fuzz {
 namespace {
@@ -79,6 +81,42 @@ void groot_request(std::string_view bytes) {
   prepare(job);
 }
 
+void lerobot_request(std::string_view bytes) {
+  namespace lerobot = serve::lerobot;
+  static const lerobot::Contract kContract = [] {
+    lerobot::Contract contract(checkpoint(), {.name = "arm", .cameras = {"a=5x4"}}, {},
+                               {[](const std::string& /*text*/) {}});
+    contract.artifact = "artifact";
+    return contract;
+  }();
+  const lerobot::Envelope request(bytes);
+  request.header.error("malformed", request.type);
+  if (request.type == "open") {
+    lerobot::check_open(kContract, request);
+    return;
+  }
+  serve::Job job;
+  lerobot::read_observation(kContract, "rtc_guided", request, job);
+  request.header.reply("action", lerobot::context_of(request));
+  prepare(job);
+}
+
+/// The first byte says how many bytes arrive at a time.
+void zmtp_stream(std::string_view bytes) {
+  constexpr Index kMaxBody = 300;
+  serve::zmtp::Reader reader(kMaxBody);
+  const std::size_t step = bytes.empty() ? 1 : 1 + static_cast<std::uint8_t>(bytes[0]);
+  for (std::size_t at = 1, count = 0; at < bytes.size(); at += count) {
+    const std::span<char> room = reader.room();
+    count = bytes.copy(room.data(), std::min(room.size(), step), at);
+    ensure(count > 0, "there must always be room");
+    const std::optional<serve::zmtp::Event> event = reader.commit(static_cast<Index>(count));
+    if (!event) continue;
+    ensure(std::ssize(event->body) <= kMaxBody, "a body must be within the limit");
+    serve::zmtp::encode_message(event->envelope, event->body);
+  }
+}
+
 void safetensors(std::string_view bytes) {
   for (const auto& [name, tensor] : read_safetensors(planted(bytes))) tensor.floats();
 }
@@ -136,9 +174,16 @@ Target target_named(const std::string& name) {
   const std::map<std::string, Target> targets = {
       {"openpi-request", openpi_request},
       {"groot-request", groot_request},
+      {"lerobot-request", lerobot_request},
+      {"zmtp", zmtp_stream},
+      {"action-limits", [](std::string_view bytes) { ActionLimits(planted(bytes), checkpoint().processing); }},
       {"json", [](std::string_view bytes) { Message::of(Json::read_with_nans(planted(bytes), kMiB)); }},
       {"npy", [](std::string_view bytes) { read_npy(planted(bytes)); }},
-      {"image", decode_image},
+      {"image",
+       [](std::string_view bytes) {
+         peek_image_size(bytes);
+         decode_image(bytes);
+       }},
       {"observation", [](std::string_view bytes) { read_observation(planted(bytes)); }},
       {"recipe", [](std::string_view bytes) { read_recipe(planted(bytes)); }},
       {"profile", whole_profile},

@@ -24,6 +24,8 @@ from PIL import Image
 
 HOST = "127.0.0.1"
 PATIENCE = 120
+# These are the greeting and the READY command of a REQ socket.
+ZEROMQ_HELLO = b"\xff" + bytes(8) + b"\x7f\x03\x00NULL" + bytes(48) + b"\x04\x19\x05READY\x0bSocket-Type\0\0\0\x03REQ"
 
 
 class Server:

@@ -20,8 +20,9 @@ import numpy as np
 from openpi_client import msgpack_numpy
 from PIL import Image
 
+from oracles import lerobot_client
 from oracles.groot import oracle
-from oracles.serving_clients import GROOT_ENCODINGS, as_groot_batch, get_action, read_observation
+from oracles.serving_clients import GROOT_ENCODINGS, ZEROMQ_HELLO, as_groot_batch, get_action, read_observation
 
 ROOT = Path(__file__).resolve().parents[2]
 WORK = ROOT / "build/fuzz"
@@ -68,6 +69,24 @@ def requests_for(case: Path, width: int) -> tuple[list[bytes], list[bytes]]:
     return [msgpack_numpy.packb(given | change) for change in changes], [*packed, msgpack.packb({"endpoint": "ping"})]
 
 
+def lerobot_requests() -> list[bytes]:
+    def feature(name: str, shape: list[int]) -> dict[str, object]:
+        kind = {"dtype": "uint8", "kind": "rgb", "names": []}
+        if len(shape) == 1:
+            kind = {"dtype": "float32", "kind": "tensor", "names": [f"joint_{i}" for i in range(shape[0])]}
+        return {"name": name, "shape": shape, "semantics": "arm"} | kind
+
+    state, camera = "observation.state", "observation.images.a"
+    offered = {"features": [feature(state, [5]), feature(camera, [4, 5, 3])], "action_feature": feature("action", [4])}
+    descriptor = {"semantics": "arm", "capabilities": offered | {"action_interval": 1 / 30}}
+    seeds = [lerobot_client.pack("open", lerobot_client.open_body(descriptor, "chunk") | {"required_capabilities": []})]
+    jpeg = {"__lerobot_type__": "rgb", "encoding": "jpeg", "dtype": "uint8", "channel_order": "RGB"}
+    for image in (np.ones((4, 5, 3), "u1"), jpeg | {"data": picture("JPEG")}):
+        body = lerobot_client.observation_body("artifact", {state: np.ones(5, "f4"), camera: image}, "go", 1)
+        seeds.append(lerobot_client.pack("observation", body | {"canonical_continuation": np.ones((2, 4), "f4")}))
+    return seeds
+
+
 def all_runs(scratch: Path) -> dict[str, Run]:
     pi = prepare_case(DATA / "lerobot/pi0-relative-min-max", scratch / "pi")
     peft = prepare_case(DATA / "lerobot-releases/peft-pi0", scratch / "peft")
@@ -76,6 +95,7 @@ def all_runs(scratch: Path) -> dict[str, Run]:
     width = oracle.write_case("end-effectors", groot := scratch / "groot").actions.shape[1]
     store = DATA / "openpi/deep-store"
     zarray = {"zarr_format": 2, "shape": [3, 2], "chunks": [2, 2], "dtype": "<f4", "compressor": None, "order": "C"}
+    limits = b'{"version": 1, "min": [0, null, 1, 2], "max": 3, "max_step": 1, "from_state": true}'
     np.save(noise := io.BytesIO(), np.ones((2, 3), ">f2", order="F"))
 
     def of_checkpoint(case: Path, pattern: str) -> Run:
@@ -84,6 +104,11 @@ def all_runs(scratch: Path) -> dict[str, Run]:
     return {
         "openpi-request": Run("openpi-request", pi, seeds=requests_for(pi, 4)[0]),
         "groot-request": Run("groot-request", groot, seeds=requests_for(groot, width)[1]),
+        "lerobot-request": Run("lerobot-request", pi, seeds=lerobot_requests()),
+        "zmtp": Run(
+            "zmtp", pi, seeds=[b"\x07" + ZEROMQ_HELLO + b"\x04\x07\x04PING\0\0\x01\x00\x02" + bytes(7) + b"\x02ab"]
+        ),
+        "action-limits": Run("action-limits", pi, "limits.json", [limits]),
         "json": Run("json", pi, "checkpoint/config.json", [b'[NaN, -Infinity, "a\\"NaN"]']),
         "npy": Run("npy", pi, "other.npy", [noise.getvalue()]),
         "image": Run("image", pi, seeds=[picture("PNG"), picture("JPEG"), picture("JPEG", progressive=True)]),

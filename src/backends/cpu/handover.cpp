@@ -27,8 +27,8 @@ std::vector<Handover> plan_handovers(const graph::Graph& graph) {
     if (producer.as<graph::op::Norm>() != nullptr || producer.as<graph::op::AddNorm>() != nullptr) {
       handover.norm = &producer;
     }
-    handover.is_narrow = is_linear(producer) && producer.outputs.size() == 1 && !handover.has_other_readers &&
-                         precision_of(producer) != graph::Precision::f32 &&
+    handover.is_narrow = !graph.keeps_float_values && is_linear(producer) && producer.outputs.size() == 1 &&
+                         !handover.has_other_readers && precision_of(producer) != graph::Precision::f32 &&
                          precision_of(reader) != graph::Precision::f32 && graph.shape(id).cols % 2 == 0;
   }
   return handovers;

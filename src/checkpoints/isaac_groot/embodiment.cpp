@@ -132,7 +132,12 @@ class EmbodimentReader {
   Normalizer extremes_of(const std::string& key, Index size) const {
     const Json group = statistics_["state"][key];
     try {
-      return {key, "MIN_MAX", true, read_statistic(group, "min", size, 0), read_statistic(group, "max", size, 0)};
+      return {key,
+              "MIN_MAX",
+              true,
+              read_statistic(group, "min", size, 0),
+              read_statistic(group, "max", size, 0),
+              Formulas::groot};
     } catch (const Error&) {
       return {};  // Isaac-GR00T runs such a group if its own encoding does not need the extremes.
     }

@@ -15,12 +15,25 @@ constexpr std::size_t kNoiseDraws = 4;
 /// All the frames stay in memory, decoded.
 constexpr Index kMaxTrialFrames = 1000;
 
+/// A large model gets few frames, so that the command still takes only minutes on a CPU.
+Index default_frames(const Checkpoint& checkpoint) {
+  constexpr Index kParameterBudget = 1'000'000'000;
+  Index parameters = 1;
+  for (const auto& [type, count] : checkpoint.stored_parameters) parameters += count;
+  return std::clamp<Index>(kParameterBudget / parameters, 4, 32);
+}
+
 void add_frames(data::Catalog catalog, const TrialArguments& arguments, Trials& trials) {
   const DatasetMatch match = match_dataset(catalog, arguments.choices, trials.reference.processing);
   const data::Dataset dataset(std::move(catalog), match.selection, arguments.reporter());
   dataset.require_sound(arguments.reporter());
   const Index all = dataset.frames().count();
-  const Index count = std::min(arguments.frames, all);
+  const Index count = std::min(arguments.frames.value_or(default_frames(trials.reference)), all);
+  if (count < all) {
+    trials.sampling_note = fmt::format(
+        "{} of {} were used; the error can be far larger on a few others, so raise --frames before you rely on it",
+        count, all);
+  }
   data::Decoder decoder;
   for (Index i = 0; i < count; ++i) {
     // With equal steps, episodes of equal length would all be sampled at the same moment of the task. The golden ratio
@@ -47,8 +60,9 @@ void add_trial_flags(CLI::App& command, TrialArguments& arguments) {
                              ->group(kDatasetGroup)
                              ->excludes(files);
   std::vector flags = add_column_flags(command, arguments.choices, kMatchedCamerasHelp);
-  flags.push_back(add_number<Index>(command, "--frames", arguments.frames, 1, kMaxTrialFrames,
-                                    "Use this many frames. The default is 4."));
+  flags.push_back(
+      add_number<Index>(command, "--frames", arguments.frames, 1, kMaxTrialFrames,
+                        "Use this many frames. The default is from 4 for a large model to 32 for a small one."));
   add_episode_flags(command, arguments.choices);
   flags.insert(flags.end(), {command.get_option("--episodes"), command.get_option("--skip-episodes")});
   for (CLI::Option* flag : flags) flag->group(kDatasetGroup)->needs(dataset);

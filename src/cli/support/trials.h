@@ -10,7 +10,7 @@ struct TrialArguments : RequestArguments {
   std::vector<std::string> observations;
   std::string dataset;
   data::Choices choices;
-  Index frames = 4;
+  std::optional<Index> frames;
 };
 
 /// Adds --observation, and --dataset with its own flags.
@@ -27,6 +27,7 @@ struct Trials {
   Checkpoint reference;  ///< This is the checkpoint in its own setting.
   std::vector<Observation> observations;
   std::vector<std::string> names;  ///< Each observation is named by its file, or by its place in the dataset.
+  std::string sampling_note;       ///< If only some of a dataset's frames are used, this tells the user so.
   std::vector<std::vector<float>> noises;
   Index judged_noises;  ///< Errors are measured on this many noises. The others only show the policy's randomness.
 };

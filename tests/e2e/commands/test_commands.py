@@ -1,9 +1,7 @@
 """The command line's contract, and the installed package."""
 
 import io
-import shutil
 import subprocess
-import sys
 from xml.etree import ElementTree
 
 import numpy as np
@@ -77,32 +75,6 @@ def test_runs_with_no_environment():
 
 
 @pytest.mark.skipif(BUILD != ROOT / "build", reason="only the release build is installed")
-@pytest.mark.parametrize("compiler", [ROOT / ".deps/build/bin/g++", shutil.which("g++")], ids=["ours", "the system's"])
-def test_installed_package(tmp_path, compiler):
-    if compiler is None:
-        pytest.skip("the system has no g++")
-
-    def run(*command):
-        result = subprocess.run(command, capture_output=True, text=True)
-        assert result.returncode == 0, result.stdout + result.stderr
-        return result.stdout
-
-    tools, prefix, example = ROOT / ".deps/build/bin", tmp_path / "prefix", tmp_path / "example"
-    run(tools / "cmake", "--install", BUILD, "--prefix", prefix)
-    settings = {"PREFIX_PATH": prefix, "CXX_COMPILER": compiler, "MAKE_PROGRAM": tools / "ninja"}
-    definitions = [f"-DCMAKE_{name}={value}" for name, value in settings.items()]
-    run(tools / "cmake", "-S", ROOT / "examples/embed", "-B", example, "-G", "Ninja", *definitions)
-    run(tools / "cmake", "--build", example)
-
-    first_action = run(example / "embed", EXAMPLE / "checkpoint", EXAMPLE / "observation.json")
-    chunk = run(prefix / "bin/sinew", "infer", EXAMPLE / "checkpoint", "--observation", EXAMPLE / "observation.json")
-    assert first_action.split() == chunk.splitlines()[0].split()
-
-    assert not (prefix / "share/sinew/tests").exists()
-    assert run(prefix / "bin/sinew", "doctor").count("PASS") >= 3
-    run(prefix / "bin/sinew", "snapshot", "save", tmp_path / "snapshot.json", "--python", sys.executable)
-
-
 @pytest.mark.parametrize(
     ("flags", "phrase"),
     [

@@ -1,6 +1,7 @@
 """`sinew tune`, and the flags that it shares with `verify`. No test here asserts a time."""
 
 import json
+import re
 from xml.etree import ElementTree
 
 import numpy as np
@@ -75,6 +76,26 @@ def test_verify_reports_the_same_error(pi05):
         assert json.loads(result.stdout)["rms_error"] == setting["rms_error"]
 
 
+def test_verify_separates_the_error_of_the_steps_and_saves_no_recipe_that_cannot_pass(pi05, tmp_path):
+    alone = json.loads(pi05.run("--json", "--steps", 1, command="verify").stdout)
+    assert (
+        alone["rms_error"]
+        == alone["setting_error"]
+        == errors_of(tune(pi05, "--precision", "f32", "--steps", 1))["f32", 1]
+    )
+    (recipe := tmp_path / "kept.json").write_text("mine")
+    flags = ["--precision", "int8", "--steps", 1, "--tolerance", alone["rms_error"] / 2, "--output", recipe]
+    result = json.loads(pi05.run("--json", *flags, command="verify").stdout)
+    assert (result["passed"], result["recipe"], result["float_layers"], recipe.read_text()) == (False, None, [], "mine")
+    assert result["setting_error"] == pytest.approx(alone["rms_error"], rel=1e-4)
+
+
+def test_a_small_model_gets_more_frames_and_a_sample_is_called_one(pi05, tmp_path):
+    flags = [pi05.checkpoint, *pi05.flags, "--precision", "bf16", "--dataset", dataset_of(pi05, tmp_path / "set", 9)]
+    assert len(report(sinew("verify", *flags, "--json"))["observations"]) == 9
+    assert "2 of 9 were used" in sinew("verify", *flags, "--frames", 2).stdout
+
+
 def test_a_budget_chooses_the_most_accurate_setting_within_it(pi05):
     ample = tune(pi05, "--precision", "f32", "--rate", 0.01)
     assert ample["budget_ms"] == pytest.approx(len(pi05.expected) // 2 / 0.01 * 1000)
@@ -93,7 +114,8 @@ def test_the_table_and_the_plot(pi05, tmp_path):
     result = pi05.run("--steps", 2, "--precision", "bf16", "--rate", 0.01, "--plot", tmp_path / "a.svg", command="tune")
     assert result.returncode == 0, result.stderr
     assert f"--precision bf16 --steps 2 --ignore-camera {WRIST}\n" in result.stdout
-    assert result.stdout.splitlines()[-1].split() == ["Use", "--precision", "f32", "--steps", "10"]
+    assert "--precision f32 --steps 10 (only the reference)\n" in result.stdout
+    assert re.search(r"^Use +--precision bf16 --steps 2\b", result.stdout, re.MULTILINE)
     texts = [element.text for element in ElementTree.parse(tmp_path / "a.svg").iter()]
     assert texts.count("2") >= 3
     assert {"f32", "bf16", "Best within the budget"} <= set(texts)

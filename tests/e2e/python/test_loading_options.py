@@ -21,7 +21,7 @@ def package(monkeypatch):
 def flags(package):
     """Maps the name of each option in the table to its flag."""
     lists = {"disabled_passes": "--disable-pass", "ignored_cameras": "--ignore-camera"}
-    return {name: lists.get(name, f"--{name}") for name in package._native.option_kinds()}
+    return {name: lists.get(name, "--" + name.replace("_", "-")) for name in package._native.option_kinds()}
 
 
 @pytest.mark.parametrize("command", ["info", "infer", "bench", "verify", "tune", "serve", "eval"])

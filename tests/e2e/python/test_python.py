@@ -1,6 +1,5 @@
 """The Python package, as `make test` installs it."""
 
-import importlib
 import logging
 import os
 import subprocess
@@ -16,12 +15,6 @@ from e2e.support.common import BUILD, TOKENIZER, changed, continued_case, read_j
 
 pytestmark = pytest.mark.skipif(BUILD.name != "build", reason="the package is built only without sanitizers")
 A, STATE = "observation.images.a", "observation.state"
-
-
-@pytest.fixture
-def sinew(monkeypatch):
-    monkeypatch.syspath_prepend(BUILD / "site")
-    return importlib.import_module("sinew")
 
 
 @pytest.fixture

@@ -6,6 +6,7 @@
 
 #include "formats/json.h"
 #include "formats/npy.h"
+#include "policy/chunk_schedule.h"
 #include "support/files.h"
 
 namespace sinew::testing {
@@ -43,6 +44,79 @@ TEST(ActionQueue, GivesEachStepOnceWhateverTheLatency) {
     may_answer.release();
     EXPECT_EQ(queue.next({.state = {-7}}), std::vector<float>{-7});
   }
+}
+
+/// A control loop at 30 Hz on a clock that the test moves.
+class Schedule : public ::testing::Test {
+ protected:
+  static constexpr double kTick = 1.0 / 30;
+
+  /// Runs ticks, on which a requested chunk arrives `latency` later. Returns the greatest age of an action.
+  double run(int ticks, double latency) {
+    double oldest = 0;
+    for (int i = 0; i < ticks; ++i, now += kTick) {
+      schedule.tick();
+      if (schedule.needs_first_chunk()) {
+        schedule.request_first();
+        observed = std::exchange(now, now + latency);
+        schedule.start(kHorizon);
+      } else {
+        if (asked && now >= *asked + latency) {
+          if (schedule.accept(kHorizon)) observed = *asked;
+          asked.reset();
+        }
+        if (!asked && schedule.request_if_due()) asked = now;
+      }
+      if (schedule.take_row()) oldest = std::max(oldest, now - observed);
+    }
+    return oldest;
+  }
+
+  double now = 0;
+  double observed = 0;
+  std::optional<double> asked;
+  ChunkSchedule schedule{8, 60, {}, [this] { return now; }};
+};
+
+TEST_F(Schedule, DropsAChunkAfterItsPolicyStalled) {
+  EXPECT_LT(run(100, 0.1), 1);
+  EXPECT_EQ(schedule.empty_ticks(), 0);
+  EXPECT_LT(run(170, 5), 1);
+  EXPECT_LT(run(100, 0.1), 3);
+  EXPECT_GE(schedule.stale_chunks(), 1);
+  EXPECT_GT(schedule.empty_ticks(), 100);
+  EXPECT_TRUE(schedule.take_row());
+}
+
+TEST_F(Schedule, DropsItsChunkAfterTheLoopPaused) {
+  for (const int ticks : {1, 40}) {
+    run(ticks, 0.1);
+    now += 5;
+    EXPECT_LT(run(40, 0.1), 1);
+  }
+}
+
+TEST_F(Schedule, KeepsTheChunksOfAPolicyThatIsAlwaysSlow) {
+  EXPECT_GT(run(2000, 7), 7);
+  EXPECT_EQ(schedule.stale_chunks(), 0);
+}
+
+TEST(ActionQueue, TimesOutUntilItsPolicyAnswersAgain) {
+  std::counting_semaphore<> may_answer(1);
+  ActionQueue queue(
+      [&](const Observation& observation, const Sampling& /*sampling*/) {
+        may_answer.acquire();
+        return Actions{kHorizon, 1, std::vector(kHorizon, observation.state[0])};
+      },
+      8, {.timeout = 0.5});
+  const auto run_on = [&] {
+    for (;;) queue.next({.state = {1}});
+  };
+  EXPECT_THAT(run_on, refuses("timeout of 0.5 s"));
+  EXPECT_GT(queue.empty_ticks(), 0);
+  EXPECT_THAT([&] { queue.next({.state = {2}}); }, refuses("timeout"));
+  may_answer.release(2);
+  EXPECT_EQ(queue.next({.state = {3}}), std::vector<float>{3});
 }
 
 class Continued : public ::testing::Test {

@@ -33,7 +33,8 @@ void print_choice(const TradeOff& trade_off, double budget_ms) {
   print_field("Budget", "{:.5g} ms for each call", budget_ms);
   const TradeOff::Row* chosen = trade_off.chosen();
   if (chosen == nullptr) {
-    return print_field("FAIL", "no setting is fast enough; the fastest takes {:.1f} ms", trade_off.rows[0].median_ms);
+    const auto fastest = std::ranges::find(trade_off.rows, false, &TradeOff::Row::is_only_reference);
+    return print_field("FAIL", "no setting is fast enough; the fastest takes {:.1f} ms", fastest->median_ms);
   }
   print_field("Use", "{}", command_line_of(*chosen));
   if (const double slowest = std::ranges::max(chosen->runs_ms); slowest > budget_ms) {
@@ -61,8 +62,8 @@ void print_trade_off(const TradeOff& trade_off) {
       "A star marks each setting that is more accurate than all faster ones.\n\n  {:>10}{:>10}  Flags\n",
       trade_off.subject, "Median ms", "Error");
   for (const TradeOff::Row& row : trade_off.rows) {
-    fmt::print("{} {:10.1f}{:10.5f}  {}\n", row.is_pareto_optimal ? '*' : ' ', row.median_ms, row.rms_error,
-               command_line_of(row));
+    fmt::print("{} {:10.1f}{:10.5f}  {}{}\n", row.is_pareto_optimal ? '*' : ' ', row.median_ms, row.rms_error,
+               command_line_of(row), row.is_only_reference ? " (only the reference)" : "");
   }
   fmt::print("\n");
   if (trade_off.budget_ms) return print_choice(trade_off, *trade_off.budget_ms);

@@ -34,6 +34,7 @@ std::vector<TradeOff::Row> rank(const std::vector<TunedSetting>& settings, const
   std::ranges::sort(rows, {}, [](const TradeOff::Row& row) { return std::pair(row.median_ms, row.rms_error); });
   double least_error = std::numeric_limits<double>::infinity();
   for (TradeOff::Row& row : rows) {
+    if (row.is_only_reference) continue;
     row.is_pareto_optimal = row.rms_error < least_error;
     least_error = std::min(least_error, row.rms_error);
   }
@@ -45,6 +46,12 @@ int run_tune(const TuneArguments& arguments) {
   Trials trials(arguments);
   const Checkpoint& reference = trials.reference;
   const Options& options = trials.options;
+  if (arguments.rate && reference.processing.ensemble_coefficient) {
+    arguments.reporter().warn(
+        fmt::format("--rate assumes an action queue; to run this policy's temporal ensembling on every step, give "
+                    "--budget-ms {:.4g}",
+                    1e3 / *arguments.rate));
+  }
   trials.noises.resize(trials.judged_noises);
   const TuningJob job{arguments.checkpoint, options, std::move(trials.observations), trials.noises, arguments.runs};
   const std::string arithmetic = open_device(options)->arithmetic();
@@ -63,6 +70,7 @@ int run_tune(const TuneArguments& arguments) {
     print_json(report);
   } else {
     print_trade_off(trade_off);
+    if (!trials.sampling_note.empty()) print_field("Frames", "{}", trials.sampling_note);
   }
   if (!arguments.plot.empty()) write_file(arguments.plot, plot_trade_off(trade_off));
   return status_of(!trade_off.budget_ms || trade_off.chosen() != nullptr);

@@ -30,12 +30,15 @@ struct Verdict {
   std::string recipe_file;
   Index steps;            ///< A model that takes no noise has no steps.
   Index reference_steps;  ///< This is the checkpoint's own number of steps.
+  double setting_error;   ///< The steps and the cameras alone cause this error.
 
   bool passed() const { return outcome.worst() <= tolerance; }
   bool ignores_cameras() const { return !trials.options.ignored_cameras.empty(); }
   std::string remedy() const {
-    if (steps != reference_steps) return fmt::format("try a number of steps nearer to {}", reference_steps);
-    if (ignores_cameras()) return "try it with every camera";
+    if (setting_error > tolerance && steps != reference_steps) {
+      return fmt::format("try a number of steps nearer to {}", reference_steps);
+    }
+    if (setting_error > tolerance) return "try it with every camera";
     return fmt::format("with --tolerance {}, the worst layers are kept in f32 until it passes", tolerance);
   }
   double spread() const {
@@ -52,6 +55,7 @@ Report as_json(const Verdict& v) {
                    {"tolerance", v.tolerance},
                    {"rms_error", v.outcome.worst()},
                    {"rms_error_before", v.error_before},
+                   {"setting_error", v.setting_error},
                    {"max_error", v.outcome.largest_difference},
                    {"noise_spread", v.spread()},
                    {"lowered_share", v.outcome.lowered_share},
@@ -97,14 +101,19 @@ void print_verdict(const Verdict& v) {
     fmt::print("\nBefore the worst layers were kept in f32, the error was {:.5f}, from these sources:\n",
                v.error_before);
   }
-  fmt::print("\n{:>9}  With only this part in {}\n", "Error", precision);
+  if (v.steps != v.reference_steps || v.ignores_cameras()) {
+    fmt::print("\n{:9.5f}  is the error of the steps and the cameras alone, in f32\n", v.setting_error);
+  }
+  const bool is_lowered = !v.verifier.parts().empty();
+  if (is_lowered) fmt::print("\n{:>9}  With only this part in {}\n", "Error", precision);
   for (const auto& part : v.verifier.parts()) fmt::print("{:9.5f}  {}\n", part.error, part.name);
-  fmt::print("\n{:>9}  {:>12}  The worst layers\n", "Effect", "Own error");
+  if (is_lowered) fmt::print("\n{:>9}  {:>12}  The worst layers\n", "Effect", "Own error");
   for (const auto& layer : v.verifier.layers() | std::views::take(kLayersShown)) {
     fmt::print("{:9.5f}  {:11.2f}%  {}{}\n", layer.effect, 100 * layer.error, layer.name,
                kept.contains(layer.name) ? " (now in f32)" : "");
   }
   fmt::print("\n");
+  if (!v.trials.sampling_note.empty()) print_field("Frames", "{}", v.trials.sampling_note);
   print_field("Max error", "{:.4f} in a single value", v.outcome.largest_difference);
   print_field("Arithmetic", "{:.0f}% in {}; layers kept in f32: {}", 100 * v.outcome.lowered_share, precision,
               kept.size());
@@ -120,10 +129,13 @@ void print_verdict(const Verdict& v) {
 bool verify_precision(const VerifyArguments& arguments) {
   const graph::Precision precision = target_of(arguments.options).precision;
   if (precision == graph::Precision::f32) {
-    fail("give --precision bf16, f16 or int8: f32 is what they are compared with");
+    if (arguments.options.steps == 0 && arguments.options.ignored_cameras.empty()) {
+      fail("give --precision bf16, f16 or int8: f32 is what they are compared with");
+    }
+    if (!arguments.output.empty()) fail("--output saves a recipe, but f32 needs none");
   }
   std::string recipe_file = arguments.output;
-  if (arguments.tolerance && recipe_file.empty()) {
+  if (arguments.tolerance && recipe_file.empty() && precision != graph::Precision::f32) {
     check_writable(recipe_file = free_recipe_name(name_of(precision)));
   }
 
@@ -154,14 +166,18 @@ bool verify_precision(const VerifyArguments& arguments) {
                     options, *device);
   const Index steps = checkpoint.model.steps;
   const Index own_steps = trials.reference.model.steps;
-  if (steps != own_steps || !options.ignored_cameras.empty()) {
-    verifier.compare_with(trials.reference, trials.inputs_for(trials.reference));
-  }
+  const double setting_error = steps != own_steps || !options.ignored_cameras.empty()
+                                   ? verifier.compare_with(trials.reference, trials.inputs_for(trials.reference))
+                                   : 0;
+  // If the setting fails even in f32, no recipe can pass, so none is searched for or saved.
+  const bool can_pass = setting_error <= tolerance;
+  if (!can_pass) recipe_file.clear();
   const Verifier::Outcome first = verifier.try_keeping(0);
-  const Verdict verdict{
-      trials,    verifier,   first.worst(), arguments.tolerance ? verifier.search(first, tolerance) : first,
-      tolerance, arithmetic, recipe_file,   steps,
-      own_steps};
+  const Verdict verdict{trials,        verifier,
+                        first.worst(), arguments.tolerance && can_pass ? verifier.search(first, tolerance) : first,
+                        tolerance,     arithmetic,
+                        recipe_file,   steps,
+                        own_steps,     setting_error};
   if (verdict.outcome.lowered_share == 0) reporter.warn("every layer is in f32, so this recipe gains nothing");
   if (!recipe_file.empty()) write_recipe(recipe_file, verdict.outcome.recipe);
   arguments.json ? print_json(as_json(verdict)) : print_verdict(verdict);

@@ -1,0 +1,3 @@
+"""Registers the policy type `sinew` when LeRobot imports its plugins."""
+
+import sinew.lerobot_plugin  # noqa: F401
