@@ -36,6 +36,7 @@ from oracles.serving_clients import (
     read_frame,
     read_observation,
 )
+from zenoh_echo import median_round_trip_ms
 
 ROOT = Path(__file__).resolve().parent.parent
 SINEW = ROOT / "build/bin/sinew"
@@ -119,6 +120,9 @@ def measure_overhead(protocol: str) -> list[str]:
         added = median_added_ms(lambda number: robot.ask(number)[1])
         robot.close()
         print(f"{protocol}: the server and the connection add {added:.2f} ms to the policy's time")
+        if protocol == "lerobot":
+            alone = median_round_trip_ms(len(robot.requests[0]), pause_seconds=0.01)
+            print(f"{protocol}: Zenoh alone takes {alone:.2f} ms for such a round trip")
         if protocol == "openpi":
             client = WebsocketClientPolicy(HOST, server.port)
             whole = median_added_ms(lambda number: client.infer(observations[number % 8])["policy_timing"]["infer_ms"])
@@ -150,9 +154,7 @@ def measure_guards() -> list[str]:
         for server in servers:
             server.process.kill()
     guarded, unguarded = 1e3 * np.median(np.diff(totals, axis=0), axis=0)
-    print(
-        f"guards: they add {guarded - unguarded:.3f} ms to the {unguarded:.3f} ms around the model, for two 640×480 images"
-    )
+    print(f"guards: they add {guarded - unguarded:.3f} ms to {unguarded:.3f} ms, for two 640×480 images")
     return [f"the guards add {MAX_GUARDS_MS} ms or more"] if guarded - unguarded >= MAX_GUARDS_MS else []
 
 

@@ -49,17 +49,31 @@ def observation_body(artifact: str, features: Mapping[str, Any], task: str, sequ
     return identity | {"task": task, "delay": 0, "cursor": 0, "features": dict(features), "sequence": sequence}
 
 
+def open_zenoh(settings: dict[str, Any], password: str | None = None) -> Any:
+    """As in LeRobot, the session looks for no other peer."""
+    usual = {
+        "mode": "peer",
+        "listen": {"endpoints": []},
+        "scouting": {"multicast": {"enabled": False}, "gossip": {"enabled": False}},
+        "transport": {"shared_memory": {"enabled": False}}
+        | ({"auth": {"usrpwd": {"user": "robot", "password": password}}} if password else {}),
+    }
+    return zenoh.open(zenoh.Config.from_json5(json.dumps(usual | settings)))
+
+
+def wait_for_match(sender: Any) -> None:
+    deadline = time.monotonic() + PATIENCE
+    with sender:
+        while not sender.matching_status.matching:
+            if time.monotonic() > deadline:
+                raise TimeoutError(f"nothing listens on {sender.key_expr}")
+            time.sleep(0.002)
+
+
 class LeRobotClient:
     def __init__(self, port: int, deployment: str = "arm", password: str | None = None) -> None:
-        settings = {
-            "mode": "peer",
-            "connect": {"endpoints": [f"tcp/{HOST}:{port}"], "timeout_ms": 0, "exit_on_failure": True},
-            "listen": {"endpoints": []},
-            "scouting": {"multicast": {"enabled": False}, "gossip": {"enabled": False}},
-            "transport": {"shared_memory": {"enabled": False}}
-            | ({"auth": {"usrpwd": {"user": "robot", "password": password}}} if password else {}),
-        }
-        self.zenoh = zenoh.open(zenoh.Config.from_json5(json.dumps(settings)))
+        connection = {"endpoints": [f"tcp/{HOST}:{port}"], "timeout_ms": 0, "exit_on_failure": True}
+        self.zenoh = open_zenoh({"connect": connection}, password)
         self.header: dict[str, Any] = {}
         self._sequence = itertools.count(1)
         self._replies: queue.SimpleQueue[bytes] = queue.SimpleQueue()
@@ -69,12 +83,8 @@ class LeRobotClient:
         self.key += f"/instances/{self.descriptor['instance_id']}"
 
     def query(self, kind: str, body: Mapping[str, Any], **header: object) -> dict[str, Any]:
-        key, deadline = f"{self.key}/{kind}", time.monotonic() + PATIENCE
-        with self.zenoh.declare_querier(key) as querier:
-            while not querier.matching_status.matching:
-                if time.monotonic() > deadline:
-                    raise TimeoutError(f"nothing answers on {key}")
-                time.sleep(0.002)
+        key = f"{self.key}/{kind}"
+        wait_for_match(self.zenoh.declare_querier(key))
         (reply,) = self.zenoh.get(key, payload=pack(kind, body, **self.header | header), timeout=PATIENCE)
         return unpack(reply.ok.payload.to_bytes())
 

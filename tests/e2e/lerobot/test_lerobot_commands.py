@@ -93,7 +93,7 @@ COMMANDS = {
         *ROBOT,
         f"--dataset.rename_map={RENAMED}",
         *("--dataset.repo_id=me/eval_replay", "--dataset.single_task=replay", "--dataset.num_episodes=1"),
-        *("--dataset.episode_time_s=2", "--dataset.video=false", "--dataset.push_to_hub=false", "--play_sounds=false"),
+        *("--dataset.episode_time_s=2", "--dataset.push_to_hub=false", "--play_sounds=false"),
     ],
     "eval": [
         *("--env.discover_packages_path=replay", "--env.type=replay", f"--rename_map={RENAMED}"),
