@@ -42,3 +42,10 @@ def test_a_policy_is_evaluated_on_what_was_recorded(tmp_path):
     assert requests[0]["observation.state"].tolist() == frames["observation.state"][0]
     recorded = Image.open(io.BytesIO(frames["observation.images.front"][0]["bytes"]))
     assert np.array_equal(requests[0]["observation.images.front"], recorded)
+
+
+def test_recorded_data_raises_no_alarm(tmp_path):
+    report(record(tmp_path / "data", "--seed", 3))
+    for episode in range(4):
+        result = sinew("infer", "demo", "--dataset", tmp_path / "data", "--episode", episode, "--guards", "refuse")
+        assert (result.returncode, "warning" in result.stderr) == (0, False)
