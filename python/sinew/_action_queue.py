@@ -29,9 +29,12 @@ def _failure_from(error: Exception) -> PolicyFailure:
     if isinstance(error, PolicyFailure):
         return error
     text = str(error)
-    kind = type("PolicyFailure", (PolicyFailure, type(error)), {"__module__": "sinew", "__str__": lambda _: text})
-    # The class's own constructor may need other arguments than those that it stored.
-    failure: PolicyFailure = type(error).__new__(kind)
+    try:
+        kind = type("PolicyFailure", (PolicyFailure, type(error)), {"__module__": "sinew", "__str__": lambda _: text})
+        # The class's own constructor may need other arguments than those that it stored.
+        failure: PolicyFailure = type(error).__new__(kind)
+    except TypeError:  # A few built-in exceptions cannot be made this way.
+        return PolicyFailure(f"{type(error).__name__}: {text}")
     failure.args, failure.__dict__ = error.args, dict(vars(error))
     if isinstance(failure, OSError) and isinstance(error, OSError):
         failure.errno, failure.strerror = error.errno, error.strerror

@@ -52,6 +52,8 @@ class _Adapter(PreTrainedPolicy):  # type: ignore[misc]
         self._policy = policy
         # LeRobot knows this name, and empties it when the task changes.
         self._action_queue: deque[torch.Tensor] = deque()
+        # Temporal ensembling must know how many actions of the last chunk were executed.
+        self._executed = 0
 
     def supports_rtc(self) -> bool:
         return True
@@ -76,6 +78,7 @@ class _Adapter(PreTrainedPolicy):  # type: ignore[misc]
         if not self._action_queue:
             chunks = self.predict_action_chunk(batch, **options)
             self._action_queue.extend(chunks[:, : self.config.n_action_steps].transpose(0, 1))
+        self._executed += 1
         return self._action_queue.popleft()
 
     def predict_action_chunk(
@@ -103,6 +106,8 @@ class _Adapter(PreTrainedPolicy):  # type: ignore[misc]
         def of_each(values: torch.Tensor) -> Any:
             return values.expand(size, -1, -1).numpy(force=True)
 
+        # As in LeRobot, only `select_action` averages a chunk with the earlier ones.
+        elapsed, self._executed = self._executed or self._policy.info.horizon, 0
         chunks = []
         for index in range(size):
             observation = {key: value[index] for key, value in sensed.items()}
@@ -114,7 +119,8 @@ class _Adapter(PreTrainedPolicy):  # type: ignore[misc]
                 if execution_horizon is not None:
                     rtc["execution_horizon"] = execution_horizon
             own_noise = None if noise is None else of_each(noise)[index]
-            chunks.append(self._policy._native.infer(observation, {"noise": own_noise, "rtc": rtc}, index))
+            sampling = {"noise": own_noise, "rtc": rtc, "elapsed_steps": elapsed}
+            chunks.append(self._policy._native.infer(observation, sampling, index))
         return torch.from_numpy(np.stack(chunks))
 
 

@@ -19,7 +19,8 @@ std::vector<double> read_limit(const std::optional<Json>& given, double fallback
     const std::vector<std::string>& names = processing.action_names;
     if (names.empty()) given->refuse("has names, but the checkpoint names no joints; give --joints, or use a list");
     for (const auto& [name, limit] : given->members()) {
-      const auto found = std::ranges::find(names, name);
+      const auto found = std::ranges::find_if(
+          names, [&, &given = name](const auto& one) { return given == one || given == one + ".pos"; });
       if (found == names.end()) limit.refuse(fmt::format("is not a joint; they are {}", fmt::join(names, ", ")));
       limits[found - names.begin()] = limit.number();
     }
@@ -82,7 +83,7 @@ std::optional<ActionLimits::Excess> ActionLimits::clip(Actions& actions, std::sp
     };
     clamp(lowest_[i], highest_[i], value < lowest_[i] ? "min" : "max");
     // The step's limit comes last, so that an arm that is outside its range moves back slowly.
-    if (at < actions.dim && (!starts_from_state_ || !committed.empty())) continue;
+    if (at < actions.dim && !starts_from_state_) continue;
     const double before = at < actions.dim ? state[i] : actions.values[at - actions.dim];
     clamp(before - largest_step_[i], before + largest_step_[i], "max_step");
   }

@@ -21,6 +21,7 @@ class ActionLimits {
   /// Clips the actions, and returns the first value that had to change. `committed` holds the actions that the robot
   /// executes before it gets this chunk.
   std::optional<Excess> clip(Actions& actions, std::span<const double> state, std::span<const float> committed) const;
+  bool limits_steps() const { return limits_steps_; }
 
  private:
   std::vector<double> lowest_;

@@ -94,10 +94,11 @@ void Guard::limit(Actions& actions, const Inputs& inputs) {
   const std::optional<ActionLimits>& limits = policy_.action_limits;
   if (const auto excess = limits ? limits->clip(actions, inputs.given_state, inputs.committed_actions) : std::nullopt) {
     const Processing& processing = policy_.processing;
-    raise(Check::limits, "",
-          fmt::format("an action has {:.4g} for {}, which is past its \"{}\" in --action-limits{}", excess->value,
-                      dimension_name(processing.action_names, processing.action_groups, excess->dimension),
-                      excess->limit, policy_.guards == GuardMode::refuse ? "" : ", so it is clipped"));
+    raise(
+        Check::limits, "",
+        fmt::format("an action has {:.4g} for {}, which is past its \"{}\" in --action-limits, so it is clipped",
+                    excess->value, dimension_name(processing.action_names, processing.action_groups, excess->dimension),
+                    excess->limit));
   }
   refuse_if_asked();
 }
@@ -167,7 +168,8 @@ void Guard::check_cameras(const Inputs& inputs) {
 void Guard::raise(Check check, const std::string& camera, const std::string& message) {
   ++raised_;
   alarms_.count(check);
-  if (policy_.guards != GuardMode::refuse) {
+  // A clipped action is safe to execute, and a refusal would stop the arm in the middle of its task.
+  if (policy_.guards != GuardMode::refuse || check == Check::limits) {
     alarms_.warn_once(check, camera, robot_.empty() ? message : fmt::format("{}: {}", robot_, message));
   } else if (refusal_.empty()) {
     refusal_ = message;

@@ -29,21 +29,28 @@ class RelayConnection final : public Connection {
  private:
   template <class From, class To>
   void pump(From& from, To& to, std::vector<char>& buffer) {
-    from.async_read_some(asio::buffer(buffer), then_with_size([this, &from, &to, &buffer](std::size_t size) {
-                           asio::async_write(to, asio::buffer(buffer, size),
-                                             then_with_size([this, &from, &to, &buffer](std::size_t /*size*/) {
-                                               pump(from, to, buffer);
-                                             }));
-                         }));
+    from.async_read_some(
+        asio::buffer(buffer), then_with_size([this, &from, &to, &buffer](std::size_t size) {
+          has_asked_ = has_asked_ || std::string_view(buffer.data(), size).find("lerobot/") != std::string_view::npos;
+          asio::async_write(
+              to, asio::buffer(buffer, size),
+              then_with_size([this, &from, &to, &buffer](std::size_t /*size*/) { pump(from, to, buffer); }));
+        }));
   }
 
   void drop() override {
+    // Zenoh checks the key itself, and closes the connection without telling the server why.
+    if (!has_asked_ && outside_.is_open() && !state_.service.settings.api_key.empty()) {
+      state_.service.reject(Outcome::unauthorized, client_,
+                            "it made no request, so its API key may be missing or wrong");
+    }
     error_code ignored;
     std::ignore = outside_.close(ignored);
     std::ignore = inside_.close(ignored);
     part();
   }
 
+  bool has_asked_ = false;  ///< Every request names a key of LeRobot's, in plain text.
   tcp::socket outside_;
   asio::local::stream_protocol::socket inside_;
   std::vector<char> requests_ = std::vector<char>(kMiB / 4);

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 from typing import Any, ClassVar
 from unittest import mock
 
@@ -89,6 +90,21 @@ def ensembled_in_a_batch() -> tuple[torch.Tensor, torch.Tensor]:
     return torch.tensor(upstream["ensembled"] * 2), torch.stack(actions)
 
 
+def ensembled_every_third_step() -> tuple[torch.Tensor, torch.Tensor]:
+    """Returns the weighted mean of two overlapping chunks, and the action that the adapter gives for that step."""
+    folder = DATA.parent / "families/act-ensemble"
+    policy = sinew.lerobot.adapt(sinew.Policy(folder / "checkpoint"))[0]
+    photo = lerobot_peer.scale_images({"photo": lerobot_peer.read_image(folder / "image0.jpg")})["photo"]
+    states = torch.tensor(json.loads((folder / "upstream.json").read_text())["states"])
+    frames = [{"observation.images.top": photo, "observation.state": state} for state in states[:2]]
+    older, newer = (policy.predict_action_chunk(frame)[0] for frame in frames)
+    weight = math.exp(-json.loads((folder / "checkpoint/config.json").read_text())["temporal_ensemble_coeff"])
+    policy.reset()
+    policy.config.n_action_steps = 3
+    actions = [policy.select_action(frames[step // 3])[0] for step in range(4)]
+    return (older[3] + weight * newer[0]) / (1 + weight), actions[3]
+
+
 def main() -> None:
     noise = torch.from_numpy(np.load(CASE / "noise.npy"))
     peer = lerobot_peer.Peer(CASE / "checkpoint", ODD_SIZES["pi0"])
@@ -108,6 +124,7 @@ def main() -> None:
     expected["select_action"] = torch.from_numpy(np.load(CASE / "actions.npy"))[[0, 1, 2, 3, 0]]
     actual["select_action"] = torch.cat([adapted[0].select_action(frame, noise=noise) for _ in range(5)])
     expected["temporal ensembling"], actual["temporal ensembling"] = ensembled_in_a_batch()
+    expected["ensembling at a stride"], actual["ensembling at a stride"] = ensembled_every_third_step()
     for name, actions in expected.items():
         torch.testing.assert_close(actual[name], actions, rtol=0, atol=2e-4)
         print(f"{name}: {list(actions.shape)}, within {(actual[name] - actions).abs().max():.1e} of LeRobot's")

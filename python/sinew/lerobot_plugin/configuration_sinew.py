@@ -53,7 +53,8 @@ class SinewConfig(_LoadingOptions):  # type: ignore[misc]
             raise _native.Error(f"--policy.n_action_steps must be from 1 to {info.horizon}")
         self.chunk_size, self.n_action_steps = info.horizon, self.n_action_steps or info.action_steps
         self.rtc_training_max_delay = policy._native.max_trained_delay()
-        self.action_feature_names = list(info.action_names) or None
+        # LeRobot puts the robot's joints into this order only if the names are exactly the robot's, suffix included.
+        self.action_feature_names = [name if "." in name else f"{name}.pos" for name in info.action_names] or None
         self.output_features = {"action": PolicyFeature(FeatureType.ACTION, (info.action_dim,))}
 
     def load(self) -> Policy:

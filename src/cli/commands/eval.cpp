@@ -93,7 +93,10 @@ int serve_simulators(const EvalArguments& arguments, const Report& rollouts) {
   settings.max_batch = std::min(workers, arguments.max_batch);
   settings.max_connections = settings.max_queue = 2 * workers + 1;
   serve::Port port(settings.host, 0);
-  Engine engine(arguments.checkpoint, arguments.options, settings.max_batch);
+  // An evaluation sends implausible observations on purpose, to fingerprint the policy and to test its inputs.
+  Options unguarded = arguments.options;
+  unguarded.guards = "off";
+  Engine engine(arguments.checkpoint, unguarded, settings.max_batch);
   serve::Service service(engine, settings, arguments.reporter(), {});
   serve::Web web(service);
   web.listen(port, /*takes_robots=*/true);
@@ -153,6 +156,8 @@ int run_eval(const EvalArguments& arguments) {
     if (is_server && option->get_group() == kLoadingGroup) fail("{} is the server's to choose", option->get_name());
     if (!is_server && option->get_name() == "--api-key") fail("--api-key is for a server, given as ws://HOST:PORT");
   }
+  if (!is_one_of(arguments.options.guards, {"", "off"}))
+    fail("--guards is for a real robot, and is always off in a simulation");
   if (is_server) return evaluate_server(arguments);
   if (arguments.checkpoint.find(':') != std::string::npos && !is_folder(arguments.checkpoint)) {
     fail_in(arguments.checkpoint, "there is no such folder; a server is given as ws://HOST:PORT");

@@ -162,6 +162,11 @@ Contract::Contract(const Checkpoint& checkpoint, const DeploymentSettings& setti
   if (!known_fps) reporter.warn("the checkpoint does not record its rate, so it is 30 Hz; give the dataset's as --fps");
   if (processing.action_names.empty()) {
     reporter.warn("the checkpoint names no joints, so they are joint_0 and so on; give the robot's names as --joints");
+  } else if (std::ranges::none_of(processing.action_names,
+                                  [](const auto& name) { return name.find('.') != name.npos; })) {
+    reporter.warn(
+        fmt::format("LeRobot's robots name their joints as in {:?}; if yours does, give its names as --joints",
+                    processing.action_names[0] + ".pos"));
   }
 }
 

@@ -95,6 +95,12 @@ std::string Deployment::open(const Envelope& request) {
   const Session& session = sessions_[id] = {.name = "session " + id.substr(0, 8), .mode = mode};
   service_.metrics.set_connections(std::ssize(sessions_));
   service_.log_event(session.name, "opened in the mode " + mode);
+  if (const auto& limits = service_.checkpoint.action_limits; limits && limits->limits_steps() && mode == "chunk") {
+    service_.log_event(
+        session.name,
+        "has no limit on the step where two chunks meet, because only real-time chunking tells the server "
+        "where that is; give LeRobot --robot.max_relative_target too");
+  }
   body.insert(body.end(), {{"mode", {mode}}, {"chunk_settings", {Message::Map{{"chunk_merge", {merge}}}}}});
   return Header{instance_, id, 0, request.header.request}.reply("accepted", std::move(body));
 }

@@ -75,7 +75,8 @@ def test_the_real_checkpoints_files_with_only_a_tokenizer(tmp_path, no_isaac_gro
 
 def test_the_image_pipeline_is_a_guess_until_it_is_named(groot):
     assert "--preprocessing groot-no-letterbox" in groot.assert_matches().stderr
-    assert groot.assert_matches("--preprocessing", "groot-letterbox").stderr == ""
+    # This case's prompt is empty, of which a guard would warn.
+    assert groot.assert_matches("--preprocessing", "groot-letterbox", "--guards", "off").stderr == ""
     assert_refused(groot.run("--preprocessing", "groot-no-letterbox"), "observation.json", "same shape")
     assert_refused(groot.run("--preprocessing", "openpi"), "groot-letterbox")
 

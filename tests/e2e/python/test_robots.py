@@ -117,6 +117,16 @@ def test_a_stale_chunk_is_never_handed_out(sinew):
     assert queue.empty_ticks >= 2
 
 
+@pytest.mark.parametrize("error", [MemoryError("full"), ExceptionGroup("full", [ValueError()])])  # noqa: F821
+def test_any_exception_is_a_policy_failure(sinew, error):
+    class Failing:
+        def infer(self, _):
+            raise error
+
+    with pytest.raises(sinew.PolicyFailure, match="full"):
+        sinew.ActionQueue(Failing()).next({})
+
+
 @pytest.mark.parametrize(("stop", "kind"), [(signal.SIGKILL, ConnectionClosed), (signal.SIGSTOP, ValueError)])
 def test_a_dead_server_is_always_a_policy_failure(sinew, pi0, stop, kind):
     server = Server(BUILD / "bin/sinew", pi0.checkpoint, "--tokenizer", TOKENIZER)

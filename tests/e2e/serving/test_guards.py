@@ -141,7 +141,8 @@ def test_limits_clip_lerobots_actions(family):
     np.testing.assert_allclose(report(result)["actions"], clipped, rtol=0, atol=2e-4)
     assert "so it is clipped" in result.stderr
     assert "clipped" not in limited(case, min=-99, max=99, max_step=99, from_state=True).stderr
-    assert_refused(limited(case, "--guards", "refuse", max=middle), '"max"')
+    result = limited(case, "--guards", "refuse", "--joints", "a,b,c,d", max={"b.pos": middle})
+    assert (np.max(report(result)["actions"], axis=0)[1], '"max"' in result.stderr) == (pytest.approx(middle), True)
 
     previous, stepped = json.loads(case.observation.read_text())["state"][:4], []
     for action in expected:
@@ -161,6 +162,11 @@ def test_the_step_is_limited_where_two_chunks_meet(pi0):
     )
     np.testing.assert_array_equal(actions[:2], remaining[:2])
     assert np.abs(np.diff(actions, axis=0)).max() == pytest.approx(0.01, abs=1e-6)
+
+    # Remaining actions that are far from the arm, as when it is blocked, do not take the new chunk with them.
+    state = json.loads(pi0.observation.read_text())["state"][: remaining.shape[1]]
+    actions = report(limited(pi0, "--rtc", pi0.folder / "rtc.json", max_step=0.01, from_state=True))["actions"]
+    assert np.abs(np.diff([state, *actions], axis=0)).max() == pytest.approx(0.01, abs=1e-6)
 
 
 @pytest.mark.parametrize(

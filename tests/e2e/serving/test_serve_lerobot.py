@@ -41,7 +41,8 @@ def deploy(serve, case, *flags):
     flags = [*flags, *(["--cameras", cameras] if images else []), *(["--embodiment", embodiment] if embodiment else [])]
     state = {key: value for key, value in given.items() if value.ndim == 1}
     if not all(key.startswith("observation.") for key in state):
-        state = {STATE: np.concatenate([state[group["name"]] for group in case.info()["state_groups"]])}
+        groups = case.info(*(["--embodiment", embodiment] if embodiment else []))["state_groups"]
+        state = {STATE: np.concatenate([state[group["name"]] for group in groups])}
     features = state | {f"observation.images.{name}": image for name, image in images.items()}
     return serve(case, "--deployment", "arm", *flags), features, task
 
@@ -58,7 +59,10 @@ def test_every_family_in_chunks_and_with_real_time_chunking(serve, robot, reques
     fixtures = {"smolvla": family, "groot-n1.7": family, "pytorch-pi05-aloha": saved}
     case = fixtures[name](name) if name in fixtures else request.getfixturevalue(name)
     server, features, task = deploy(serve, case)
-    steps, first = case.info()["action_steps"], case.actions("--seed", 0)
+    steps, first = (
+        case.info("--observation", case.observation, "--images", tmp_path)["action_steps"],
+        case.actions("--seed", 0),
+    )
     reply = robot(server).infer(features, task)
     np.testing.assert_array_equal(reply["canonical_actions"], first[:steps], strict=True)
     assert (reply["execution_steps"], reply["task"], reply["capture_time"]) == (steps, task, 2.0)
@@ -231,3 +235,13 @@ def test_the_key_is_zenohs_password(serve, robot, family):
         with pytest.raises(zenoh.ZError):
             LeRobotClient(server.port, password=password)
     case.assert_expected(robot(server, password="se:cret").infer(features)["canonical_actions"])
+    assert "its API key may be missing or wrong" in server.log()
+
+
+def test_a_step_limit_says_what_it_cannot_do_between_chunks(serve, robot, family, tmp_path):
+    (tmp_path / "limits.json").write_text(json.dumps({"version": 1, "max_step": 1, "from_state": False}))
+    server, _, _ = deploy(serve, family("smolvla"), "--action-limits", tmp_path / "limits.json")
+    robot(server, "rtc_guided")
+    assert "max_relative_target" not in server.log()
+    robot(server, "chunk")
+    assert "max_relative_target" in server.log()

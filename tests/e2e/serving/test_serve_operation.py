@@ -18,7 +18,7 @@ import zmq
 from openpi_client import msgpack_numpy
 from PIL import Image
 
-from e2e.support.common import BUILD, release_only
+from e2e.support.common import BUILD, read_json, release_only
 from oracles.lerobot_client import LeRobotClient
 from oracles.serving_clients import (
     HOST,
@@ -98,7 +98,12 @@ def test_numpys_other_names_for_a_type(serve, pi0, spelling):
 def test_overwritten_weights_change_nothing(serve, connect, request, family, name):
     case = request.getfixturevalue(name) if name in ("pi05", "groot") else family(name)
     client = connect(
-        serve(case, "--protocol", "openpi", *(["--embodiment", "new_embodiment"] if name == "groot" else []))
+        serve(
+            case,
+            "--protocol",
+            "openpi",
+            *(["--embodiment", read_json(case.observation)["embodiment"]] if name == "groot" else []),
+        )
     )
     for change in (lambda size: b"\x3f" * size, lambda size: b""):
         for file in case.checkpoint.glob("*.safetensors"):
