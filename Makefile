@@ -18,7 +18,7 @@ unexport CFLAGS CXXFLAGS CPPFLAGS LDFLAGS CMAKE_PREFIX_PATH PYTHONPATH
 
 .PHONY: all configure data torch torch-for-tests cuda-build ascend-build demo sim libero train-demo test test-libero test-arm test-x86 test-packages test-lerobot test-lerobot-adapter test-lerobot-commands test-msprobe \
   sanitize sanitize-build sanitize-core sanitize-server sanitize-threads fuzz install wheel archive site \
-  lint format bench bench-profiles bench-porting bench-serve bench-training bench-operators gpu-kit test-gpu-check bench-trained fixtures check-groot-oracle clean
+  lint format bench bench-profiles bench-porting bench-serve bench-training bench-smolvla-training bench-operators gpu-kit test-gpu-check bench-trained fixtures check-groot-oracle clean
 .NOTPARALLEL:
 
 all: configure
@@ -168,8 +168,12 @@ bench-profiles: all env-test
 bench-porting: all env-test
 	PYTHONPATH=tests .deps/test/bin/python bench/porting.py $(BENCH_ARGS)
 
+bench-smolvla-training: data torch-for-tests
+	PYTHONPATH=tests .deps/test/bin/python bench/smolvla_training.py $(BENCH_ARGS)
+
 bench-training: data torch-for-tests
-	PYTHONPATH=tests .deps/test/bin/python bench/training.py $(BENCH_ARGS)
+	PYTHONPATH=tests .deps/test/bin/python bench/training.py $(BENCH_ARGS); status=$$?; \
+	  $(MAKE) --no-print-directory bench-smolvla-training BENCH_ARGS= && exit $$status
 
 bench-serve: all env-test
 	PYTHONPATH=tests .deps/test/bin/python bench/serving.py $(BENCH_ARGS)
@@ -193,6 +197,7 @@ fixtures: env-test env-lerobot env-lerobot-new env-openpi
 	$(LEROBOT) tests/data/generators/make_fixtures.py
 	$(LEROBOT) tests/data/generators/make_dataset_fixtures.py
 	PYTHONPATH=tests HF_HUB_OFFLINE=1 .deps/lerobot-new/bin/python tests/data/generators/make_rtc_fixtures.py
+	PYTHONPATH=tests HF_HUB_OFFLINE=1 .deps/lerobot-new/bin/python tests/data/generators/make_training_fixtures.py
 	PYTHONPATH=tests .deps/lerobot/bin/python tests/data/generators/make_lerobot_releases.py "$(OPENPI)"
 	PYTHONPATH=tests .deps/openpi/bin/python tests/data/generators/make_openpi_fixtures.py "$(OPENPI)"
 	PYTHONPATH=tests .deps/test/bin/python tests/data/generators/make_groot_case.py

@@ -23,6 +23,7 @@ MAX_SHARE_OF_OPERATORS = 0.25
 # The keys are the number of masked camera slots.
 MIN_TRAINING_SPEEDUP = {0: 1.4, 1: 1.8}
 MIN_LOADER_SPEEDUP = 2
+MIN_CACHED_SPEEDUP = 4  # This applies to SmolVLA, from its second epoch on.
 
 MAX_SERVER_MS = 1
 MAX_GUARDS_MS = 0.2

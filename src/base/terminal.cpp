@@ -3,6 +3,8 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
+#include "base/text.h"
+
 namespace sinew {
 
 void note(const std::string& text) { std::fputs(text.c_str(), stderr); }
@@ -11,7 +13,7 @@ Terminal::Terminal() : interactive_(isatty(STDERR_FILENO) == 1) {}
 
 void Terminal::warn(const std::string& message) {
   erase_bar();
-  note(fmt::format("warning: {}\n", message));
+  note(fmt::format("warning: {}\n", printable(message)));
 }
 
 void Terminal::progress(const std::string& task, double fraction, const std::string& details) {

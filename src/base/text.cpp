@@ -19,6 +19,16 @@ constexpr auto kSpaces = std::to_array<std::string_view>(
 
 std::string as_utf8(const std::string& text) { return is_utf8(text) ? text : fmt::format("{:?}", text); }
 
+std::string printable(std::string_view text, std::string_view kept) {
+  std::string safe = as_utf8(std::string(text));
+  for (std::size_t i = 0; i < safe.size(); ++i) {
+    const auto code = static_cast<unsigned char>(safe[i]);
+    if ((code < ' ' || code == 0x7F) && kept.find(safe[i]) == kept.npos) safe[i] = ' ';
+    if (code == 0xC2 && static_cast<unsigned char>(safe[i + 1]) < 0xA0) safe.replace(i, 2, " ");
+  }
+  return safe;
+}
+
 int utf8_length(char lead) { return std::max(1, std::countl_one(static_cast<std::uint8_t>(lead))); }
 
 bool is_utf8(std::string_view text) {

@@ -11,6 +11,9 @@ bool is_utf8(std::string_view text);
 /// Returns valid UTF-8 unchanged, and quotes anything else with escapes. A path in a message may be any bytes.
 std::string as_utf8(const std::string& text);
 
+/// Replaces control characters with spaces, apart from those in `kept`, so that the text is safe in a terminal.
+std::string printable(std::string_view text, std::string_view kept = "");
+
 /// Returns the length in bytes of the UTF-8 character that starts with `lead`.
 int utf8_length(char lead);
 

@@ -7,6 +7,7 @@
 #include "base/file.h"
 #include "base/installation.h"
 #include "base/text.h"
+#include "formats/json.h"
 
 namespace sinew {
 namespace {
@@ -22,11 +23,26 @@ std::optional<Path> checkpoint_in(const Path& step) {
   return std::nullopt;
 }
 
+/// A copy that follows links turns `last` into a folder, which then stays at its step while the run goes on.
+std::optional<Index> step_of_copy(const Path& last) {
+  std::error_code error;
+  if (std::filesystem::is_symlink(last, error)) return std::nullopt;
+  for (const char* name : {"training_state/sinew.json", "training_state/training_step.json"}) {
+    try {
+      if (is_file(last / name)) return Json::read(last / name)["step"].integer(0, Index{1} << 53);
+    } catch (const Error&) {
+      return -1;  // A damaged training state does not stop inference, and any numbered step is then taken.
+    }
+  }
+  return std::nullopt;
+}
+
 /// LeRobot links `last` to the newest step, but copies and archives often lose the link.
 std::optional<Path> last_step(const Path& steps) {
   std::optional<Path> last = checkpoint_in(steps / "last");
-  if (last) return last;
-  Index last_number = -1;
+  const std::optional<Index> copied = last ? step_of_copy(steps / "last") : std::nullopt;
+  if (last && !copied) return last;
+  Index last_number = copied.value_or(-1);
   std::error_code error;
   for (const auto& entry : std::filesystem::directory_iterator(steps, error)) {
     const std::string name = replace_all(entry.path().filename().string(), "checkpoint-", "");
@@ -68,7 +84,7 @@ Path fetch_folder(hub::Repository& repository, const std::string& name) {
 }  // namespace
 
 CheckpointFiles::CheckpointFiles(const std::string& name, const Reporter& reporter)
-    : folder_(name), reporter_(reporter) {
+    : id_(name), folder_(name), reporter_(reporter) {
   if (is_folder(folder_)) {
     folder_ = pick_from(name);
     const Path below = folder_.lexically_relative(name);

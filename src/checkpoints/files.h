@@ -14,6 +14,10 @@ class CheckpointFiles {
   /// `name` is a checkpoint's folder, a training run's folder (meaning its last checkpoint), or a hub id.
   CheckpointFiles(const std::string& name, const Reporter& reporter);
 
+  /// Returns the hub id that the user gave, or else the absolute path of the folder.
+  std::string name() const {
+    return repository_ ? id_ : std::filesystem::absolute(folder_).lexically_normal().string();
+  }
   const Path& folder() const { return folder_; }
   const Reporter& reporter() const { return reporter_; }
   bool is_on_hub() const { return repository_.has_value(); }
@@ -27,6 +31,7 @@ class CheckpointFiles {
   Path require(const std::string& name, std::string_view purpose);
 
  private:
+  std::string id_;
   Path folder_;
   Reporter reporter_;
   Index levels_below_named_ = 0;

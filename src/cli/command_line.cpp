@@ -4,6 +4,7 @@
 #include <csignal>
 
 #include "base/shortage.h"
+#include "base/text.h"
 #include "cli/commands/commands.h"
 #include "runtime/device.h"
 
@@ -71,7 +72,7 @@ void flush_standard_output() {
 }
 
 int report_error(int status, const char* kind, const char* message) {
-  std::fprintf(stderr, "%s: %s\n", kind, message);
+  std::fprintf(stderr, "%s: %s\n", kind, printable(message, "\n\t").c_str());
   return status;
 }
 

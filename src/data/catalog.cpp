@@ -11,12 +11,46 @@ namespace {
 
 constexpr Index kMaxNumber = Index{1} << 24;
 
-/// LeRobot has stored the names both as a list and as a list under one key, such as "motors".
-std::vector<std::string> labels_of(const Json& feature, Index count) {
-  std::optional<Json> names = feature.find("names");
-  if (names && names->is_object() && names->members().size() == 1) names = names->members()[0].second;
-  if (!names || !names->is_list() || std::ssize(names->items()) != count) return {};
-  return std::ranges::all_of(names->items(), &Json::is_string) ? names->strings() : std::vector<std::string>();
+/// A table that was found on disk has this chunk, and its index among such tables as its number.
+constexpr Index kFoundChunk = -1;
+
+/// Datasets store the names as a list, as lists within lists or under keys such as "motors", or as a map to indices.
+void collect_names(const Json& names, std::vector<std::string>& all) {
+  if (names.is_string()) all.push_back(names.string());
+  for (const Json& item : names.is_list() ? names.items() : std::vector<Json>()) collect_names(item, all);
+  if (!names.is_object()) return;
+  auto members = names.members();
+  const bool has_indices = std::ranges::all_of(members | std::views::values, &Json::is_integer);
+  if (has_indices) std::ranges::stable_sort(members, {}, [](const auto& member) { return member.second.number(); });
+  for (const auto& [key, value] : members) has_indices ? all.push_back(key) : collect_names(value, all);
+}
+
+std::vector<std::string> names_of_values(const Json& feature, Index count) {
+  std::vector<std::string> all;
+  if (const auto names = feature.find("names")) collect_names(*names, all);
+  return std::ssize(all) == count ? all : std::vector<std::string>();
+}
+
+/// LeRobot has marked depth maps in these three ways.
+bool is_depth_map(const Json& feature) {
+  const auto is_on = [&](const char* group, const char* key) {
+    const auto info = feature.find(group);
+    const auto mark = info && info->is_object() ? info->find(key) : std::nullopt;
+    return mark && !mark->is_off();
+  };
+  return is_on("info", "is_depth_map") || is_on("info", "video.is_depth_map") ||
+         is_on("video_info", "video.is_depth_map");
+}
+
+std::vector<Path> tables_in(const Path& folder) {
+  std::vector<Path> files;
+  std::error_code error;
+  for (const auto& entry : std::filesystem::recursive_directory_iterator(folder, error)) {
+    const bool is_hidden = entry.path().filename().string().starts_with('.');
+    if (entry.path().extension() == ".parquet" && !is_hidden) files.push_back(entry.path());
+  }
+  std::ranges::sort(files);
+  return files;
 }
 
 void for_each_line(const Path& file, const std::function<void(const Json&)>& visit) {
@@ -53,16 +87,20 @@ std::string filled(std::string_view pattern, const std::map<std::string_view, st
 }  // namespace
 
 Catalog::Catalog(Path folder) : root(std::move(folder)) {
-  if (!is_folder(root)) {
-    fail_in(root, "there is no such folder; a dataset on the Hugging Face hub must be downloaded first");
-  }
+  if (!is_folder(root)) fail_in(root, "there is no such folder, and it is not a hub id such as lerobot/pusht");
   if (!is_file(info_file())) fail_in(root, "is not a LeRobot dataset of v2.0 or later: it has no meta/info.json");
   const Json info = Json::read(info_file());
-  version = info["codebase_version"].string();
-  if (!is_one_of(version, {"v2.0", "v2.1", "v3.0"})) {
+  if (const std::string storage = info.string_or("storage_format", "lerobot"); storage != "lerobot") {
+    info["storage_format"].refuse(fmt::format("is {:?}, but Sinew reads only Parquet and MP4 files{}", storage,
+                                              storage == "lance" ? ", and not Lance storage" : ""));
+  }
+  // Isaac-GR00T's loader needs neither the version nor the rate.
+  is_isaac_groots = is_file(modality_file()) && info.string_or("codebase_version", "") != "v3.0";
+  version = is_isaac_groots ? info.string_or("codebase_version", "v2.0") : info["codebase_version"].string();
+  if (!is_isaac_groots && !is_one_of(version, {"v2.0", "v2.1", "v3.0"})) {
     info["codebase_version"].refuse(fmt::format("is {:?}, but Sinew reads v2.0, v2.1 and v3.0", version));
   }
-  fps = info["fps"].number();
+  fps = is_isaac_groots ? info.number_or("fps", 30) : info["fps"].number();
   if (fps < 0.01 || fps > 10'000) info["fps"].refuse("must be from 0.01 to 10000");
   read_features(info["features"]);
   data_path_ = info["data_path"].string();
@@ -76,11 +114,7 @@ Catalog::Catalog(Path folder) : root(std::move(folder)) {
 
   load_module();
   if (version == "v3.0") {
-    std::error_code error;
-    for (const auto& entry : std::filesystem::recursive_directory_iterator(root / "meta/episodes", error)) {
-      const bool is_hidden = entry.path().filename().string().starts_with('.');
-      if (entry.path().extension() == ".parquet" && !is_hidden) read_v3_episodes(entry.path());
-    }
+    for (const Path& file : tables_in(root / "meta/episodes")) read_v3_episodes(file);
     read_v3_tasks();
   } else {
     read_v2(info);
@@ -107,13 +141,14 @@ void Catalog::read_features(const Json& listed) {
     for (const Json& size : entry["shape"].items()) {
       count *= feature.shape.emplace_back(size.integer(0, (Index{1} << 32) / std::max<Index>(count, 1)));
     }
-    if (feature.is_camera()) {
+    if (feature.is_picture()) {
+      feature.is_depth = is_depth_map(entry);
       cameras.push_back(name);
     } else if (name.starts_with("observation.images.") && feature.type.find_first_of("123456789") == name.npos) {
       // The type is neither an image nor numeric (such as uint16), so this camera would be silently left out.
       entry["dtype"].refuse(fmt::format(R"(must be "video" or "image", but is {:?})", feature.type));
     } else {
-      feature.labels = labels_of(entry, count);
+      feature.labels = names_of_values(entry, count);
     }
     features.push_back(std::move(feature));
   }
@@ -124,12 +159,42 @@ void Catalog::read_v2(const Json& info) {
   for_each_line(root / "meta/episodes.jsonl", [&](const Json& line) {
     const Index number = line["episode_index"].integer(0, kMaxEpisodes - 1);
     const FileId file{number / chunk_size, number};
+    for (const std::string key : {"task", "sub_task"}) {
+      if (episodes.empty() && line.find(key + "s")) episode_task_keys.push_back(key);
+    }
     episodes.push_back({number, line["length"].integer(0, kMaxEpisodeLength), file, {cameras.size(), {file}}});
   });
   for_each_line(root / "meta/tasks.jsonl", [&](const Json& line) {
     const Index number = line["task_index"].integer(0, kMaxNumber);
     const std::string text = line["task"].string();
     blaming(line.file(), [&] { add_task(number, text); });
+  });
+}
+
+void Catalog::read_episode_tasks(std::string_view key, Index lead) {
+  tasks.clear();
+  std::map<std::string, Index> numbers;
+  const auto number_of = [&](const std::string& text) {
+    const auto [entry, is_new] = numbers.try_emplace(text, std::ssize(numbers));
+    if (is_new) add_task(entry->second, text);
+    return entry->second;
+  };
+  for_each_line(root / "meta/episodes.jsonl", [&](const Json& line) {
+    const Index number = line["episode_index"].integer(0, kMaxEpisodes - 1);
+    const auto episode = std::ranges::lower_bound(episodes, number, {}, &Episode::number);
+    if (episode == episodes.end() || episode->number != number) return;
+    // Where several texts apply, Isaac-GR00T draws one at random, and Sinew takes the first.
+    std::string whole;
+    if (key == "task") {
+      const std::vector<std::string> texts = line["tasks"].strings();
+      if (texts.empty()) line["tasks"].refuse("is empty");
+      whole = texts[0];
+    }
+    for (const Json& part : key == "task" ? std::vector<Json>() : line["sub_tasks"].items()) {
+      episode->tasks.push_back({part["start"].integer(0, kMaxEpisodeLength) - lead,
+                                part["end"].integer(0, kMaxEpisodeLength), number_of(part["text"].string())});
+    }
+    episode->tasks.push_back({0, kMaxEpisodeLength, number_of(whole)});
   });
 }
 
@@ -180,6 +245,17 @@ void Catalog::add_task(Index number, std::string_view text) {
   if (number > kMaxNumber) fail("task {} is past the limit of {}", number, kMaxNumber);
   if (!is_utf8(text)) fail("task {} is not valid UTF-8", number);
   if (tasks.try_emplace(number, text).first->second != text) fail("task {} has two texts", number);
+}
+
+Path Catalog::table_file(FileId file) const {
+  return file.chunk == kFoundChunk ? found_tables_[file.number] : file_of(data_path_, "", file);
+}
+
+std::vector<FileId> Catalog::find_all_tables() {
+  found_tables_ = tables_in(root / "data");
+  std::vector<FileId> files;
+  for (Index i = 0; i < std::ssize(found_tables_); ++i) files.push_back({kFoundChunk, i});
+  return files;
 }
 
 Path Catalog::file_of(const std::string& pattern, const std::string& camera, FileId file) const {

@@ -13,9 +13,10 @@ struct Feature {
   std::string type;
   Dims shape;
   std::vector<std::string> labels;  ///< The name of each value of a vector, if the dataset gives names.
+  bool is_depth = false;
 
   bool is_video() const { return type == "video"; }
-  bool is_camera() const { return is_video() || type == "image"; }
+  bool is_picture() const { return is_video() || type == "image"; }
 };
 
 /// One of a series of numbered files. In v2 its number is the episode's.
@@ -31,15 +32,26 @@ struct Clip {
   FileId file;
   double from = 0;
   std::optional<double> to;
-  Index first_frame = 0;  ///< `check_clips` sets this.
+  // `check_clips` sets the members below.
+  Index first_frame = 0;
+  bool is_by_time = false;  ///< Each row takes the frame at its timestamp, and not the one at its position.
+};
+
+/// The frames of an episode, up to `end`, that have this task.
+struct TaskSpan {
+  Index start = 0;
+  Index end = 0;
+  Index task = 0;
 };
 
 struct Episode {
   Index number = 0;
   Index length = 0;
   FileId table;
-  std::vector<Clip> clips;  ///< There is one clip for each of the catalog's cameras.
-  Index first_row = 0;      ///< The episode's first row in its table, which Frames sets.
+  std::vector<Clip> clips;      ///< There is one clip for each of the catalog's cameras.
+  Index first_row = 0;          ///< The episode's first row in its table, which Frames sets.
+  bool has_gaps = false;        ///< Frames sets this if the rows' `frame_index` skips numbers.
+  std::vector<TaskSpan> tasks;  ///< Only `read_episode_tasks` fills this in.
 };
 
 class Catalog {
@@ -51,17 +63,26 @@ class Catalog {
 
   Path info_file() const { return root / "meta/info.json"; }
   const Feature* find(std::string_view name) const;
-  Path table_file(FileId file) const { return file_of(data_path_, "", file); }
+  Path modality_file() const { return root / "meta/modality.json"; }
+  Path table_file(FileId file) const;
   Path video_file(const std::string& camera, FileId file) const { return file_of(video_path_, camera, file); }
+  /// Returns every table in data/, which is where LeRobot looks for an episode's rows.
+  std::vector<FileId> find_all_tables();
+  /// Takes the tasks from episodes.jsonl, as Isaac-GR00T does for the language keys "task" and "sub_task". A sub-task
+  /// starts `lead` frames early.
+  void read_episode_tasks(std::string_view key, Index lead);
 
   Path root;
   std::string version;
   double fps = 0;
+  /// The dataset is in Isaac-GR00T's format, whose loader takes all rows of an episode's table by their position.
+  bool is_isaac_groots = false;
   std::vector<Feature> features;
   std::vector<std::string> cameras;
   std::vector<Episode> episodes;  ///< The episodes are sorted by number.
   std::map<Index, std::string> tasks;
   std::optional<Index> stated_frames;
+  std::vector<std::string> episode_task_keys;  ///< `read_episode_tasks` can take these keys.
 
  private:
   void read_features(const Json& listed);
@@ -73,6 +94,7 @@ class Catalog {
 
   std::string data_path_;
   std::string video_path_;
+  std::vector<Path> found_tables_;
 };
 
 }  // namespace sinew::data

@@ -1,6 +1,8 @@
 #include "data/dataset.h"
 
+#include "base/digest.h"
 #include "base/text.h"
+#include "data/clips.h"
 
 namespace sinew::data {
 namespace {
@@ -15,22 +17,24 @@ Dataset::Dataset(Catalog catalog, Selection selection, const Reporter& reporter)
     : catalog_(std::move(catalog)),
       selection_(std::move(selection)),
       frames_(catalog_, selection_, findings_, reporter) {
+  for (const Finding& finding : selection_.findings) findings_.add(finding);
   for (const auto& [number, text] : catalog_.tasks) {
-    if (strip(text).empty()) {
+    if (strip(text).empty() && selection_.episode_task_key != "sub_task") {
       findings_.add({Finding::warning, "task", std::nullopt,
                      fmt::format("{}: task {} is empty", catalog_.root.string(), number)});
     }
   }
   for (const std::string& camera : selection_.cameras) {
-    if (catalog_.find(camera)->is_video()) check_clips(catalog_, place_of(catalog_, camera), findings_, reporter);
+    if (!catalog_.find(camera)->is_video()) continue;
+    check_clips(catalog_, selection_, frames_, place_of(catalog_, camera), findings_, reporter);
   }
 }
 
-void Dataset::require_sound(const Reporter& reporter) const {
+void Dataset::require_sound(const Reporter& reporter, bool can_skip_episodes) const {
   constexpr std::string_view kMore = "`sinew dataset check` lists all";
   const auto error = std::ranges::find(findings_.listed, Finding::error, &Finding::severity);
   if (error != findings_.listed.end()) {
-    const bool leaves_some = findings_.faulty_episodes.size() < catalog_.episodes.size();
+    const bool leaves_some = can_skip_episodes && findings_.faulty_episodes.size() < catalog_.episodes.size();
     fail("{}. {}{}", error->message, kMore,
          leaves_some
              ? fmt::format(" faults, and --skip-episodes {} leaves them out", as_ranges(findings_.faulty_episodes))
@@ -60,18 +64,37 @@ Observation Dataset::observation(Index frame, Decoder& decoder) const {
   const Index place = frames_.episode_of(frame);
   const Episode& episode = catalog_.episodes[place];
   const Index offset = frame - frames_.start_of(place);
+  const double time = frames_.times(frame, 1)[0];
   for (const std::string& camera : selection_.cameras) {
     const Clip& clip = episode.clips[place_of(catalog_, camera)];
     observation.images[camera] =
         catalog_.find(camera)->is_video()
-            ? videos_.frame(catalog_.video_file(camera, clip.file), clip.first_frame + offset, decoder)
+            ? videos_.frame(catalog_.video_file(camera, clip.file), clip, offset, time, decoder)
             : stills_.frame(catalog_.table_file(episode.table), camera, episode.first_row + offset);
   }
   return observation;
 }
 
+std::string Dataset::digest() const {
+  // Hashing the images would take as long as an epoch, so the sizes of their files stand for them.
+  std::set<Path> files;
+  std::string all = frames_.digest();
+  for (const auto& [number, text] : catalog_.tasks) all += fmt::format("{} {:?}", number, text);
+  for (const Episode& episode : catalog_.episodes) {
+    for (const std::string& camera : selection_.cameras) {
+      const Clip& clip = episode.clips[place_of(catalog_, camera)];
+      all += fmt::format(" {} {}", episode.length, clip.first_frame);
+      files.insert(catalog_.find(camera)->is_video() ? catalog_.video_file(camera, clip.file)
+                                                     : catalog_.table_file(episode.table));
+    }
+  }
+  std::error_code error;
+  for (const Path& file : files) all += fmt::format(" {}", std::filesystem::file_size(file, error));
+  return digest_of(all);
+}
+
 Chunk Dataset::actions(Index frame, Index horizon) const {
-  const Index left = frames_.start_of(frames_.episode_of(frame) + 1) - frame;
+  const Index left = frames_left(frame);
   const std::vector<float> records = frames_.records(frame, std::min(horizon, left));
   Chunk chunk;
   for (Index step = 0; step < horizon; ++step) {

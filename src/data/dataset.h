@@ -8,7 +8,7 @@ namespace sinew::data {
 
 using Chunk = std::vector<std::vector<double>>;
 
-/// A LeRobot dataset, read in place. Frames are looked up by index, never by timestamp. It is thread-safe.
+/// A LeRobot dataset, read in place. It is thread-safe.
 class Dataset {
  public:
   /// Checks every row, and each video's index.
@@ -19,7 +19,7 @@ class Dataset {
   const Frames& frames() const { return frames_; }
   const Findings& findings() const { return findings_; }
   /// Throws Error if the checks found an error, and otherwise reports their warnings. Call it before reading any frame.
-  void require_sound(const Reporter& reporter) const;
+  void require_sound(const Reporter& reporter, bool can_skip_episodes = true) const;
 
   /// Returns a name such as "episode 3 frame 17".
   std::string name_of(Index frame) const;
@@ -28,6 +28,10 @@ class Dataset {
   Observation observation_without_images(Index frame) const;
   /// Returns the action chunk that starts at this frame. Past the episode's end, the last action repeats.
   Chunk actions(Index frame, Index horizon) const;
+  /// Counts the frames from this one to the end of its episode.
+  Index frames_left(Index frame) const { return frames_.start_of(frames_.episode_of(frame) + 1) - frame; }
+  /// Returns a hash that tells this dataset's samples from another's, wherever its folder is.
+  std::string digest() const;
 
  private:
   Catalog catalog_;

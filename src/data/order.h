@@ -1,7 +1,11 @@
 #pragma once
 
+#include <algorithm>
 #include <bit>
+#include <cmath>
 #include <cstdint>
+#include <numbers>
+#include <vector>
 
 #include "base/numbers.h"
 
@@ -30,6 +34,20 @@ constexpr Index shuffled(Index position, Index frames, std::uint64_t seed) {
     }
   } while (x >= static_cast<std::uint64_t>(frames));
   return static_cast<Index>(x);
+}
+
+/// Picks up to `most` of `all` frames, spread evenly over them.
+inline std::vector<Index> spread_frames(Index all, Index most) {
+  std::vector<Index> frames;
+  for (Index i = 0, count = std::min(all, most); i < count; ++i) {
+    // With equal steps, episodes of equal length would all be sampled at the same moment of the task. The golden ratio
+    // spreads the moments evenly.
+    const double moment = std::fmod(static_cast<double>(i + 1) * std::numbers::phi, 1);
+    const Index first = i * all / count;
+    const Index length = (i + 1) * all / count - first;
+    frames.push_back(first + static_cast<Index>(moment * static_cast<double>(length)));
+  }
+  return frames;
 }
 
 }  // namespace sinew::data

@@ -25,6 +25,7 @@ class Rows {
       : names_(names), cells_(cells), count_(count) {}
 
   Index count() const { return count_; }
+  Index width(Index column) const { return cells_[column].width; }
   /// These throw Error if the column has another type or width.
   std::span<const double> numbers(Index column, Index row, Index width) const;
   double number(Index column, Index row) const { return numbers(column, row, 1)[0]; }

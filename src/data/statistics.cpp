@@ -23,15 +23,19 @@ void walk(const Dataset& dataset, Index ahead, const Reporter& reporter,
 
 }  // namespace
 
-Statistics compute_statistics(const Dataset& dataset, const Relativity& relativity, const Reporter& reporter) {
-  const Frames& frames = dataset.frames();
+Statistics compute_statistics(const std::vector<const Dataset*>& datasets, const Relativity& relativity,
+                              const Reporter& reporter) {
+  const Frames& frames = datasets[0]->frames();
+  const auto walk_all = [&](Index ahead, const RowVisitor& visit) {
+    for (const Dataset* dataset : datasets) walk(*dataset, ahead, reporter, visit);
+  };
   const Index horizon = relativity.is_relative.empty() ? 1 : relativity.horizon;
   const auto states = [&](const RowVisitor& visit) {
-    walk(dataset, 0, reporter, [&](std::span<const float> record) { visit(record.subspan(1, frames.state_dim)); });
+    walk_all(0, [&](std::span<const float> record) { visit(record.subspan(1, frames.state_dim)); });
   };
   const auto actions = [&](const RowVisitor& visit) {
     std::vector<float> action(frames.action_dim);
-    walk(dataset, horizon, reporter, [&](std::span<const float> records) {
+    walk_all(horizon, [&](std::span<const float> records) {
       const Index last = std::ssize(records) / frames.record_size() - 1;
       for (Index step = 0; step < horizon; ++step) {
         std::ranges::copy(records.first((std::min(step, last) + 1) * frames.record_size()).last(action.size()),
@@ -58,22 +62,20 @@ std::vector<Finding> find_near_constants(const Dataset& dataset, const Statistic
   std::vector<Finding> findings;
   for (const auto& [slices, summary] :
        {std::pair(&dataset.selection().state, &statistics.state), {&dataset.selection().action, &statistics.action}}) {
-    Index dim = 0;
-    for (const Slice& slice : *slices) {
-      const std::vector<std::string>& labels = dataset.catalog().find(slice.column)->labels;
-      for (Index i = slice.first; i < slice.first + slice.count; ++i, ++dim) {
-        const auto at = [&](const char* name) { return summary->at(name)[dim]; };
-        const std::string all = fmt::format("{:.7g} to {:.7g}", at("min"), at("max"));
-        const bool is_narrow = at("max") - at("min") < kLeastRange * std::max(1.0F, std::abs(at("mean")));
-        if (!is_narrow && !has_rare_values(*summary, dim)) continue;
-        findings.push_back(
-            {Finding::warning, "near-constant", std::nullopt,
-             fmt::format("{}[{}]{} is near-constant: {}", slice.column, i,
-                         labels.empty() ? "" : fmt::format(" ({:?})", labels[i]),
-                         is_narrow ? fmt::format("it goes from {}, so normalising magnifies any noise in it", all)
-                                   : fmt::format("98% of it is from {:.7g} to {:.7g}, but the rest goes from {}",
-                                                 at("q01"), at("q99"), all))});
-      }
+    const std::vector<std::string> labels = labels_of(dataset.catalog(), *slices);
+    const std::vector<std::string> places = places_of(*slices);
+    for (Index dim = 0; dim < std::ssize(places); ++dim) {
+      const auto at = [&](const char* name) { return summary->at(name)[dim]; };
+      const std::string all = fmt::format("{:.7g} to {:.7g}", at("min"), at("max"));
+      const bool is_narrow = at("max") - at("min") < kLeastRange * std::max(1.0F, std::abs(at("mean")));
+      if (!is_narrow && !has_rare_values(*summary, dim)) continue;
+      findings.push_back(
+          {Finding::warning, "near-constant", std::nullopt,
+           fmt::format("{}{} is near-constant: {}", places[dim],
+                       labels.empty() ? "" : fmt::format(" ({:?})", labels[dim]),
+                       is_narrow ? fmt::format("it goes from {}, so normalising magnifies any noise in it", all)
+                                 : fmt::format("98% of it is from {:.7g} to {:.7g}, but the rest goes from {}",
+                                               at("q01"), at("q99"), all))});
     }
   }
   return findings;

@@ -18,7 +18,8 @@ struct Relativity {
 
 /// Computes statistics over the episodes that have no errors. Relative actions count once for each position in a chunk,
 /// as the model sees them.
-Statistics compute_statistics(const Dataset& dataset, const Relativity& relativity, const Reporter& reporter);
+Statistics compute_statistics(const std::vector<const Dataset*>& datasets, const Relativity& relativity,
+                              const Reporter& reporter);
 
 /// Whether a dimension has outliers so extreme that quantile normalisation would make them huge.
 bool has_rare_values(const Summary& summary, Index dim, const char* lower = "q01", const char* upper = "q99");

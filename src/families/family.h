@@ -33,6 +33,8 @@ struct Family {
   /// A family that cannot be trained leaves this null.
   std::unique_ptr<Trainable> (*open_for_training)(const Loading& loading, const Layout& layout,
                                                   const BaseOverrides& overrides) = nullptr;
+  /// Training can also start from a Hugging Face model of this `model_type`, which has no action head yet.
+  std::string_view backbone_type;
   std::vector<SelfTest> self_tests;
 };
 

@@ -46,6 +46,12 @@ const Family& family_of(const Layout& layout) {
                                   listed_in_prose(models), name_of(layout.framework), listed_in_prose(types)));
 }
 
+const Family* family_of_backbone(const Layout& layout) {
+  const std::string type = layout.config ? layout.config->string_or("model_type", "") : "";
+  const auto found = std::ranges::find(families(), type, &Family::backbone_type);
+  return type.empty() || found == families().end() ? nullptr : &*found;
+}
+
 void check_trainable(const Family& family, const Path& folder) {
   if (family.open_for_training != nullptr) return;
   std::vector<std::string_view> models;

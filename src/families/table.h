@@ -12,4 +12,7 @@ const Family& family_of(const Layout& layout);
 /// Refuses a family that cannot be trained, and lists the ones that can.
 void check_trainable(const Family& family, const Path& folder);
 
+/// Returns the family that can be trained from this bare backbone, or null.
+const Family* family_of_backbone(const Layout& layout);
+
 }  // namespace sinew

@@ -12,6 +12,7 @@ namespace sinew {
 struct BaseOverrides {
   std::optional<Index> horizon;
   std::string dtype;
+  Index max_delay = 0;  ///< Real-time chunking is trained for delays of up to this many actions.
 };
 
 /// The checkpoint that fine-tuning starts from. Its robot does not matter, so it needs no statistics.
@@ -27,6 +28,14 @@ struct TrainingBase {
   std::string dtype;             ///< The trained weights are saved in "float32" or "bfloat16".
   std::string normalization;     ///< This mode, such as "MEAN_STD", applies unless the base's config names another.
   std::string token_embeddings;  ///< This weight is the embedding table, of which only the rows in use are trained.
+
+  std::string default_mode = "full";
+  bool takes_relative_actions = true;
+  /// The loss leaves out the actions past the end of an episode, and those that real-time chunking pins.
+  bool masks_loss = false;
+  Index max_delay = 0;
+  /// A bare backbone lacks these weights, so each starts at random with this standard deviation.
+  std::map<std::string, double> fresh_weights;
 };
 
 /// The time of flow matching is drawn as `offset + scale * Beta(alpha, 1)`.
@@ -44,6 +53,8 @@ class Trainable {
 
   TrainingBase base;
 
+  /// Makes room for a state and actions of these sizes. That discards weights, so it is for training from scratch.
+  virtual void widen(Index state_dim, Index action_dim) = 0;
   /// Returns all files of the fine-tuned checkpoint except its weights.
   virtual lerobot::Files policy_files(const lerobot::TrainingData& data) const = 0;
   /// Loads a folder of those files around the base's weights, so that examples pass through the very processing that
@@ -58,7 +69,7 @@ class Trainable {
   /// Returns texts that between them hold every token that the state can add to a prompt.
   virtual std::vector<std::string> state_texts() const { return {}; }
 
-  /// Tells whether a weight is trained in the mode "expert" or "lora". The mode "full" trains all of them.
+  /// Tells whether a weight is trained in the mode "full", "frozen-vision", "expert" or "lora".
   virtual bool is_trained(const std::string& weight, std::string_view mode) const = 0;
   /// Tells whether one of the transformers' linear layers gets a LoRA adapter.
   virtual bool takes_lora(const std::string& layer) const = 0;

@@ -79,16 +79,6 @@ Report largest_first(const Report& rows, const std::string& key) {
   return sorted;
 }
 
-std::string printable(std::string_view text) {
-  std::string safe = as_utf8(std::string(text));
-  for (std::size_t i = 0; i < safe.size(); ++i) {
-    const auto code = static_cast<unsigned char>(safe[i]);
-    if (code < ' ' || code == 0x7F) safe[i] = ' ';
-    if (code == 0xC2 && static_cast<unsigned char>(safe[i + 1]) < 0xA0) safe.replace(i, 2, " ");
-  }
-  return safe;
-}
-
 std::string cell_text(std::string_view key, const Report& value) {
   if (value.is_null()) return "";
   if (value.is_string()) return printable(value.get_ref<const std::string&>());

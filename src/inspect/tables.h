@@ -19,8 +19,6 @@ constexpr int kResultsVersion = 1;
 std::string encode(const Report& report);
 Report largest_first(const Report& rows, const std::string& key);
 
-/// Replaces control characters with spaces, so that the text is safe to print in a terminal.
-std::string printable(std::string_view text);
 std::string cell_text(std::string_view key, const Report& value);
 /// Renders the first rows under a title, with the columns in `keys` or else all. Returns "" if there are no rows.
 std::string table_text(std::string_view title, const Report& rows, std::size_t max_rows,

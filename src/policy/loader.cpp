@@ -90,7 +90,8 @@ std::unique_ptr<Trainable> open_for_training(const std::string& name, const Opti
   check_options(options);
   CheckpointFiles files(name, reporter_of(options));
   const Layout layout = find_layout(files);
-  const Family& family = family_of(layout);
+  const Family* of_backbone = family_of_backbone(layout);
+  const Family& family = of_backbone != nullptr ? *of_backbone : family_of(layout);
   check_options_apply(options, layout, family.unused_options, files.folder());
   check_trainable(family, files.folder());
   // The readers describe the base's robot here, which a fine-tune replaces.

@@ -17,6 +17,10 @@ constexpr const char* kStateInput = "state";
 constexpr const char* kTokensInput = "tokens";
 /// A loss takes the recorded actions here, normalised and padded.
 constexpr const char* kActionsInput = "actions";
+/// A loss that leaves some actions out takes a column here, with 1 for each action that counts.
+constexpr const char* kCountedInput = "counted";
+/// A flow-matching loss takes its time here.
+constexpr const char* kTimeInput = "time";
 /// Real-time chunking steers towards this earlier chunk, which is normalised and padded like the output.
 constexpr const char* kPreviousChunkInput = "previous";
 /// This input says, for each action and denoising step, how strongly it is steered towards the earlier chunk.

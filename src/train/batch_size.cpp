@@ -41,15 +41,13 @@ std::vector<BatchTrial> try_batch_sizes(const Job& job, Objective& objective, co
   constexpr Index kDistinct = 8;
   constexpr double kNever = 0x1p100;
   data::Decoder decoder;
-  std::vector<Example> examples;
-  for (Index position = 0; position < kDistinct; ++position) examples.push_back(job.example_at(position, decoder));
 
   const bool is_cpu = learner.device_name == "cpu";
   HostMemory host(learner.ranks_on_host);
   std::vector<BatchTrial> trials;
-  std::vector<const LossInputs*> batch;
+  std::vector<Example> batch;
   for (Index size = 1; size <= kLargest; ++size) {
-    batch.push_back(&examples[(size - 1) % kDistinct]);
+    batch.push_back(size <= kDistinct ? objective.example(job.draw_at(size - 1), decoder) : batch[size % kDistinct]);
     if (!is_candidate(size, job.settings, learner.ranks)) continue;
     job.reporter.progress("Trying batch sizes", std::log2(size) / std::log2(2 * kLargest));
     if (learner.greatest(is_cpu && !host.fits(size) ? 1 : 0) != 0) break;

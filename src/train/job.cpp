@@ -15,8 +15,15 @@ namespace sinew::train {
 namespace {
 
 std::unique_ptr<Trainable> open_base(const std::string& checkpoint, const Options& options, const Settings& settings) {
-  std::unique_ptr<Trainable> trainable = open_for_training(checkpoint, options, {settings.horizon, settings.dtype});
-  if (settings.from_scratch) randomize(*trainable, settings.seed);
+  std::unique_ptr<Trainable> trainable =
+      open_for_training(checkpoint, options, {settings.horizon, settings.dtype, settings.max_delay});
+  if (settings.max_delay >= trainable->base.horizon) {
+    fail("--rtc-max-delay must be less than the chunk's {} actions", trainable->base.horizon);
+  }
+  if (settings.relative_actions.value_or(false) && !trainable->base.takes_relative_actions) {
+    fail_in(trainable->base.folder,
+            "is a model that LeRobot runs only with absolute actions; leave out --relative-actions");
+  }
   const auto modes = trainable->base.lerobot.find("normalization_mapping");
   if (modes && modes->string_or("VISUAL", "IDENTITY") != "IDENTITY") {
     reporter_of(options).warn(trainable->base.folder.string() + ": normalises its images, but the result will not");
@@ -24,29 +31,25 @@ std::unique_ptr<Trainable> open_base(const std::string& checkpoint, const Option
   return trainable;
 }
 
-data::Dataset open_dataset(const Settings& settings, const TrainingBase& base, const Reporter& reporter) {
-  data::Catalog catalog(settings.dataset);
-  data::keep_chosen_episodes(catalog, settings.choices);
-  data::Selection selection = data::select(catalog, settings.choices);
-  const Path info = catalog.info_file();
-  if (selection.cameras.empty() || std::ssize(selection.cameras) > kMaxCameras) {
-    fail_in(info, "must have 1 to {} cameras", kMaxCameras);
+Settings with_defaults(Settings settings, const TrainingBase& base) {
+  if (settings.mode.empty()) settings.mode = settings.from_scratch ? "full" : base.default_mode;
+  if (!base.takes_relative_actions) settings.relative_actions = false;
+  return settings;
+}
+
+void fit_weights(const Job& job) {
+  const data::Dataset& dataset = job.dataset();
+  if (job.settings.from_scratch) job.trainable->widen(dataset.frames().state_dim, dataset.frames().action_dim);
+  for (const auto& [slices, most, flag] :
+       {std::tuple(&dataset.selection().action, job.base.max_action_dim, "--action-key"),
+        {&dataset.selection().state, job.base.max_state_dim, "--state-key"}}) {
+    if (data::width_of(*slices) <= most) continue;
+    fail_in(dataset.catalog().info_file(),
+            "{:?} has {} values, but the checkpoint takes at most {}; choose fewer with {}, start from a wider "
+            "checkpoint, or add --from-scratch to train a wider model from random weights",
+            data::key_of(*slices), data::width_of(*slices), most, flag);
   }
-  for (const auto& [slice, most] :
-       {std::pair(selection.action[0], base.max_action_dim), {selection.state[0], base.max_state_dim}}) {
-    if (slice.count > most) {
-      fail_in(info, "{:?} has {} values, but the checkpoint takes at most {}", slice.column, slice.count, most);
-    }
-  }
-  if (settings.choices.cameras.empty() && base.lerobot.config) {
-    // Cameras that the base model knows keep their order.
-    const auto known = (*base.lerobot.config)["input_features"].members();
-    std::ranges::stable_sort(selection.cameras, {}, [&](const std::string& camera) {
-      const std::string& name = base.lerobot.renames.contains(camera) ? base.lerobot.renames.at(camera) : camera;
-      return std::ranges::find(known, name, &std::pair<std::string, Json>::first) - known.begin();
-    });
-  }
-  return {std::move(catalog), std::move(selection), reporter};
+  job.settings.from_scratch ? randomize(*job.trainable, job.settings.seed) : start_fresh_weights(job.trainable->base);
 }
 
 std::vector<std::pair<std::string, Dims>> camera_shapes(const data::Dataset& dataset) {
@@ -64,12 +67,14 @@ std::vector<std::pair<std::string, Dims>> camera_shapes(const data::Dataset& dat
 }
 
 lerobot::Files files_for(const Job& job) {
-  job.dataset.require_sound(job.reporter);
-  const lerobot::Normalization normalization = choose_normalization(job.settings, job.base, job.dataset, job.reporter);
-  return job.trainable->policy_files({.cameras = camera_shapes(job.dataset),
-                                      .state_dim = job.dataset.frames().state_dim,
-                                      .action_dim = job.dataset.frames().action_dim,
+  fit_weights(job);
+  const lerobot::Normalization normalization =
+      choose_normalization(job.settings, job.base, job.episodes.training, job.reporter);
+  return job.trainable->policy_files({.cameras = camera_shapes(job.dataset()),
+                                      .state_dim = job.dataset().frames().state_dim,
+                                      .action_dim = job.dataset().frames().action_dim,
                                       .normalization = normalization,
+                                      .mode = job.settings.mode,
                                       .device = job.options.device.starts_with("cuda") ? "cuda" : "cpu"});
 }
 
@@ -88,18 +93,26 @@ Checkpoint read_back(const Job& job) {
   return checkpoint;
 }
 
+/// Returns a frame's observation with black images, which give the same tokens and the same state as its own.
+Observation blank_observation(const data::Dataset& dataset, Index frame) {
+  Observation observation = dataset.observation_without_images(frame);
+  for (const std::string& camera : dataset.selection().cameras) observation.images[camera] = {1, 1, {0, 0, 0}};
+  return observation;
+}
+
 std::vector<std::int32_t> vocabulary_of(const Job& job) {
   std::set<std::int32_t> tokens;
-  Observation observation = job.dataset.observation_without_images(0);
-  observation.images[job.dataset.selection().cameras[0]] = {1, 1, {0, 0, 0}};
+  Observation observation = blank_observation(job.dataset(), 0);
   const Tokenizer& tokenizer = *job.policy.tokenizer;
-  for (const auto& [number, text] : job.dataset.catalog().tasks) {
-    observation.prompt = text;
-    const Inputs inputs = blaming(fmt::format("{}, task {}", job.settings.dataset, number),
-                                  [&] { return prepare_inputs(job.policy, observation); });
-    // The prompt counts untruncated too, since a state with fewer digits leaves room for more of it.
-    for (const Tokens& some : {inputs.tokens, tokenizer.encode(inputs.frame.prompt, Specials::matched)}) {
-      tokens.insert(some.begin(), some.end());
+  for (const data::Dataset* dataset : job.episodes.training.datasets()) {
+    for (const auto& [number, text] : dataset->catalog().tasks) {
+      observation.prompt = text;
+      const Inputs inputs = blaming(fmt::format("{}, task {}", dataset->catalog().root.string(), number),
+                                    [&] { return prepare_inputs(job.policy, observation); });
+      // The prompt counts untruncated too, since a state with fewer digits leaves room for more of it.
+      for (const Tokens& some : {inputs.tokens, tokenizer.encode(inputs.frame.prompt, Specials::matched)}) {
+        tokens.insert(some.begin(), some.end());
+      }
     }
   }
   for (const std::string& text : job.trainable->state_texts()) {
@@ -109,39 +122,79 @@ std::vector<std::int32_t> vocabulary_of(const Job& job) {
   return {tokens.begin(), tokens.lower_bound(static_cast<std::int32_t>(job.policy.model.vocabulary))};
 }
 
+Index pinned_actions(const Job& job, std::uint64_t seed, Index position) {
+  return static_cast<Index>(data::mix(data::mix(seed, ~1ULL), position) % (job.base.max_delay + 1));
+}
+
+/// Returns the first of a chunk's actions that counts towards the loss, and the end of those that do.
+std::pair<Index, Index> counted_actions(const Job& job, const Draw& draw) {
+  if (!job.base.masks_loss) return {0, job.base.horizon};
+  const auto [dataset, frame] = draw.episodes->locate(draw.frame);
+  return {draw.pinned_actions, std::clamp(dataset.frames_left(frame), draw.pinned_actions, job.base.horizon)};
+}
+
 }  // namespace
 
-Job::Job(const std::string& checkpoint, const Options& options, Settings settings)
-    : settings(std::move(settings)),
-      options(options),
+Job::Job(const std::string& checkpoint, const Options& options, const Settings& settings)
+    : options(options),
       reporter(reporter_of(options)),
-      trainable(open_base(checkpoint, options, this->settings)),
+      trainable(open_base(checkpoint, options, settings)),
       base(trainable->base),
+      settings(with_defaults(settings, base)),
       optimizer(this->settings, base.lerobot.config),
-      dataset(open_dataset(this->settings, base, reporter)),
+      episodes(this->settings, base, reporter),
       files(files_for(*this)),
       policy(read_back(*this)),
       vocabulary(vocabulary_of(*this)),
       warn_(reporter) {}
 
-Index Job::frame_at(Index position) const {
-  const Index frames = dataset.frames().count();
-  return settings.shuffles ? data::shuffled(position, frames, settings.seed) : position % frames;
+Draw Job::draw_at(Index position) const {
+  const Index frame =
+      episodes.training.frame_at(position, settings.shuffles ? std::optional(settings.seed) : std::nullopt);
+  return {&episodes.training, frame, frame, pinned_actions(*this, settings.seed, position),
+          settings.augments ? std::optional(data::mix(~settings.seed, position)) : std::nullopt};
 }
 
-Example Job::example_at(Index position, data::Decoder& decoder) const {
+std::vector<Draw> Job::validation_draws(Index most) const {
+  std::vector<Draw> draws;
+  for (const Index frame : data::spread_frames(episodes.validation.frames(), most)) {
+    draws.push_back({&episodes.validation, frame, episodes.training.frames() + frame, pinned_actions(*this, 0, frame)});
+  }
+  return draws;
+}
+
+double Job::loss_scale(std::span<const Draw> draws) const {
+  Index counted = 0;
+  for (const Draw& draw : draws) {
+    const auto [first, end] = counted_actions(*this, draw);
+    counted += end - first;
+  }
+  return static_cast<double>(std::ssize(draws) * base.horizon) / static_cast<double>(std::max<Index>(counted, 1));
+}
+
+Example Job::example(const Draw& draw, data::Decoder& decoder) const {
+  const data::Mixture::Place place = draw.episodes->locate(draw.frame);
+  return blaming(draw.episodes->name_of(draw.frame),
+                 [&] { return example_of(draw, place.dataset.observation(place.frame, decoder), /*renders=*/true); });
+}
+
+Example Job::example_without_images(const Draw& draw) const {
+  const data::Mixture::Place place = draw.episodes->locate(draw.frame);
+  return blaming(draw.episodes->name_of(draw.frame),
+                 [&] { return example_of(draw, blank_observation(place.dataset, place.frame), /*renders=*/false); });
+}
+
+Example Job::example_of(const Draw& draw, const Observation& observation, bool renders) const {
   Example example;
-  example.frame = frame_at(position);
-  const std::string place = dataset.name_of(example.frame);
-  const Observation observation = blaming(place, [&] { return dataset.observation(example.frame, decoder); });
-  Inputs inputs = blaming(place, [&] { return prepare_inputs(policy, observation); });
+  example.cache_key = draw.cache_key;
+  Inputs inputs = prepare_inputs(policy, observation);
   if (!inputs.warnings.empty()) {
     warn_(fmt::format("some prompts are cut to the checkpoint's {} tokens", policy.processing.max_tokens));
   }
-  for (const CameraView& view : inputs.views) {
+  for (const CameraView& view : std::span(inputs.views).first(renders ? inputs.views.size() : 0)) {
     std::vector<float> image = render(*view.image, view.plan);
-    if (settings.augments) {
-      const std::uint64_t seed = data::mix(data::mix(~settings.seed, position), example.patches.size());
+    if (draw.augmentation) {
+      const std::uint64_t seed = data::mix(*draw.augmentation, example.patches.size());
       const bool is_wrist = ascii_lower(view.camera).find("wrist") != std::string::npos;
       data::augment(image, view.plan.width(), data::draw_augmentation(seed, view.plan.width(), is_wrist));
     }
@@ -157,12 +210,23 @@ Example Job::example_at(Index position, data::Decoder& decoder) const {
   }
   example.feed = std::move(inputs.feed);
   example.feed.tensors[kTokensInput] = id_column(inputs.tokens);
-
-  Frame& frame = inputs.frame;
-  frame.actions = dataset.actions(example.frame, base.horizon);
-  for (const Transform& transform : std::views::reverse(policy.processing.after)) transform.undo(frame);
-  trainable->add_targets(frame.actions, example.feed);
+  add_targets(draw, inputs.frame, example.feed);
   return example;
+}
+
+void Job::add_targets(const Draw& draw, Frame& frame, Feed& feed) const {
+  const auto [dataset, own] = draw.episodes->locate(draw.frame);
+  frame.actions = dataset.actions(own, base.horizon);
+  for (const Transform& transform : std::views::reverse(policy.processing.after)) transform.undo(frame);
+  trainable->add_targets(frame.actions, feed);
+
+  const auto [first, end] = counted_actions(*this, draw);
+  std::vector<float> counted(base.horizon);
+  std::fill(counted.begin() + first, counted.begin() + end, 1);
+  feed.tensors[kCountedInput] = {{base.horizon, 1}, counted};
+  std::vector<std::int32_t> pinned(base.horizon);
+  std::fill_n(pinned.begin(), draw.pinned_actions, 1);
+  feed.tensors[kPinnedInput] = id_column(pinned);
 }
 
 }  // namespace sinew::train

@@ -36,7 +36,7 @@ data::Relativity relativity_of(const Normalization& chosen, const data::Dataset&
   if (chosen.action_names.empty()) {
     reporter.warn(info.string() + ": the actions have no names, so all are relative, including any gripper");
   }
-  const std::vector<std::string>& state_names = dataset.catalog().find(dataset.selection().state[0].column)->labels;
+  const std::vector<std::string> state_names = data::labels_of(dataset.catalog(), dataset.selection().state);
   if (frames.state_dim != frames.action_dim && (state_names.empty() || chosen.action_names.empty())) {
     reporter.warn(fmt::format("{}: the actions are made relative to the first {} of the state's {} values",
                               info.string(), frames.action_dim, frames.state_dim));
@@ -83,21 +83,21 @@ void adopt_datasets(Normalization& chosen, const data::Dataset& dataset, const R
   const Path file = dataset.catalog().root / "meta/stats.json";
   if (!is_file(file)) return reporter.warn(file.string() + ": is missing, so the statistics come from the frames");
   const Json all = Json::read_with_nans(file, 64 * kMiB);
-  const auto adopt_column = [&](Summary& summary, const std::string& mode, const std::string& column) {
+  const auto adopt_columns = [&](Summary& summary, const std::string& mode, const std::vector<data::Slice>& slices) {
     const auto stored = [&](const std::string& name) -> std::optional<std::vector<float>> {
-      const auto entry = all.find(column) ? all[column].find(name) : std::nullopt;
-      if (!entry) return std::nullopt;
       std::vector<float> values;
-      for (const double value : entry->numbers()) values.push_back(to_float(value));
+      for (const data::Slice& slice : slices) {
+        const auto entry = all.find(slice.column) ? all[slice.column].find(name) : std::nullopt;
+        if (!entry) return std::nullopt;
+        for (const double value : entry->numbers()) values.push_back(to_float(value));
+      }
       return values;
     };
-    adopt(summary, stored, mode, column, file, reporter);
+    adopt(summary, stored, mode, data::key_of(slices), file, reporter);
   };
-  adopt_column(chosen.state, chosen.state_mode, dataset.selection().state[0].column);
+  adopt_columns(chosen.state, chosen.state_mode, dataset.selection().state);
   // The dataset's stored statistics describe absolute actions.
-  if (!chosen.is_relative) {
-    adopt_column(chosen.action, chosen.action_mode, dataset.selection().action[0].column);
-  }
+  if (!chosen.is_relative) adopt_columns(chosen.action, chosen.action_mode, dataset.selection().action);
 }
 
 void adopt_checkpoints(Normalization& chosen, const Path& file, const Path& folder, const Reporter& reporter) {
@@ -133,23 +133,30 @@ void widen_for_rare_values(Summary& summary, const std::string& mode, const std:
 
 }  // namespace
 
-Normalization choose_normalization(const Settings& settings, const TrainingBase& base, const data::Dataset& dataset,
+Normalization choose_normalization(const Settings& settings, const TrainingBase& base, const data::Mixture& datasets,
                                    const Reporter& reporter) {
+  const data::Dataset& dataset = datasets.first();
   const data::Selection& columns = dataset.selection();
   const bool was_relative = base.lerobot.config && base.lerobot.config->boolean_or("use_relative_actions", false);
   const auto joints = base.lerobot.find("relative_exclude_joints");
   Normalization chosen{mode_of(base, "STATE"), mode_of(base, "ACTION"),
                        settings.relative_actions.value_or(was_relative),
-                       dataset.catalog().find(columns.action[0].column)->labels,
+                       data::labels_of(dataset.catalog(), columns.action),
                        joints ? joints->strings() : std::vector<std::string>{"gripper"}};
+  const std::vector<Index> saved = saved_steps(settings.output);
+  const Path policy = step_folder(settings.output, saved.empty() ? 0 : saved.back()) / kPolicyFolder;
+  // The first release did not read nested names. A run that began without names must keep its transforms.
+  if (is_file(policy / "config.json") && !Json::read(policy / "config.json").find("action_feature_names")) {
+    chosen.action_names.clear();
+  }
   const data::Statistics statistics =
-      data::compute_statistics(dataset, relativity_of(chosen, dataset, base.horizon, reporter), reporter);
+      data::compute_statistics(datasets.datasets(), relativity_of(chosen, dataset, base.horizon, reporter), reporter);
   for (const data::Finding& finding : data::find_near_constants(dataset, statistics)) reporter.warn(finding.message);
   chosen.state = statistics.state;
   chosen.action = statistics.action;
-  if (const std::vector<Index> saved = saved_steps(settings.output); settings.allows_changes && !saved.empty()) {
+  if (settings.allows_changes && !saved.empty()) {
     // The run's weights were trained with its saved statistics, so keep those even if the episodes have changed.
-    const Path policy = step_folder(settings.output, saved.back()) / kPolicyFolder;
+
     adopt_checkpoints(chosen, policy / "policy_postprocessor_step_0_unnormalizer_processor.safetensors", policy,
                       reporter);
     return chosen;
@@ -162,8 +169,8 @@ Normalization choose_normalization(const Settings& settings, const TrainingBase&
     adopt_checkpoints(chosen, base.lerobot.statistics_file, base.folder, reporter);
     return chosen;
   }
-  widen_for_rare_values(chosen.state, chosen.state_mode, columns.state[0].column, reporter);
-  widen_for_rare_values(chosen.action, chosen.action_mode, columns.action[0].column, reporter);
+  widen_for_rare_values(chosen.state, chosen.state_mode, data::key_of(columns.state), reporter);
+  widen_for_rare_values(chosen.action, chosen.action_mode, data::key_of(columns.action), reporter);
   if (settings.normalize_by == "dataset") adopt_datasets(chosen, dataset, reporter);
   return chosen;
 }

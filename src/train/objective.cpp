@@ -1,10 +1,13 @@
 #include "train/objective.h"
 
+#include <ranges>
+
 #include "backends/registry.h"
 #include "checkpoints/deferred.h"
 #include "graph/builder.h"
 #include "graph/passes/passes.h"
 #include "graph/precision.h"
+#include "train/disk_space.h"
 #include "train/weights.h"
 
 namespace sinew::train {
@@ -13,9 +16,8 @@ namespace {
 using graph::Value;
 
 bool is_trained(const std::string& weight, const Job& job) {
-  const std::string& mode = job.settings.mode;
-  return mode == "full" || weight.ends_with(kLoraDown) || weight.ends_with(kLoraUp) ||
-         job.trainable->is_trained(weight, mode);
+  return job.settings.from_scratch || weight.ends_with(kLoraDown) || weight.ends_with(kLoraUp) ||
+         job.trainable->is_trained(weight, job.settings.mode);
 }
 
 /// Adds a low-rank adapter to each of these linear layers.
@@ -56,17 +58,57 @@ graph::Graph loss_graph(const Job& job) {
   return graph;
 }
 
+/// Returns the bytes that this rank may cache, which are none if no frame would be used again unchanged.
+Index cache_budget(const Job& job, const TensorMap& parameters, const Learner& learner) {
+  const Settings& s = job.settings;
+  constexpr Index kLargestAutomatic = 256;
+  const Index batch =
+      s.total_batch.value_or((s.batch_size == 0 ? kLargestAutomatic : s.batch_size) * s.accumulate * learner.ranks);
+  if (s.augments || s.steps <= job.episodes.training.frames() / batch) return 0;
+  return static_cast<Index>(bytes_for_cache(job, parameters)) / learner.ranks_on_host;
+}
+
 }  // namespace
 
-Objective::Objective(const Job& job, Device& device, Dumper* dumper)
-    : vision_(prepare(job.policy.model.vision, job)), main_(prepare(loss_graph(job), job)) {
+Objective::Objective(const Job& job, const Learner& learner, Dumper* dumper) : job_(job) {
+  whole_.vision = prepare(job.policy.model.vision);
+  whole_.main = prepare(loss_graph(job));
+  whole_.features = job.policy.model.feature_inputs;
+  // A dump shows every module in every step, so it needs the whole graph.
+  if (dumper == nullptr) start_cache(learner);
   std::vector<std::string> given;
   for (const auto& [name, tensor] : parameters_) given.push_back(name);
   given.insert(given.end(), {kNoiseInput, job.trainable->time_distribution().input});
-  loss_ = device.load_loss({vision_, main_, job.policy.model.feature_inputs, given, job.reporter, dumper});
+  const GraphPair& trained = cut_ ? cut_->trained : whole_;
+  loss_ = learner.device->load_loss({trained.vision, trained.main, trained.features, given, job.reporter, dumper});
 }
 
-graph::Graph Objective::prepare(graph::Graph graph, const Job& job) {
+void Objective::start_cache(const Learner& learner) {
+  const Index budget = cache_budget(job_, parameters_, learner);
+  if (budget == 0) return;
+  const auto names = std::views::keys(parameters_);
+  cut_ = find_frozen_cut(whole_, {names.begin(), names.end()}, job_.example_without_images(job_.draw_at(0)).feed.counts,
+                         std::ssize(job_.dataset().selection().cameras),
+                         static_cast<double>(budget) / static_cast<double>(job_.episodes.training.frames()));
+  if (cut_) cache_ = std::make_unique<FrozenCache>(*cut_, job_, learner, budget);
+}
+
+Example Objective::example(const Draw& draw, data::Decoder& decoder) const {
+  std::optional<Example> cached = cache_ ? cache_->find(draw) : std::nullopt;
+  return cached ? *std::move(cached) : job_.example(draw, decoder);
+}
+
+void Objective::stage(std::span<Example> batch) {
+  std::vector<const LossInputs*> inputs;
+  for (Example& example : batch) {
+    if (cache_) cache_->complete(example, uses_fused_operators);
+    inputs.push_back(&example);
+  }
+  loss_->stage(inputs, uses_fused_operators);
+}
+
+graph::Graph Objective::prepare(graph::Graph graph) {
+  const Job& job = job_;
   // Training lowers the precision of the same layers as serving does.
   graph::Layers layers = layers_of(job.policy.model);
   graph::lower_precision(graph, {target_of(job.options).precision, layers});

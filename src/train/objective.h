@@ -1,29 +1,35 @@
 #pragma once
 
-#include "runtime/device.h"
-#include "train/job.h"
+#include "train/frozen_cache.h"
 
 namespace sinew::train {
 
 /// A job's loss on a device, and the weights that it trains.
 class Objective {
  public:
-  Objective(const Job& job, Device& device, Dumper* dumper);
+  Objective(const Job& job, const Learner& learner, Dumper* dumper);
 
   /// Returns the initial values, each as a matrix. Only weights that reach the loss are among them.
   const TensorMap& parameters() const { return parameters_; }
   std::uintptr_t handle() const { return loss_->handle(); }
+  /// Decodes no image if the cache has the frame. Several threads may call it at once.
+  Example example(const Draw& draw, data::Decoder& decoder) const;
   /// Uploads the batch that is computed next.
-  void stage(std::span<const LossInputs* const> batch) { loss_->stage(batch, uses_fused_operators); }
+  void stage(std::span<Example> batch);
+  /// Returns null if every step computes the frozen parts.
+  const FrozenCache* cache() const { return cache_.get(); }
 
   bool uses_fused_operators = true;
 
  private:
-  graph::Graph prepare(graph::Graph graph, const Job& job);
+  graph::Graph prepare(graph::Graph graph);
+  void start_cache(const Learner& learner);
 
+  const Job& job_;
   TensorMap parameters_;
-  graph::Graph vision_;
-  graph::Graph main_;
+  GraphPair whole_;
+  std::optional<FrozenCut> cut_;
+  std::unique_ptr<FrozenCache> cache_;
   std::unique_ptr<Loss> loss_;
 };
 

@@ -5,7 +5,9 @@
 
 #include "base/digest.h"
 #include "base/shortage.h"
+#include "train/disk_space.h"
 #include "train/identity.h"
+#include "train/own_files.h"
 #include "train/weights.h"
 
 namespace sinew::train {
@@ -14,8 +16,8 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr int kVersion = 1;
-constexpr const char* kPartial = "unfinished-";
 constexpr const char* kRecord = "sinew.json";
+constexpr const char* kHistory = "history.json";
 
 Path shard_file(const Path& step, Index rank) { return step / kStateFolder / fmt::format("rank-{}.safetensors", rank); }
 
@@ -27,9 +29,13 @@ TensorMap read_shards(const Path& step, Index count) {
 
 void sync_folder(const Path& folder) { File(folder, O_RDONLY | O_DIRECTORY).sync(); }
 
-void remove_quietly(const Path& path) {
-  std::error_code error;
-  fs::remove_all(path, error);
+nlohmann::json record_of(const std::optional<Validated>& validated) {
+  return validated ? nlohmann::json{{"step", validated->step}, {"loss", validated->loss}} : nlohmann::json();
+}
+
+std::optional<Validated> validated_in(const std::optional<Json>& record, Index last_step) {
+  if (!record) return std::nullopt;
+  return Validated{(*record)["step"].integer(1, last_step), (*record)["loss"].number()};
 }
 
 /// Hashes the file piece by piece, so that it is never all in memory.
@@ -72,29 +78,15 @@ RunFolder::RunFolder(const Job& job, const Learner& learner)
   const std::vector<Index> steps = saved_steps(job.settings.output);
   if (!steps.empty()) read_position(steps.back());
   if (learner.rank != 0) return;
-  for (const fs::directory_entry& entry : fs::directory_iterator(checkpoints_)) {
-    if (entry.path().filename().string().starts_with(kPartial)) remove_quietly(entry.path());
-  }
-  if (!steps.empty()) make_last(steps.back());
+  remove_unfinished_saves(job.settings.output);
+  if (saved_) tidy(*saved_);
 }
 
 Path RunFolder::policy_folder(Index step) const { return step_folder(step) / kPolicyFolder; }
 
 void RunFolder::warn_if_no_room(const TensorMap& parameters) const {
   const Settings& settings = job_.settings;
-  const Index done = saved_.value_or(Position()).step;
-  const Index to_save = ceil_div(settings.steps - done, settings.save_every);
-  const auto bytes_of = [](const TensorMap& tensors) {
-    double bytes = 0;
-    for (const auto& [name, tensor] : tensors) bytes += static_cast<double>(tensor.byte_size());
-    return bytes;
-  };
-  double values = 0;
-  for (const auto& [name, tensor] : parameters) values += static_cast<double>(tensor.count());
-  const double state = values * (settings.ema > 0 ? 16 : 12);
-  const double needed = state * (to_save > 1 && done == 0 ? 2 : 1) +
-                        bytes_of(policy_weights(*job_.trainable, {}, {}, 0)) *
-                            static_cast<double>(std::min(to_save, settings.keep.value_or(to_save) + 1));
+  const double needed = bytes_of_checkpoints(job_, parameters, saved_.value_or(Position()).step);
   std::error_code error;
   const auto free = static_cast<double>(fs::space(checkpoints_, error).available);
   if (needed <= free) return;
@@ -119,6 +111,18 @@ void RunFolder::read_position(Index step) {
   check_identity(identity_, record["settings"], job_);
   saved_ = {record["step"].integer(step, step), record["batch_size"].integer(1, kMost),
             record["total_batch"].integer(1, kMost), record["first_loss"].number(), record["last_loss"].number()};
+  // Losses on other validation frames cannot be compared with the coming ones.
+  if (record.string_or("validation", "") == validation_identity(job_)) {
+    saved_->latest = validated_in(record.find("latest"), step);
+    saved_->best = validated_in(record.find("best"), step);
+    if (saved_->best && !is_folder(policy_folder(saved_->best->step))) saved_->best.reset();
+  } else if (const auto old = validated_in(record.find("best"), step); old && learner_.rank == 0) {
+    const std::string name = fmt::format("best-until-{}", step);
+    link_step(step_folder(old->step), name, job_.reporter);
+    job_.reporter.warn(
+        fmt::format("the validation frames have changed, so the best checkpoint so far is kept as {}", name));
+  }
+  if (const Path curves = file.parent_path() / kHistory; is_file(curves)) saved_->history = History(Json::read(curves));
   saved_shards_ = record["ranks"].integer(1, kMost);
   for (Index shard = learner_.rank; shard < saved_shards_; shard += learner_.ranks) {
     const Path own = shard_file(step_folder(step), shard);
@@ -142,7 +146,7 @@ Tensor RunFolder::saved_tensor(const std::string& key, const Dims& dims) {
 void RunFolder::save(const Position& position, const TensorMap& state) {
   saved_state_.clear();  // Unmap the old state, so that deleting its files frees their space.
   // Each step has its own temporary name. A host that cached a reused name could mistake it for the last checkpoint.
-  const Path partial = checkpoints_ / fmt::format("{}{}", kPartial, position.step);
+  const Path partial = checkpoints_ / fmt::format("{}{}", kUnfinished, position.step);
   std::optional<Error> failure;
   const auto on_all_ranks = [&](const auto& work) {
     try {
@@ -154,7 +158,7 @@ void RunFolder::save(const Position& position, const TensorMap& state) {
     constexpr int kRanOut = 2;
     const double worst = learner_.greatest(failure ? (is_shortage(*failure) ? kRanOut : 1) : 0);
     if (worst == 0) return;
-    if (learner_.rank == 0) remove_quietly(partial);
+    if (learner_.rank == 0) remove_unfinished_saves(job_.settings.output);
     const std::string message = fmt::format("step {} could not be saved, but any earlier checkpoint is intact: {}",
                                             position.step, failure ? failure->what() : "another rank failed");
     if (worst == kRanOut) throw DeviceFailure(message);
@@ -187,28 +191,33 @@ void RunFolder::finish(const Path& partial, const Position& position) const {
                                  {"first_loss", position.first_loss},
                                  {"last_loss", position.last_loss},
                                  {"ranks", learner_.ranks},
-                                 {"settings", identity_}};
+                                 {"settings", identity_},
+                                 {"validation", validation_identity(job_)},
+                                 {"latest", record_of(position.latest)},
+                                 {"best", record_of(position.best)}};
+  write_file(partial / kStateFolder / kHistory, position.history.encode());
   write_file(partial / kStateFolder / kRecord, record.dump(2) + '\n');
   for (const Path& folder : {partial / kPolicyFolder, partial / kStateFolder, partial}) sync_folder(folder);
   std::error_code error;
   fs::rename(partial, step_folder(position.step), error);
   if (error) fail_in(step_folder(position.step), "cannot be made: {}", error.message());
   sync_folder(checkpoints_);
-  make_last(position.step);
+  tidy(position);
 }
 
-void RunFolder::make_last(Index step) const {
-  // On a file system without symbolic links, readers fall back on the highest step number.
-  const Path link = checkpoints_ / "last.partial";
-  std::error_code error;
-  remove_quietly(link);
-  fs::create_directory_symlink(step_folder(step).filename(), link, error);
-  if (!error) fs::rename(link, checkpoints_ / "last", error);
-  if (error) fs::remove(checkpoints_ / "last", error);
+void RunFolder::update_history(const Position& position) const {
+  write_file(step_folder(position.step) / kStateFolder / kHistory, position.history.encode());
+}
+
+void RunFolder::tidy(const Position& position) const {
+  link_step(step_folder(position.step), "last", job_.reporter);
+  if (position.best) link_step(step_folder(position.best->step), "best", job_.reporter);
   const std::vector<Index> steps = saved_steps(job_.settings.output);
   for (Index i = 0, count = std::ssize(steps); i + 1 < count; ++i) {
-    const bool is_kept = count - i <= job_.settings.keep.value_or(count);
-    remove_quietly(is_kept ? step_folder(steps[i]) / kStateFolder : step_folder(steps[i]));
+    const Path step = step_folder(steps[i]);
+    const bool is_wanted = is_linked(step) || (position.best && position.best->step == steps[i]);
+    const bool is_kept = is_wanted || count - i <= job_.settings.keep.value_or(count);
+    is_kept ? remove_state(step) : remove_step(step, job_.files);
   }
 }
 

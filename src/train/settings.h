@@ -6,7 +6,8 @@ namespace sinew::train {
 
 /// Holds the flags of `sinew train`. An unset value comes from the checkpoint's config, or is LeRobot's default.
 struct Settings {
-  std::string dataset;
+  std::vector<std::string> datasets;
+  std::vector<double> dataset_weights;
   data::Choices choices;
   std::string output;
   Index steps = 0;
@@ -17,8 +18,9 @@ struct Settings {
   std::optional<bool> relative_actions;
   std::string normalize_by = "frames";
   std::string dtype;
+  Index max_delay = 0;
 
-  std::string mode = "full";
+  std::string mode;
   bool from_scratch = false;
   Index lora_rank = 16;
   std::optional<double> lora_alpha;
@@ -31,6 +33,10 @@ struct Settings {
   bool shuffles = true;
   bool augments = false;
   int workers = 0;
+  std::optional<double> cache_gigabytes;
+
+  std::string validation_episodes;  ///< This is a list of ranges, or a share such as "0.1" or "10%".
+  Index validation_frames = 256;
 
   std::optional<double> learning_rate;
   std::optional<double> final_learning_rate;

@@ -3,6 +3,7 @@
 #include "backends/registry.h"
 #include "graph/precision.h"
 #include "trace/dump_writer.h"
+#include "train/own_files.h"
 
 namespace sinew::train {
 namespace {
@@ -27,8 +28,8 @@ nlohmann::json hyperparameters_of(const Job& job, const Position& position) {
                         {"from_scratch", s.from_scratch},
                         {"precision", name_of(target_of(job.options).precision)},
                         {"horizon", job.policy.processing.horizon},
-                        {"cameras", job.dataset.selection().cameras},
-                        {"frames", job.dataset.frames().count()},
+                        {"cameras", job.dataset().selection().cameras},
+                        {"frames", job.episodes.training.frames()},
                         {"shuffle", s.shuffles},
                         {"augment", s.augments},
                         {"normalize_by", s.normalize_by}};
@@ -44,7 +45,7 @@ nlohmann::json hashes_of_samples(const Job& job, Index first) {
       hashes[fmt::format("{}.{}", i, part)] = trace::hash_of({{std::ssize(values)}, values});
     };
     try {
-      const Example example = job.example_at(first + i, decoder);
+      const Example example = job.example(job.draw_at(first + i), decoder);
       for (std::size_t camera = 0; camera < example.patches.size(); ++camera) {
         add(fmt::format("images.{}", camera), example.patches[camera]);
       }
@@ -70,6 +71,8 @@ void save_setup(const Job& job, const Learner& learner, const Position& position
   for (const auto& [name, entry] : job.base.weights.entries()) weights[entry.stored_name] = entry.tensor;
   const Path file = Path(job.settings.output) /
                     (position.step == 0 ? "setup.json" : fmt::format("setup-step-{}.json", position.step));
+  if (!may_replace(file, {R"("hyperparameters")", R"("normalize_by")", R"("batches")", R"("seeds")"}, job.reporter))
+    return;
   nlohmann::json setup = learner.ask("describe_setup");
   setup.update({{"hyperparameters", hyperparameters_of(job, position)},
                 {"seeds", {{"seed", job.settings.seed}}},

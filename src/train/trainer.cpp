@@ -12,17 +12,27 @@
 #include "trace/session.h"
 #include "train/setup.h"
 #include "train/tensorboard.h"
+#include "train/validation.h"
 
 namespace sinew::train {
 namespace {
 
 /// On a CPU, the allocated and reserved memory are the process's resident memory and its peak.
-std::map<std::string, double> scalars_of(const nlohmann::json& result) {
+Scalars scalars_of(const nlohmann::json& result) {
   const auto in_gib = [](Index bytes) { return static_cast<double>(bytes) / (1024 * kMiB); };
   return {{"train/loss", result["loss"]},
           {"train/gradient_norm", result["gradient_norm"]},
           {"memory/allocated_gib", in_gib(result.value("allocated", resident_bytes()))},
           {"memory/reserved_gib", in_gib(result.value("reserved", peak_resident_bytes()))}};
+}
+
+/// Only the first rank does such work, so a failure would leave the others waiting.
+void try_extra(const char* loss, const Reporter& reporter, const std::function<void()>& work) {
+  try {
+    work();
+  } catch (const std::exception& error) {
+    reporter.warn(fmt::format("{}: {}", loss, error.what()));
+  }
 }
 
 }  // namespace
@@ -40,7 +50,7 @@ Trainer::Trainer(Job& job, const Learner& learner, const std::optional<trace::Du
       dumper_(dumping ? std::make_unique<Dumper>(*dumping, name_of(target_of(job.options).precision), learner.rank,
                                                  folder_.saved().value_or(Position()).step)
                       : nullptr),
-      objective_(job, *learner.device, dumper_.get()),
+      objective_(job, learner, dumper_.get()),
       position_(folder_.saved().value_or(Position())) {
   if (position_.step > job.settings.steps) {
     fail_in(job.settings.output, "is at step {} already, past --train-steps {}", position_.step, job.settings.steps);
@@ -91,10 +101,12 @@ void Trainer::load_state() {
 
 void Trainer::check_fused_operators() {
   data::Decoder decoder;
-  const std::array examples = {job_.example_at(0, decoder)};
+  Example example = job_.example(job_.draw_at(0), decoder);
+  example.cache_key.reset();
   const auto sample_gradients = [&](bool is_fused) {
     objective_.uses_fused_operators = is_fused;
-    objective_.stage(std::array<const LossInputs*, 1>{examples.data()});
+    std::array batch = {example};
+    objective_.stage(batch);
     return learner_.ask("compare_gradients");
   };
   sample_gradients(/*is_fused=*/false);
@@ -137,18 +149,21 @@ std::pair<nlohmann::json, double> Trainer::step(data::Prefetcher<Example>& examp
   const trace::Step step;
   if (dumper_) dumper_->begin_step(position_.step);
   const Index share = position_.total_batch / learner_.ranks;
+  std::vector<Draw> draws;
+  for (Index i = 0; i < position_.total_batch; ++i)
+    draws.push_back(job_.draw_at(position_.step * position_.total_batch + i));
   learner_.ask("begin", {{"seed", data::mix(data::mix(job_.settings.seed, ~0ULL), position_.step) >> 1},
-                         {"total", position_.total_batch}});
+                         {"total", position_.total_batch},
+                         {"scale", job_.loss_scale(draws)}});
   double waited = 0;
   std::optional<std::string> unreadable;
   bool ran_out = false;
   for (Index first = 0; first < share; first += position_.batch_size) {
     const Stopwatch watch;
-    std::vector<Example> own(position_.batch_size);
-    std::vector<const LossInputs*> batch;
+    std::vector<Example> batch(position_.batch_size);
     try {
       const trace::Phase phase("data");
-      for (Example& example : own) batch.push_back(&(example = examples.next()));
+      for (Example& example : batch) example = examples.next();
     } catch (const Error& error) {
       unreadable = unreadable.value_or(error.what());
       ran_out |= is_shortage(error);
@@ -191,7 +206,7 @@ void Trainer::refuse_step(const nlohmann::json& result) {
   for (Index place = 0; !is_loss && place < position_.total_batch; ++place) places.push_back(place);
   std::vector<std::string> names;
   for (const Index place : std::span(places).first(std::min(kMostNamed, std::ssize(places)))) {
-    names.push_back(job_.dataset.name_of(job_.frame_at(position_.step * position_.total_batch + place)));
+    names.push_back(job_.episodes.training.name_of(job_.draw_at(position_.step * position_.total_batch + place).frame));
   }
   save();
   throw DeviceFailure(
@@ -209,14 +224,38 @@ void Trainer::save() {
   folder_.save(position_, state);
 }
 
-void Trainer::run(const std::function<void(const StepReport&)>& on_step, const std::atomic<bool>& must_stop) {
+Scalars Trainer::save_and_measure(const RunHooks& hooks) {
+  const bool validates = job_.episodes.validation.frames() > 0;
+  Scalars scalars;
+  if (const auto loss = validates ? validation_loss(job_, objective_, learner_, position_.batch_size) : std::nullopt) {
+    position_.latest = {position_.step, *loss};
+    if (!position_.best || *loss < position_.best->loss) position_.best = position_.latest;
+    scalars = {{"validation/loss", *loss}};
+    position_.history.add(position_.step, scalars);
+  }
+  save();
+  if (learner_.rank != 0) return scalars;
+  Scalars later = hooks.measure(position_.step, policy_folder(position_.step));
+  // A device may have no room for a second copy of the model, which is no reason to end the run.
+  if (validates) {
+    try_extra("the action error is not measured", job_.reporter,
+              [&] { later["validation/action_error"] = action_error(job_, policy_folder(position_.step)); });
+  }
+  position_.history.add(position_.step, later);
+  if (!later.empty()) try_extra("the curves are not saved", job_.reporter, [&] { folder_.update_history(position_); });
+  scalars.merge(later);
+  return scalars;
+}
+
+void Trainer::run(const RunHooks& hooks, const std::atomic<bool>& must_stop) {
   const Settings& settings = job_.settings;
   const Index first_step = position_.step;
   if (first_step == settings.steps) return;
   const Index total = position_.total_batch;
   const Index share = total / learner_.ranks;
   const auto make = [&](Index number, data::Decoder& decoder) {
-    return job_.example_at((first_step + number / share) * total + learner_.rank * share + number % share, decoder);
+    const Index position = (first_step + number / share) * total + learner_.rank * share + number % share;
+    return objective_.example(job_.draw_at(position), decoder);
   };
   data::Prefetcher<Example> examples(make, (settings.steps - first_step) * share,
                                      workers_for(settings, learner_.ranks_on_host), 2 * position_.batch_size);
@@ -229,7 +268,7 @@ void Trainer::run(const std::function<void(const StepReport&)>& on_step, const s
     // Python writes null for a number that is not finite.
     if (result["loss"].is_null() || result["gradient_norm"].is_null()) refuse_step(result);
     const double seconds = watch.seconds();
-    std::map<std::string, double> scalars = scalars_of(result);
+    Scalars scalars = scalars_of(result);
     scalars.insert({{"train/learning_rate", job_.optimizer.rate_at(position_.step)},
                     {"speed/samples_per_second", static_cast<double>(total) / seconds},
                     {"speed/waiting_for_data", waited / seconds}});
@@ -239,10 +278,18 @@ void Trainer::run(const std::function<void(const StepReport&)>& on_step, const s
     timed_seconds_ += seconds;
     ++timed_steps_;
     if (log) log->add(position_.step, scalars);
-    on_step({position_.step, position_.last_loss, samples_per_second(),
-             static_cast<double>((settings.steps - position_.step) * total) / samples_per_second()});
-    is_last = position_.step == settings.steps || result["must_stop"].get<bool>();
-    if (is_last || position_.step % settings.save_every == 0) save();
+    position_.history.add(position_.step, scalars);
+    hooks.on_step({position_.step, position_.last_loss, samples_per_second(),
+                   static_cast<double>((settings.steps - position_.step) * total) / samples_per_second()});
+    const bool is_stopped = result["must_stop"].get<bool>() && position_.step != settings.steps;
+    is_last = position_.step == settings.steps || is_stopped;
+    if (!is_last && position_.step % settings.save_every != 0) continue;
+    // A scheduler that stops the run leaves it little time, so that save comes without measurements.
+    if (is_stopped) save();
+    const Scalars measured = is_stopped ? Scalars() : save_and_measure(hooks);
+    if (!log) continue;
+    if (!measured.empty()) log->add(position_.step, measured);
+    try_extra("the page of curves is not saved", job_.reporter, hooks.on_save);
   }
 }
 

@@ -16,6 +16,14 @@ struct StepReport {
   double seconds_left = 0;
 };
 
+struct RunHooks {
+  std::function<void(const StepReport&)> on_step;
+  /// The first rank calls this with each checkpoint that is saved on schedule, and logs what it returns.
+  std::function<Scalars(Index step, const Path& policy_folder)> measure;
+  /// The first rank calls this once a checkpoint is saved and measured.
+  std::function<void()> on_save;
+};
+
 /// One rank of a run. A step takes the next `total_batch` frames of the stream, and each rank its own part of those. So
 /// neither the number of ranks nor the size of a micro-batch changes what is computed.
 class Trainer {
@@ -24,10 +32,11 @@ class Trainer {
   Trainer(Job& job, const Learner& learner, const std::optional<trace::DumpSettings>& dumping);
 
   /// Trains until the last step, or until `must_stop` is set on any rank. The step at which it stops is saved.
-  void run(const std::function<void(const StepReport&)>& on_step, const std::atomic<bool>& must_stop);
+  void run(const RunHooks& hooks, const std::atomic<bool>& must_stop);
 
   const Position& position() const { return position_; }
-  Path policy_folder() const { return folder_.policy_folder(position_.step); }
+  Path policy_folder(Index step) const { return folder_.policy_folder(step); }
+  const FrozenCache* cache() const { return objective_.cache(); }
   Index trained_values() const;
   const std::vector<BatchTrial>& trials() const { return trials_; }
   /// Returns the throughput of all ranks together, leaving out the first step and the time spent saving.
@@ -45,6 +54,8 @@ class Trainer {
   [[noreturn]] void refuse_step(const nlohmann::json& result);
   /// Saves a checkpoint, unless the current step already has one.
   void save();
+  /// Returns the measurements of the checkpoint that it saves.
+  Scalars save_and_measure(const RunHooks& hooks);
 
   Job& job_;
   const Learner& learner_;

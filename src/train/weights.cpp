@@ -43,6 +43,12 @@ void randomize(Trainable& trainable, std::uint64_t seed) {
   }
 }
 
+void start_fresh_weights(TrainingBase& base) {
+  for (const auto& [name, deviation] : base.fresh_weights) {
+    base.weights.replace(name, random_tensor(base.weights.entries().at(name).tensor.dims(), deviation, 0, name));
+  }
+}
+
 Tensor rows_in_use(const Tensor& table, const std::vector<std::int32_t>& tokens) {
   const Index width = table.dims()[1];
   const Tensor source = table.loaded();

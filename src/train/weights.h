@@ -14,6 +14,9 @@ Tensor random_tensor(const Dims& dims, double deviation, std::uint64_t seed, con
 /// Replaces the base's weights by fresh ones of the same shapes, for training from scratch.
 void randomize(Trainable& trainable, std::uint64_t seed);
 
+/// Draws the weights that a bare backbone lacks. They are the same for every seed, as a base model's would be.
+void start_fresh_weights(TrainingBase& base);
+
 /// Returns the embedding table's rows for these tokens, and then a row of ones. That row never gets a gradient, so it
 /// shows what weight decay would have done to all the other rows.
 Tensor rows_in_use(const Tensor& table, const std::vector<std::int32_t>& tokens);

@@ -71,7 +71,7 @@ def requests_for(case: Path, width: int) -> tuple[list[bytes], list[bytes]]:
 
 def lerobot_requests() -> list[bytes]:
     def feature(name: str, shape: list[int]) -> dict[str, object]:
-        kind = {"dtype": "uint8", "kind": "rgb", "names": []}
+        kind: dict[str, object] = {"dtype": "uint8", "kind": "rgb", "names": []}
         if len(shape) == 1:
             kind = {"dtype": "float32", "kind": "tensor", "names": [f"joint_{i}" for i in range(shape[0])]}
         return {"name": name, "shape": shape, "semantics": "arm"} | kind

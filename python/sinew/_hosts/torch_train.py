@@ -44,24 +44,36 @@ def _printing_to_stderr() -> Iterator[None]:
         os.close(output)
 
 
+def _run_graph(handle: int, given: list[torch.Tensor], recomputes: bool = False) -> list[torch.Tensor]:
+    """Runs one of the engine's graphs on the batch that the engine has staged for it."""
+
+    def run(part: int, *taken: torch.Tensor) -> Any:
+        return torch.ops.sinew.run(handle, part, taken)
+
+    handed: list[torch.Tensor] = []
+    for part in range(torch.ops.sinew.bind(handle, given)):
+        if recomputes:
+            handed = checkpoint(run, part, *handed, use_reentrant=False, preserve_rng_state=False)
+        else:
+            handed = run(part, *handed)
+    return handed
+
+
+def _engines_memory(address: int, like: torch.Tensor) -> torch.Tensor:
+    dtype = torch.float32 if like.is_floating_point() else torch.int32
+    return torch.frombuffer((ctypes.c_int32 * like.numel()).from_address(address), dtype=dtype).view(like.shape)
+
+
 class Loss(torch.nn.Module):  # type: ignore[misc]
-    """Runs the engine's graph on the batch that the engine has staged, and returns each sample's loss."""
+    """Returns the loss of each sample of the staged batch."""
 
     def __init__(self, handle: int, weights: list[torch.nn.Parameter], recomputes: bool) -> None:
         super().__init__()
         self.handle, self.weights, self.recomputes = handle, torch.nn.ParameterList(weights), recomputes
 
     def forward(self, noise: torch.Tensor, times: torch.Tensor) -> torch.Tensor:
-        def run(part: int, *taken: torch.Tensor) -> Any:
-            return torch.ops.sinew.run(self.handle, part, taken)
-
-        handed: list[torch.Tensor] = []
-        for part in range(torch.ops.sinew.bind(self.handle, [*self.weights, noise, times])):
-            if self.recomputes:
-                handed = checkpoint(run, part, *handed, use_reentrant=False, preserve_rng_state=False)
-            else:
-                handed = run(part, *handed)
-        return handed[0].mean((1, 2))
+        recomputes = self.recomputes and torch.is_grad_enabled()
+        return _run_graph(self.handle, [*self.weights, noise, times], recomputes)[0].mean((1, 2))
 
 
 class Learner:
@@ -128,8 +140,7 @@ class Learner:
     def _both_sides(self, kind: str, name: str, address: int) -> tuple[torch.Tensor, torch.Tensor]:
         weight = self.weights[name]
         own = (weight if kind == "weights" else weight.grad if kind == "gradient" else self.state[name][kind]).detach()
-        engines = torch.frombuffer((ctypes.c_float * own.numel()).from_address(address), dtype=torch.float32)
-        return own, engines.view(own.shape)
+        return own, _engines_memory(address, own)
 
     def put(self, kind: str, name: str, address: int) -> None:
         own, engines = self._both_sides(kind, name, address)
@@ -138,6 +149,11 @@ class Learner:
     def get(self, kind: str, name: str, address: int) -> None:
         own, engines = self._both_sides(kind, name, address)
         engines.copy_(own)
+
+    def compute_frozen(self, handle: int, addresses: list[int]) -> None:
+        with torch.no_grad():
+            for result, address in zip(_run_graph(handle, []), addresses, strict=True):
+                _engines_memory(address, result).copy_(result)
 
     def describe_setup(self) -> Any:
         return describe_machine()
@@ -157,18 +173,44 @@ class Learner:
         uniform = torch.rand(count, 1, 1, generator=generator, device=self.device)
         return noise, uniform ** (1 / alpha) * scale + offset
 
-    def begin(self, seed: int, total: int) -> None:
-        """Each rank draws for the whole step, so a sample's noise does not depend on who computes it."""
+    def begin(self, seed: int, total: int, scale: float) -> None:
+        """Each rank draws for the whole step, so a sample's noise does not depend on who computes it.
+
+        `scale` makes up for the actions that the loss leaves out.
+        """
+        self.scale = scale
         self.noise, self.times = self.draw(seed, total)
         self.losses = torch.zeros(total, device=self.device)
 
     def backward(self, first: int, count: int, reduces: bool) -> None:
         own = slice(first, first + count)
         with contextlib.nullcontext() if reduces or self.ranks == 1 else self.shared_loss.no_sync():
-            losses = self.shared_loss(self.noise[own], self.times[own])
+            losses = self.shared_loss(self.noise[own], self.times[own]) * self.scale
             # DDP divides the gradients by the number of ranks.
             (losses.sum() * (self.ranks / len(self.losses))).backward()
         self.losses[own] = losses.detach()
+
+    def forward(self, first: int, count: int) -> None:
+        own = slice(first, first + count)
+        with torch.no_grad():
+            self.losses[own] = self.loss(self.noise[own], self.times[own]) * self.scale
+
+    def mean_loss(self) -> float | None:
+        if self.ranks > 1:
+            dist.all_reduce(self.losses)
+        return _finite(float(self.losses.mean()))
+
+    def swap_average(self) -> None:
+        """Exchanges the weights with their moving average, of which each rank holds only its own share."""
+        for name, weight in self.weights.items() if self.ema else ():
+            if name in self.state:
+                before = weight.data.clone()
+                weight.data.copy_(self.state[name]["ema"])
+                self.state[name]["ema"].copy_(before)
+            else:
+                weight.data.zero_()
+            if self.ranks > 1:
+                dist.all_reduce(weight.data)
 
     def update(self, rate: float, must_stop: bool) -> dict[str, Any]:
         """Takes an optimiser step, but changes nothing if the loss or the gradient is not finite."""

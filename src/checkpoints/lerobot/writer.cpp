@@ -101,8 +101,10 @@ Files policy_files(const Document& config, const TrainingData& data, const Promp
 }
 
 void write_files(const Path& folder, const Files& files) {
-  make_folder(folder);
-  for (const auto& [name, bytes] : files) write_file(folder / name, bytes);
+  for (const auto& [name, bytes] : files) {
+    make_folder((folder / name).parent_path());
+    write_file(folder / name, bytes);
+  }
 }
 
 }  // namespace sinew::lerobot

@@ -32,6 +32,7 @@ struct TrainingData {
   Index state_dim = 0;
   Index action_dim = 0;
   Normalization normalization;
+  std::string mode;    ///< The mode of training decides which weights are frozen.
   std::string device;  ///< LeRobot is to load the policy on this kind of device.
 };
 

@@ -193,9 +193,7 @@ void add_eval_command(CLI::App& app, Invocation& invocation) {
                               "interrupted, run the same command again to resume.",
                    .examples = {"sinew eval demo --env tabletop --episodes 30"}});
   arguments.parser = &command;
-  add_simulation_flags(
-      command, arguments.simulation,
-      {"tabletop", "libero_spatial", "libero_object", "libero_goal", "libero_90", "libero_long", "libero_10"});
+  add_simulation_flags(command, arguments.simulation, simulated_environments());
   add_policy_flags(command, arguments);
   command.get_option("CHECKPOINT")
       ->description(

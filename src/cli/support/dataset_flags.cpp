@@ -4,10 +4,11 @@ namespace sinew::cli {
 
 std::vector<CLI::Option*> add_column_flags(CLI::App& command, data::Choices& choices, const char* cameras_help) {
   std::vector flags = {
-      add_text(command, "--state-key", choices.state_key, "NAME",
-               "Read the robot's state from this column. The default is observation.state, or else state."),
-      add_text(command, "--action-key", choices.action_key, "NAME",
-               "Read the actions from this column. The default is action, or else actions."),
+      add_text(command, "--state-key", choices.state_key, "NAME,...",
+               "Read the robot's state from these columns, joined in this order. The default is observation.state, or "
+               "else state."),
+      add_text(command, "--action-key", choices.action_key, "NAME,...",
+               "Read the actions from these columns, joined in this order. The default is action, or else actions."),
       add_list(command, "--cameras", choices.cameras, cameras_help)};
   for (CLI::Option* flag : flags) flag->group(kDatasetGroup);
   return flags;

@@ -4,6 +4,7 @@
 
 #include "base/file.h"
 #include "base/terminal.h"
+#include "base/text.h"
 #include "inspect/tables.h"
 #include "sinew/policy.h"
 

@@ -1,10 +1,9 @@
 #include "cli/support/trials.h"
 
-#include <cmath>
-#include <numbers>
-
 #include "cli/support/dataset_flags.h"
 #include "cli/support/dataset_match.h"
+#include "data/order.h"
+#include "data/source.h"
 #include "policy/options.h"
 #include "processing/query.h"
 
@@ -35,13 +34,7 @@ void add_frames(data::Catalog catalog, const TrialArguments& arguments, Trials& 
         count, all);
   }
   data::Decoder decoder;
-  for (Index i = 0; i < count; ++i) {
-    // With equal steps, episodes of equal length would all be sampled at the same moment of the task. The golden ratio
-    // spreads the moments evenly.
-    const double moment = std::fmod(static_cast<double>(i + 1) * std::numbers::phi, 1);
-    const Index first = i * all / count;
-    const Index length = (i + 1) * all / count - first;
-    const Index frame = first + static_cast<Index>(moment * static_cast<double>(length));
+  for (const Index frame : data::spread_frames(all, count)) {
     trials.observations.push_back(match.observation_at(dataset, frame, decoder));
     trials.names.push_back(dataset.name_of(frame));
   }
@@ -71,7 +64,7 @@ void add_trial_flags(CLI::App& command, TrialArguments& arguments) {
 Trials::Trials(const TrialArguments& arguments) : options(arguments.options), names(arguments.observations) {
   std::optional<data::Catalog> catalog;
   if (!arguments.dataset.empty()) {
-    data::keep_chosen_episodes(catalog.emplace(arguments.dataset), arguments.choices);
+    catalog = data::open_catalog(arguments.dataset, arguments.choices, arguments.reporter());
   } else if (names.empty()) {
     fail("--observation is required, or --dataset; see --help");
   }

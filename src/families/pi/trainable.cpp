@@ -3,6 +3,7 @@
 
 #include "base/text.h"
 #include "checkpoints/deferred.h"
+#include "families/flow_training.h"
 #include "families/pi/pi.h"
 
 namespace sinew::pi {
@@ -29,10 +30,13 @@ class PiTrainable final : public Trainable {
                                                      : read_lerobot_base(loading, layout.required_config(), base)) {
     model_.horizon = overrides.horizon.value_or(model_.horizon);
     if (!overrides.dtype.empty()) model_.round_rope_frequencies = overrides.dtype == "bfloat16";
-    if (model_.flow.pins_actions) {
+    if (model_.flow.pins_actions && overrides.max_delay == 0) {
       loading.warn(
-          "was trained for real-time chunking, which Sinew does not train; the result has only the guided mode");
+          "was trained for real-time chunking, but without --rtc-max-delay the result has only the guided mode");
     }
+    if (overrides.max_delay > 0 && !is_pi05()) fail("--rtc-max-delay is only for π0.5");
+    base.max_delay = overrides.max_delay;
+    base.masks_loss = overrides.max_delay > 0;
     base.folder = loading.files.folder();
     base.tokenizer_file = loading.checkpoint.tokenizer_file;
     base.horizon = model_.horizon;
@@ -43,15 +47,21 @@ class PiTrainable final : public Trainable {
     base.token_embeddings = kTable;
   }
 
+  void widen(Index state_dim, Index action_dim) override {
+    model_.padded_state_dim = std::max(model_.padded_state_dim, state_dim);
+    base.max_state_dim = max_state_dim(model_);
+    base.max_action_dim = model_.padded_action_dim = std::max(model_.padded_action_dim, action_dim);
+    resize_projections(base.weights, model_.padded_state_dim, model_.padded_action_dim);
+  }
+
   lerobot::Files policy_files(const lerobot::TrainingData& data) const override {
     using Document = nlohmann::ordered_json;
     const lerobot::Normalization& n = data.normalization;
-    const auto executed = base.lerobot.find("n_action_steps");
     Document config = lerobot::start_config(name_of(model_.version), data);
     config.update(
         {{"dtype", base.dtype},
          {"chunk_size", model_.horizon},
-         {"n_action_steps", std::min(model_.horizon, executed ? executed->integer(1, kMaxHorizon) : kMaxHorizon)},
+         {"n_action_steps", executed_steps(base)},
          {"max_state_dim", model_.padded_state_dim},
          {"max_action_dim", model_.padded_action_dim},
          {"num_inference_steps", model_.flow.steps},
@@ -63,11 +73,8 @@ class PiTrainable final : public Trainable {
          {"image_resolution", {model_.image_size, model_.image_size}},
          {"tokenizer_max_length", model_.max_tokens},
          {"normalization_mapping", {{"VISUAL", "IDENTITY"}, {"STATE", n.state_mode}, {"ACTION", n.action_mode}}}});
-    if (base.lerobot.config) {
-      for (const auto& [key, value] : base.lerobot.config->members()) {
-        if (is_listed(key, kInheritedOptions)) config[key] = Document::parse(value.dump());
-      }
-    }
+    if (base.max_delay > 0) config["rtc_training_max_delay"] = base.max_delay;
+    inherit_settings(base, kInheritedOptions, config);
     return lerobot::policy_files(config, data,
                                  {is_pi05() ? kStatePromptStep : kNewlineStep, model_.max_tokens,
                                   base.lerobot.tokenizer_name.value_or(kTokenizerName), base.tokenizer_file});
@@ -75,6 +82,7 @@ class PiTrainable final : public Trainable {
 
   void load_policy(const Loading& loading) override {
     model_ = load_around_weights(loading, base.tokenizer_file, base.weights);
+    model_.flow.masks_loss = base.masks_loss;
   }
 
   graph::Graph loss_graph(const PolicyDefinition& policy) override {
@@ -84,17 +92,10 @@ class PiTrainable final : public Trainable {
   }
 
   void add_targets(const std::vector<std::vector<double>>& actions, Feed& feed) const override {
-    std::vector<float> padded;
-    for (const std::vector<double>& action : actions) {
-      std::ranges::transform(action, std::back_inserter(padded), to_float);
-      padded.resize(round_up(std::ssize(padded), model_.padded_action_dim));
-    }
-    feed.tensors[kActionsInput] = {{model_.horizon, model_.padded_action_dim}, padded};
+    feed.tensors[kActionsInput] = padded_actions(actions, model_.padded_action_dim);
   }
 
-  TimeDistribution time_distribution() const override {
-    return {.input = models::pi::kTimeInput, .alpha = 1.5, .scale = 0.999, .offset = 0.001};
-  }
+  TimeDistribution time_distribution() const override { return flow_time(); }
 
   std::vector<std::string> state_texts() const override {
     std::vector<std::string> texts;
@@ -104,6 +105,8 @@ class PiTrainable final : public Trainable {
   }
 
   bool is_trained(const std::string& weight, std::string_view mode) const override {
+    if (mode == "full") return true;
+    if (mode == "frozen-vision") return !weight.starts_with(models::pi::kVision);
     return !weight.starts_with(mode == "expert" ? models::pi::kPaliGemma : kBackbones);
   }
 

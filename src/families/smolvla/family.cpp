@@ -123,8 +123,9 @@ void choose_variant(const Loading& loading, const Json& config, bool has_buffers
   const bool sees_in_float32 = weights.contains(kernel) && weights.entries().at(kernel).tensor.dtype() == DType::f32;
   if (variant.empty()) {
     variant = has_buffers ? "lerobot-0.3" : "lerobot-0.5";
-    // Releases after 0.5 save this key.
-    if (!has_buffers && sees_in_float32 && !config.has("pretrained_revision")) {
+    // Releases after 0.5 save the first key.
+    const bool is_recent = config.has("pretrained_revision") || is_one_of(kTrainedTag, config.strings_or_none("tags"));
+    if (!has_buffers && sees_in_float32 && !is_recent) {
       loading.guess(
           "its vision tower is in float32, in which LeRobot 0.4 shifted each patch's position by one; it is taken to "
           "be "
@@ -139,25 +140,30 @@ void choose_variant(const Loading& loading, const Json& config, bool has_buffers
 
 void load(const Loading& loading, const Layout& layout) {
   const Json& config = layout.required_config();
+  lerobot::LazyWeights weights(loading, config, lerobot::reader_without("model."));
+  const bool has_buffers = lerobot::has_buffers(loading, config);
+  loading.checkpoint.layout = lerobot::layout_name(has_buffers, weights.is_adapter());
+  load_with(loading, config, has_buffers, [&]() -> models::Weights& { return *weights; });
+}
+
+}  // namespace
+
+models::smolvla::Config load_with(const Loading& loading, const Json& config, bool has_buffers,
+                                  const std::function<models::Weights&()>& weights) {
   Checkpoint& checkpoint = loading.checkpoint;
   Processing& processing = checkpoint.processing;
   Setup setup = read_setup(loading, config);
-  lerobot::LazyWeights weights(loading, config, lerobot::reader_without("model."));
-  const bool has_buffers = lerobot::has_buffers(loading, config);
-  checkpoint.layout = lerobot::layout_name(has_buffers, weights.is_adapter());
-
   BackboneFiles backbone = find_backbone(loading, config);
   load_tokenizer(loading, backbone, has_buffers ? std::nullopt : process_by_pipelines(loading, config, setup), setup);
-  if (has_buffers) process_by_buffers(loading, config, setup, *weights);
-  lerobot::ignore_buffers(*weights);
-  (*weights).tie(fmt::format("{}.embed_tokens.weight", models::smolvla::kLanguage),
-                 "vlm_with_expert.vlm.lm_head.weight");
-  choose_variant(loading, config, has_buffers, *weights, setup);
-  read_backbone(loading, backbone, *weights, setup);
+  if (has_buffers) process_by_buffers(loading, config, setup, weights());
+  lerobot::ignore_buffers(weights());
+  weights().tie(kTable, kTextHead);
+  choose_variant(loading, config, has_buffers, weights(), setup);
+  read_backbone(loading, backbone, weights(), setup);
 
   models::smolvla::Config& model = setup.config;
   model.max_tokens = setup.max_prompt_tokens + (model.marks_images ? kMarksAnImage * model.cameras : 0);
-  loading.adopt(models::smolvla::build(model, *weights), *weights);
+  loading.adopt(models::smolvla::build(model, weights()), weights());
   checkpoint.input_builder = make_input_builder(setup, checkpoint.model);
   processing.horizon = model.horizon;
   processing.max_tokens = setup.max_prompt_tokens;
@@ -169,15 +175,16 @@ void load(const Loading& loading, const Layout& layout) {
           : fmt::format("exactly {0}x{0} pixels", model.image_size);
   loading.assume(fmt::format("the RoPE base is {}, as in LeRobot, whatever the backbone's config says",
                              models::smolvla::kRopeBase));
+  return model;
 }
-
-}  // namespace
 
 Family family() {
   return {.models = {"SmolVLA"},
           .types = {{Framework::lerobot, "smolvla"}},
           .unused_options = {"embodiment", "robot"},
           .load = load,
+          .open_for_training = open_for_training,
+          .backbone_type = "smolvlm",
           .self_tests = {{.model = "smolvla",
                           .folder = "examples/self-test/smolvla",
                           .backbone = "examples/self-test/smolvla/backbone",

@@ -2,6 +2,8 @@
 #pragma once
 
 #include "checkpoints/backbone_files.h"
+#include "checkpoints/layout.h"
+#include "families/trainable.h"
 #include "models/smolvla/smolvla.h"
 
 namespace sinew::smolvla {
@@ -19,6 +21,20 @@ struct Setup {
   /// transformers 4.57 gives each patch the position before its own, if the vision tower runs in float32.
   bool shifts_positions = false;
 };
+
+constexpr const char* kTable = "vlm_with_expert.vlm.model.text_model.embed_tokens.weight";
+constexpr const char* kTextHead = "vlm_with_expert.vlm.lm_head.weight";
+/// The config of a policy that Sinew trained has this among its tags.
+constexpr const char* kTrainedTag = "sinew";
+
+/// Loads a LeRobot folder, but takes the weights from a function, which it calls only once the tokenizer is found.
+models::smolvla::Config load_with(const Loading& loading, const Json& config, bool has_buffers,
+                                  const std::function<models::Weights&()>& weights);
+
+std::unique_ptr<Trainable> open_for_training(const Loading& loading, const Layout& layout,
+                                             const BaseOverrides& overrides);
+/// Reads a SmolVLM's weights into the base, and adds those of a new action expert as `config` describes it.
+void add_expert_to_backbone(const Loading& loading, const Json& backbone, const Json& config, TrainingBase& base);
 
 BackboneFiles find_backbone(const Loading& loading, const Json& config);
 /// Loads the tokenizer. `named` is the one that the preprocessor names, if it names one.

@@ -30,9 +30,7 @@ std::string first_set(std::initializer_list<const char*> variables, const std::s
   return fallback;
 }
 
-Path home() {
-  return first_set({"HF_HOME"}, first_set({"XDG_CACHE_HOME"}, environment("HOME") + "/.cache") + "/huggingface");
-}
+const char* name_of(Kind kind) { return kind == Kind::model ? "model" : "dataset"; }
 
 std::string endpoint() {
   const std::string url = first_set({"HF_ENDPOINT"}, "https://huggingface.co");
@@ -74,6 +72,10 @@ Path with_folder(Path file) {
 
 }  // namespace
 
+Path home() {
+  return first_set({"HF_HOME"}, first_set({"XDG_CACHE_HOME"}, environment("HOME") + "/.cache") + "/huggingface");
+}
+
 bool is_inner_path(std::string_view name) {
   const Path path(name);
   return !name.empty() && name.find('\0') == name.npos && path.is_relative() &&
@@ -87,11 +89,12 @@ bool is_id(std::string_view text) {
          !id.starts_with('~') && !id.ends_with('/') && (at == text.npos || is_inner_path(text.substr(at + 1)));
 }
 
-Repository::Repository(std::string_view id, Reporter reporter)
+Repository::Repository(std::string_view id, Reporter reporter, Kind kind)
     : id_(id.substr(0, id.find('@'))),
+      kind_(kind),
       reporter_(std::move(reporter)),
       folder_(Path(first_set({"HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"}, home() / "hub")) /
-              ("models--" + replace_all(id_, "/", "--"))),
+              fmt::format("{}s--{}", name_of(kind), replace_all(id_, "/", "--"))),
       offline_(is_on("HF_HUB_OFFLINE")) {
   ensure(is_id(id), "a repository needs a hub id");
   if (id.size() > id_.size()) revision_ = id.substr(id_.size() + 1);
@@ -161,7 +164,7 @@ void Repository::check_access(const Client& client, const http::Response& respon
   if (response.status == 404) {
     // Some mirrors give no error code.
     if (code == "EntryNotFound" || (pinned_ && code.empty())) return;
-    fail("the hub has no model {} at revision {} ({})", id_, revision_, reason_of(response));
+    fail("the hub has no {} {} at revision {} ({})", name_of(kind_), id_, revision_, reason_of(response));
   }
   if (response.status == 401 || response.status == 403) {
     fail("the hub refused {} ({}): {}", id_, reason_of(response),
@@ -185,8 +188,8 @@ void Repository::note_absence(const std::string& name, const std::string& commit
 }
 
 std::string Repository::url_of(const Client& client, const std::string& name) const {
-  return fmt::format("{}{}/resolve/{}/{}", client.endpoint(), id_, http::escape(pinned_ ? commit_ : revision_),
-                     http::escape(name, "/"));
+  return fmt::format("{}{}{}/resolve/{}/{}", client.endpoint(), kind_ == Kind::dataset ? "datasets/" : "", id_,
+                     http::escape(pinned_ ? commit_ : revision_), http::escape(name, "/"));
 }
 
 void Repository::pin(const std::string& commit) {

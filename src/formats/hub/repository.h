@@ -16,11 +16,16 @@ bool is_id(std::string_view text);
 /// Whether a name, such as one from a downloaded file, stays inside the folder that it is looked up in.
 bool is_inner_path(std::string_view name);
 
-/// One commit of a model on the Hugging Face hub, seen through the cache that the hub's own client uses.
+/// Returns the folder in which Hugging Face's libraries keep their files.
+Path home();
+
+enum class Kind : std::uint8_t { model, dataset };
+
+/// One commit of a model or a dataset on the Hugging Face hub, seen through the cache that the hub's own client uses.
 /// It follows HF_HUB_CACHE, HF_HOME, HF_ENDPOINT, HF_TOKEN and HF_HUB_OFFLINE as that client does.
 class Repository {
  public:
-  Repository(std::string_view id, Reporter reporter);
+  Repository(std::string_view id, Reporter reporter, Kind kind = Kind::model);
 
   /// Returns the file if it is cached, without using the network.
   std::optional<Path> cached(const std::string& name) const;
@@ -48,6 +53,7 @@ class Repository {
   Path snapshot(const std::string& name) const { return folder_ / "snapshots" / commit_ / name; }
 
   std::string id_;
+  Kind kind_;
   std::string revision_ = "main";
   Reporter reporter_;
   Path folder_;

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "base/cores.h"
+#include "base/text.h"
 #include "inspect/dump/metrics.h"
 
 namespace sinew::dump {

@@ -48,4 +48,20 @@ Value denoise(Value noise, const Flow& flow, const std::function<Value(Value, Co
   return pin(actions);
 }
 
+Value flow_loss(Value noise, const Flow& flow, Index action_dim,
+                const std::function<Value(Value, Condition)>& velocity) {
+  graph::Builder& g = *noise.builder;
+  Value time = g.input(kTimeInput, {1}, 1);
+  const Value actions = g.input(kActionsInput, noise.rows(), noise.cols());
+  Condition condition{time};
+  if (flow.pins_actions) {
+    condition = {graph::join_rows({time, time * 0}), g.input(kPinnedInput, noise.rows(), 1, DType::i32)};
+    time = gather(condition.rows, condition.choices);
+  }
+  const Value noisy = noise * time + actions * (1 - time);
+  const Value error = columns(velocity(noisy, condition) + (actions - noise), 0, action_dim);
+  const Value squared = error * error;
+  return (flow.masks_loss ? squared * g.input(kCountedInput, noise.rows(), 1) : squared).named("squared_errors");
+}
+
 }  // namespace sinew::models

@@ -15,6 +15,8 @@ struct Flow {
   bool sums_time = false;
   /// A model that was trained for real-time chunking continues from given actions, which it sees at time 0.
   bool pins_actions = false;
+  /// The loss leaves some actions out, such as those past the end of an episode.
+  bool masks_loss = false;
 };
 
 /// Projects the actions to the expert's width, and returns them with the sinusoidal embedding of the time.
@@ -25,5 +27,10 @@ Value add_time_to_actions(const Scope& w, Value actions, Value time);
 
 /// Integrates `velocity(actions, time)` with Euler's method, under the guidance of real-time chunking.
 Value denoise(Value noise, const Flow& flow, const std::function<Value(Value, Condition)>& velocity);
+
+/// Returns the squared error of `velocity` in each of the robot's dimensions. It adds the inputs for the time and for
+/// the recorded actions, which are normalised and padded.
+Value flow_loss(Value noise, const Flow& flow, Index action_dim,
+                const std::function<Value(Value, Condition)>& velocity);
 
 }  // namespace sinew::models

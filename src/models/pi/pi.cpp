@@ -73,12 +73,10 @@ graph::Graph build_loss(const Config& config, Weights& weights, Index rows_an_im
   graph::Builder g;
   const Scope w(g, weights);
   const Value noise = g.input(kNoiseInput, {config.horizon}, config.padded_action_dim);
-  const auto [cache, rotary] = read_observation(g, w, rows_an_image, config);
-  const Value time = g.input(kTimeInput, {1}, 1);
-  const Value actions = g.input(kActionsInput, {config.horizon}, config.padded_action_dim);
-  const Value noisy = noise * time + actions * (1 - time);
-  const Value error = columns(velocity(w, noisy, {time}, cache, rotary, config) + (actions - noise), 0, action_dim);
-  return g.finish({(error * error).named("squared_errors")});
+  const Context context = read_observation(g, w, rows_an_image, config);
+  return g.finish({flow_loss(noise, config.flow, action_dim, [&](Value noisy, Condition time) {
+    return velocity(w, noisy, time, context.cache, context.rotary, config);
+  })});
 }
 
 Model build(const Config& config, Weights& weights) {

@@ -17,7 +17,6 @@ constexpr std::string_view kLanguage = "paligemma_with_expert.paligemma.model.la
 constexpr std::string_view kExpert = "paligemma_with_expert.gemma_expert.model";
 
 constexpr const char* kImagesInput = "images";
-constexpr const char* kTimeInput = "time";  ///< Only the loss has this input.
 
 constexpr Index kVisionHeads = 16;
 constexpr double kRopeBase = 10'000;
@@ -42,8 +41,7 @@ constexpr std::string_view name_of(Version version) { return version == Version:
 /// Refuses weights that are missing, misshapen or left over.
 Model build(const Config& config, Weights& weights);
 
-/// Builds the flow-matching loss from the blocks of `build`: the velocity's squared error in each of the robot's
-/// dimensions. Its further inputs are the time and the recorded actions, normalised and padded.
+/// Builds the flow-matching loss from the blocks of `build`.
 graph::Graph build_loss(const Config& config, Weights& weights, Index rows_an_image, Index action_dim);
 
 }  // namespace sinew::models::pi

@@ -44,7 +44,45 @@ KvCache cache_for_expert(const Scope& expert, const KvCache& backbone, const Con
   return cache;
 }
 
+/// The keys and values that the actions attend to, with their rotary embedding.
+struct Context {
+  KvCache cache;
+  Rotary rotary;
+};
+
+/// Adds the inputs for the images' features, the tokens and the state.
+Context read_observation(graph::Builder& g, const Scope& w, Index rows_an_image, const Config& config) {
+  const Scope language = w / kLanguage;
+  const Value table = language.weight("embed_tokens.weight", {kAny, kAny});
+  const Value prefix = embed_prefix(g, table, rows_an_image, config).named("prefix_embeddings");
+  const Rotary rotary(g, config.head_dim, g.graph().max_rows(prefix.id) + 1 + config.horizon, kRopeBase, false);
+
+  // The images and the prompt do not see the state, so it is a second run of the same layers.
+  KvCache backbone{.layers = std::vector<KvCache::Layer>((language / "layers").count_layers())};
+  decoder(language, prefix, {.epsilon = config.epsilon}, backbone, rotary);
+  const Value state = linear(w / "state_proj", g.input(kStateInput, {1}, config.padded_state_dim), table.cols());
+  decoder(language, state, {.epsilon = config.epsilon}, backbone, rotary);
+  return {cache_for_expert(w / kExpert, backbone, config), rotary};
+}
+
+Value velocity(const Scope& w, Value actions, Condition time, const Context& context, const Config& config) {
+  const auto [embedded, code] = embed_actions_and_time(w, actions, time.rows, config.flow);
+  KvCache cache = context.cache;  // No denoising step may see the actions of another.
+  const Value x = decoder(w / kExpert, add_time_to_actions(w, embedded, code),
+                          {.epsilon = config.epsilon, .is_causal = true}, cache, context.rotary);
+  return linear(w / "action_out_proj", x, actions.cols());
+}
+
 }  // namespace
+
+graph::Graph build_loss(const Config& config, Weights& weights, Index rows_an_image, Index action_dim) {
+  graph::Builder g;
+  const Scope w(g, weights);
+  const Value noise = g.input(kNoiseInput, {config.horizon}, config.padded_action_dim);
+  const Context context = read_observation(g, w, rows_an_image, config);
+  return g.finish({flow_loss(noise, config.flow, action_dim,
+                             [&](Value noisy, Condition time) { return velocity(w, noisy, time, context, config); })});
+}
 
 Model build(const Config& config, Weights& weights) {
   graph::Builder g;
@@ -53,23 +91,9 @@ Model build(const Config& config, Weights& weights) {
   const Value table = language.weight("embed_tokens.weight", {kAny, kAny});
   graph::Graph vision = build_vision(weights, table.cols(), config);
   const Value noise = g.input(kNoiseInput, {config.horizon}, config.padded_action_dim);
-  const Value prefix = embed_prefix(g, table, vision.max_rows(vision.outputs[0]), config).named("prefix_embeddings");
-  const Rotary rotary(g, config.head_dim, g.graph().max_rows(prefix.id) + 1 + config.horizon, kRopeBase, false);
-
-  // The images and the prompt do not see the state, so it is a second run of the same layers.
-  KvCache backbone{.layers = std::vector<KvCache::Layer>((language / "layers").count_layers())};
-  decoder(language, prefix, {.epsilon = config.epsilon}, backbone, rotary);
-  const Value state = linear(w / "state_proj", g.input(kStateInput, {1}, config.padded_state_dim), table.cols());
-  decoder(language, state, {.epsilon = config.epsilon}, backbone, rotary);
-
-  const KvCache context = cache_for_expert(w / kExpert, backbone, config);
-  const Value actions = denoise(noise, config.flow, [&](Value noisy, Condition time) {
-    const auto [embedded, code] = embed_actions_and_time(w, noisy, time.rows, config.flow);
-    KvCache cache = context;  // No denoising step may see the actions of another.
-    const Value x = decoder(w / kExpert, add_time_to_actions(w, embedded, code),
-                            {.epsilon = config.epsilon, .is_causal = true}, cache, rotary);
-    return linear(w / "action_out_proj", x, noisy.cols());
-  });
+  const Context context = read_observation(g, w, vision.max_rows(vision.outputs[0]), config);
+  const Value actions = denoise(noise, config.flow,
+                                [&](Value noisy, Condition time) { return velocity(w, noisy, time, context, config); });
 
   w.ignore("vlm_with_expert.vlm.lm_head");  // The policy writes no text.
   weights.check_all_explained();
@@ -88,8 +112,8 @@ Model build(const Config& config, Weights& weights) {
           .vocabulary = vocabulary,
           .transformers = {{"vision", encoder.count_layers(), (w / kVision).dims("post_layernorm.weight", {kAny})[0],
                             encoder.path()},
-                           {"language", std::ssize(backbone.layers), width, (language / "layers").path()},
-                           {"expert", std::ssize(context.layers), (w / kExpert).dims("norm.weight", {kAny})[0],
+                           {"language", (language / "layers").count_layers(), width, (language / "layers").path()},
+                           {"expert", std::ssize(context.cache.layers), (w / kExpert).dims("norm.weight", {kAny})[0],
                             (w / kExpert / "layers").path()}}};
 }
 

@@ -47,4 +47,7 @@ struct Config {
 /// Refuses weights that are missing, misshapen or left over.
 Model build(const Config& config, Weights& weights);
 
+/// Builds the flow-matching loss from the blocks of `build`.
+graph::Graph build_loss(const Config& config, Weights& weights, Index rows_an_image, Index action_dim);
+
 }  // namespace sinew::models::smolvla

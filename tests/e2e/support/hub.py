@@ -39,7 +39,7 @@ class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         hub = self.server.hub
         path = urlsplit(self.path).path  # A request to a proxy has a whole URL.
-        _, owner, model, _, revision, name = path.split("/", 5)
+        _, owner, model, _, revision, name = path.removeprefix("/datasets").split("/", 5)
         storage = self.headers["Host"] == urlsplit(hub.storage_url).netloc
         token = self.headers.get("Authorization")
         request = Request(self.command, self.headers["Host"], path, name, token, time.monotonic())
@@ -52,7 +52,7 @@ class Handler(BaseHTTPRequestHandler):
             return self.reply(401, {"X-Error-Code": "GatedRepo"})
         if model == "old-name":
             return self.reply(307, {"Location": path.replace("old-name", "policy")})
-        folder = hub.models.get(f"{owner}/{model}")
+        folder = (hub.datasets if path.startswith("/datasets/") else hub.models).get(f"{owner}/{model}")
         if folder is None or revision not in ("main", "v1", hub.commit):
             return self.reply(404, {"X-Error-Code": "RevisionNotFound" if folder else "RepoNotFound"})
         if not (folder / name).is_file():
@@ -84,6 +84,7 @@ def url_of(server):
 class Hub:
     def __init__(self, checkpoint):
         self.models = {"robots/policy": checkpoint}
+        self.datasets = {}
         self.commit = "1" * 40
         self.token = None
         self.honours_ranges = True

@@ -1,4 +1,5 @@
 import os
+import shutil
 import socket
 import struct
 import subprocess
@@ -11,11 +12,12 @@ import pytest
 from tensorboard.compat.proto.event_pb2 import Event
 from tensorboard.compat.tensorflow_stub.pywrap_tensorflow import masked_crc32c
 
-from e2e.support.common import BUILD, FIXTURES, TOKENIZER, read_tensors, report, sinew
+from e2e.support.common import BUILD, FIXTURES, ROOT, TOKENIZER, edit_json, read_tensors, report, sinew, write_tensors
 from e2e.support.datasets import DATASETS
 from e2e.support.torch_backend import use_lowering
 
 PI0, PI05 = (FIXTURES / name / "checkpoint" for name in ("pi0-relative-min-max", "pi05-relative-unnamed"))
+SMOLVLA = ROOT / "tests/data/families/smolvla-0.5"
 
 
 @dataclass
@@ -23,9 +25,10 @@ class Run:
     output: Path
     base: Path = PI05
     dataset: Path = DATASETS / "v3.0-av1"
+    loading: tuple = ("--tokenizer", TOKENIZER)
 
     def words(self, steps, *flags):
-        given = [self.base, "--tokenizer", TOKENIZER, "--dataset", self.dataset, "--output", self.output]
+        given = [self.base, *self.loading, "--dataset", self.dataset, "--output", self.output]
         return [str(word) for word in ["train", *given, "--train-steps", steps, "--threads", 1, "--json", *flags]]
 
     def command(self, steps, *flags):
@@ -71,6 +74,21 @@ class Run:
                 for value in event.summary.value:
                     scalars.setdefault(value.tag, {})[event.step] = value.simple_value
         return scalars
+
+
+def smolvla_run(output, **changes):
+    return Run(output, SMOLVLA / "checkpoint", loading=("--backbone", SMOLVLA / "backbone"), **changes)
+
+
+def bare_smolvlm(folder):
+    """Returns the tiny SmolVLA's backbone as a Hugging Face model of its own."""
+    shutil.copytree(SMOLVLA / "backbone", folder)
+    prefix, stored = "model.vlm_with_expert.vlm.", read_tensors(SMOLVLA / "checkpoint/model.safetensors")
+    weights = {name.removeprefix(prefix): as_floats(one) for name, one in stored.items() if name.startswith(prefix)}
+    write_tensors(folder / "model.safetensors", weights)
+    with edit_json(folder / "config.json") as config:
+        config["text_config"]["num_hidden_layers"] = 4
+    return folder
 
 
 def torchrun(run, steps, *flags):

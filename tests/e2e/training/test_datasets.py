@@ -111,7 +111,7 @@ FROM = f"videos/{FRONT}/from_timestamp"
             in_rows(TABLE, lambda rows: rows.pop(10)),
             "error",
             [1],
-            "missing frames: found frame 2 where frame 1 should be",
+            "missing frames: 3 rows, where meta/ says 4",
         ),
         (in_rows(TABLE, lambda rows: rows.pop()), "error", [2], "12 rows, where meta/ says 13"),
         (in_rows(TABLE, lambda rows: rows.insert(2, rows.pop(9))), "error", [0, 1], "interrupted by another"),
@@ -121,7 +121,8 @@ FROM = f"videos/{FRONT}/from_timestamp"
             [],
             "drifting timestamps, off by 0.003 s at frame 7",
         ),
-        (in_rows(TABLE, add_to(8, "timestamp", 0.2)), "error", [0], "frames were dropped"),
+        (in_rows(TABLE, add_to(8, "timestamp", 0.2)), "warning", [], "off by 0.2 s at frame 8"),
+        (in_rows(TABLE, add_to(5, "frame_index", -3)), "error", [0], "out of order: frame 2 follows 4"),
         (in_rows(TABLE, add_to(3, "task_index", 7)), "error", [0], "unknown task 7 at frame 3"),
         (
             in_rows(TABLE, lambda rows: rows[12].update(action=[0, 1, np.nan, 2])),
@@ -136,10 +137,10 @@ FROM = f"videos/{FRONT}/from_timestamp"
             '"action" has rows of unequal',
         ),
         (
-            in_rows(TABLE, lambda rows: [row.pop("timestamp") for row in rows]),
+            in_rows(TABLE, lambda rows: [row.pop("task_index") for row in rows]),
             "error",
             [0, 1, 2],
-            'no column "timestamp"',
+            'no column "task_index"',
         ),
         (in_rows(EPISODES, add_to(2, FROM, -0.004)), "warning", [], "drifting timestamps, off by 0.004"),
         (in_rows(EPISODES, add_to(2, FROM, 460)), "error", [2], "but the nearest frame is at 0.8333 s"),
@@ -318,6 +319,23 @@ def test_groot_finds_its_groups_by_the_modality_file(groot, tmp_path):
     (folder / "meta/modality.json").write_text(json.dumps(modality))
     result = report(sinew(*flags))
     assert (result["frames"], result["mean_squared_error"]) == (len(expected), 0)
+
+    # Isaac-GR00T's loader matches cameras of other names by position, and takes a column's width from its rows.
+    modality["video"] = {f"other {name}": entry for name, entry in modality["video"].items()}
+    (folder / "meta/modality.json").write_text(json.dumps(modality))
+    with edit_json(folder / "meta/info.json") as info:
+        del info["features"]["action"]
+    result = sinew(*flags)
+    assert (report(result)["mean_squared_error"], "matched by position" in result.stderr) == (0, True)
+
+    parts = [{"start": 0, "end": 0, "text": "over"}, {"start": 1, "end": 2, "text": "lift"}]
+    line = {"episode_index": 0, "length": len(expected), "tasks": ["stack", "pile"], "sub_tasks": parts}
+    (folder / "meta/episodes.jsonl").write_text(json.dumps(line))
+    for key, prompt in [("task", "stack"), ("sub_task", "lift")]:
+        with edit_json(groot.checkpoint / "processor_config.json") as config:
+            modalities = config["processor_kwargs"]["modality_configs"][observation["embodiment"]]
+            modalities["language"]["modality_keys"] = [key]
+        assert report(sinew(*flags))["prompt"] == prompt
 
 
 def test_a_dataset_that_does_not_fit_the_policy(pi05, tmp_path):

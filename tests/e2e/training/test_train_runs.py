@@ -203,7 +203,7 @@ def test_refusals(flags, phrase, tmp_path):
 def test_what_cannot_be_a_base_or_an_output(tmp_path):
     assert_refused(
         Run(tmp_path / "run", ROOT / "examples/self-test/groot/checkpoint").attempt(1, "--dry-run"),
-        "trains only π0 and π0.5",
+        "trains only π0, π0.5 and SmolVLA",
     )
     assert_refused(Run(shutil.copytree(EXAMPLE / "checkpoint", tmp_path / "base")).attempt(1), "holds a checkpoint")
     dataset = copy_dataset("v3.0-av1", tmp_path)

@@ -54,9 +54,9 @@ def write_dataset(
         dataset.finalize()
 
 
-def open_dataset(folder: Path, horizon: int, action_key: str = "action") -> Any:
+def open_dataset(folder: Path, horizon: int, action_key: str = "action", decoder: str = "torchcodec") -> Any:
     ahead = {action_key: [step / 30 for step in range(horizon)]}
-    return LeRobotDataset("none/none", root=folder, delta_timestamps=ahead, video_backend="torchcodec")
+    return LeRobotDataset("none/none", root=folder, delta_timestamps=ahead, video_backend=decoder)
 
 
 class Trainer:

@@ -50,7 +50,7 @@ def ask(client: Any, features: dict[str, np.ndarray]) -> np.ndarray:
         mode="chunk",
     )
     chunks = []
-    for number, scale in enumerate(np.float32([1, -0.5])):
+    for number, scale in enumerate(np.array([1, -0.5], np.float32)):
         seen = ObservationSnapshot(
             features | {"observation.state": scale * features["observation.state"]}, time.monotonic(), ""
         )
@@ -94,7 +94,7 @@ def main() -> None:
     args = parser.parse_args()
     given = json.loads((args.case / "observation.json").read_text())
     features = {key: np.array(Image.open(args.case / file)) for key, file in given["images"].items()}
-    features["observation.state"] = np.float32(given["state"])
+    features["observation.state"] = np.array(given["state"], np.float32)
 
     first = connect(args.port, "raw")
     first.close()

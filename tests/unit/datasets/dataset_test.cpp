@@ -2,10 +2,12 @@
 
 #include <gmock/gmock.h>
 
+#include "data/mixture.h"
 #include "data/order.h"
 #include "data/prefetcher.h"
 #include "formats/safetensors.h"
 #include "support/files.h"
+#include "train/history.h"
 
 namespace sinew::data {
 namespace {
@@ -59,6 +61,36 @@ TEST_P(LeRobotsDataset, GivesWhatItsReaderGives) {
 INSTANTIATE_TEST_SUITE_P(Fixtures, LeRobotsDataset,
                          ::testing::Values("v2.1-av1", "v2.1-images", "v3.0-av1", "v3.0-images", "v3.0-h264-many-files",
                                            "v3.0-hevc", "v3.0-h264-long-groups", "v3.0-hevc-long-groups"));
+
+TEST(LeRobotsDatasetMixture, GivesEachDatasetItsShareAndEachOfItsFramesEqually) {
+  const Catalog whole(testing::in_repository("tests/data/datasets/v3.0-images"));
+  Mixture mixture;
+  for (const auto& [episodes, weight] : {std::pair("1", 3.0), {"0,2", 1.0}}) {
+    Catalog part = whole;
+    keep_chosen_episodes(part, {.episodes = episodes});
+    mixture.add(part, select(part, {}), weight, {});
+  }
+  std::vector<int> uses(mixture.frames());
+  constexpr Index kEpochs = 44;
+  for (Index at = 0; at < kEpochs * mixture.frames(); ++at) ++uses.at(mixture.frame_at(at, 5));
+  // Of an epoch's 26 places, 19 are the nearest to three quarters.
+  EXPECT_THAT(std::span(uses).first(4), ::testing::Each(kEpochs * 19 / 4));
+  EXPECT_THAT(std::span(uses).subspan(4), ::testing::Each(kEpochs * 7 / 22));
+}
+
+TEST(History, KeepsTheMeanOfEachStretchAsItThins) {
+  constexpr Index kSteps = 5003;
+  train::History history;
+  for (Index step = 1; step <= kSteps; ++step) history.add(step, {{"step", static_cast<double>(step)}});
+  const train::Curve curve = train::History(Json::parse(history.encode(), "history.json")).curves.at("step");
+  EXPECT_LE(curve.size(), 1000);
+  Index next = 1;
+  for (const train::Stretch& stretch : curve) {
+    ASSERT_EQ(std::exchange(next, stretch.last_step + 1), stretch.first_step);
+    ASSERT_NEAR(stretch.mean, static_cast<double>(stretch.first_step + stretch.last_step) / 2, 1e-6);
+  }
+  EXPECT_EQ(next, kSteps + 1);
+}
 
 TEST(Prefetcher, ThrowsAFailureInItsTurn) {
   Prefetcher<Index> numbers([](Index number, Decoder&) { return number == 5 ? throw Error("five") : number; }, 100, 4,

@@ -63,9 +63,11 @@ void Loss::stage(const Call& call, const Engine& engine) {
   }
   constants_.use(engine);
   tape_ = Tape(/*is_differentiable=*/true);
-  const graph::Shape& shape = program_.vision.values[program_.vision.inputs[0]].shape;
-  const Tape::Slot patches =
-      upload_patches(tape_, shape.rows, bucket.cameras, {bucket.images(), shape.rows.fixed, shape.cols});
+  Tape::Slot patches = Tape::kNoSlot;
+  if (bucket.cameras != 0) {
+    const graph::Shape& shape = program_.vision.values[program_.vision.inputs[0]].shape;
+    patches = upload_patches(tape_, shape.rows, bucket.cameras, {bucket.images(), shape.rows.fixed, shape.cols});
+  }
   const Tape::Slots outputs =
       write_program(program_, bucket, patches, {tape_, constants_, call.is_plain ? plain_ : fused_, device_});
 

@@ -44,15 +44,15 @@ void decode_images(const data::Dataset& dataset, bool decodes_all, data::Finding
 
 void print_dataset(const data::Dataset& dataset, const data::Findings& findings) {
   const data::Catalog& catalog = dataset.catalog();
-  print_field("Dataset", "LeRobot {}, {} episodes, {} frames at {} fps, {} tasks", catalog.version,
+  print_field("Dataset", "LeRobot {}, {} episodes, {} frames at {} fps, {} tasks", printable(catalog.version),
               catalog.episodes.size(), dataset.frames().count(), catalog.fps, catalog.tasks.size());
-  print_field("Cameras", "{}", fmt::join(dataset.selection().cameras, ", "));
-  for (const auto& [label, slice] :
-       {std::pair("State", dataset.selection().state[0]), {"Action", dataset.selection().action[0]}}) {
-    print_field(label, "{}, {} values", slice.column, slice.count);
+  print_field("Cameras", "{}", printable(fmt::to_string(fmt::join(dataset.selection().cameras, ", "))));
+  for (const auto& [label, slices] :
+       {std::pair("State", dataset.selection().state), {"Action", dataset.selection().action}}) {
+    print_field(label, "{}, {} values", printable(data::key_of(slices)), data::width_of(slices));
   }
   for (const Finding& finding : findings.listed) {
-    print_field(finding.severity == Finding::error ? "ERROR" : "Warning", "{}", finding.message);
+    print_field(finding.severity == Finding::error ? "ERROR" : "Warning", "{}", printable(finding.message));
   }
   for (const auto& [kind, count] : findings.counts) {
     if (count <= data::Findings::kMostOfAKind) continue;
@@ -79,7 +79,7 @@ int run_check(const CheckArguments& arguments) {
   };
   Report statistics;
   if (std::ranges::any_of(catalog.episodes, is_usable)) {
-    const data::Statistics both = data::compute_statistics(dataset, {}, reporter);
+    const data::Statistics both = data::compute_statistics({&dataset}, {}, reporter);
     for (Finding& finding : data::find_near_constants(dataset, both)) findings.add(std::move(finding));
     statistics = {{"state", both.state}, {"action", both.action}};
   }

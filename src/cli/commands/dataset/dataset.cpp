@@ -1,18 +1,18 @@
 #include "cli/commands/dataset/dataset.h"
 
 #include "cli/commands/commands.h"
+#include "data/source.h"
 
 namespace sinew::cli {
 
 void add_dataset_flags(CLI::App& command, DatasetArguments& arguments) {
-  add_text(command, "DIR", arguments.dataset, "", "Give the dataset's folder.")->required();
+  add_text(command, "DIR", arguments.dataset, "", "Give the dataset's folder, or its Hugging Face id.")->required();
   add_json_flag(command, arguments);
   add_column_flags(command, arguments.choices, "Use only these cameras.");
 }
 
 data::Dataset open_dataset(const DatasetArguments& arguments, const data::Choices& choices) {
-  data::Catalog catalog(arguments.dataset);
-  data::keep_chosen_episodes(catalog, choices);
+  data::Catalog catalog = data::open_catalog(arguments.dataset, choices, arguments.reporter());
   data::Selection selection = data::select(catalog, choices);
   return {std::move(catalog), std::move(selection), arguments.reporter()};
 }

@@ -15,11 +15,27 @@ struct ExportArguments : DatasetArguments {
   Index horizon = 50;
 };
 
+/// An earlier export may be replaced, but not the user's own files of the same names.
+void check_holds_no_other(const Path& folder) {
+  const Path file = folder / "observation.json";
+  if (!is_file(file) && !is_file(folder / "actions.npy")) return;
+  const Report saved = Report::parse(is_file(file) ? read_file(file, kMiB) : "", nullptr, /*allow_exceptions=*/false);
+  bool is_export = saved.is_object() && saved.size() == 3 && saved.contains("images");
+  Index number = 0;
+  const Report images = is_export ? saved["images"] : Report::object();
+  for (const auto& [camera, name] : images.items()) {
+    is_export &= name == file_name(++number, camera) + ".png";
+  }
+  if (is_export) return;
+  fail_in(is_file(file) ? file : folder / "actions.npy", "is not from an earlier export; give another --output");
+}
+
 int run_export(const ExportArguments& arguments) {
-  data::check_outside(arguments.dataset, arguments.output);
+  check_holds_no_other(arguments.output);
   data::Choices choices = arguments.choices;
   choices.episodes = std::to_string(arguments.episode);
   const data::Dataset dataset = open_dataset(arguments, choices);
+  data::check_outside(dataset.catalog().root, arguments.output);
   dataset.require_sound(arguments.reporter());
   if (arguments.frame >= dataset.frames().count()) {
     fail_in(arguments.dataset, "episode {} has only the frames 0 to {}", arguments.episode,

@@ -45,21 +45,25 @@ int run_infer(const InferArguments& arguments) {
     fail("--observation is required, or --dataset; see --help");
   }
   prepare_backend(arguments);
-  arguments.observation.empty() ? follow_episode(arguments) : infer_once(arguments);
+  arguments.observation.empty() ? follow_episodes(arguments) : infer_once(arguments);
   return 0;
 }
 
 void add_replay_flags(CLI::App& command, InferArguments& arguments) {
-  CLI::Option* dataset = add_text(command, "--dataset", arguments.dataset, "DIR",
-                                  "Instead of one observation, run the policy along an episode of this LeRobot "
-                                  "dataset, and compare its actions with the recorded ones.")
-                             ->group(kDatasetGroup);
+  CLI::Option* dataset =
+      add_text(command, "--dataset", arguments.dataset, "DIR",
+               "Instead of one observation, run the policy along an episode of this LeRobot "
+               "dataset, and compare its actions with the recorded ones. Give a folder or a Hugging Face id.")
+          ->group(kDatasetGroup);
   for (const char* flag : {"--observation", "--noise", "--rtc"}) dataset->excludes(flag);
   std::vector flags = add_column_flags(command, arguments.choices, kMatchedCamerasHelp);
   flags.push_back(
       add_number<Index>(command, "--episode", arguments.episode, 0, kMaxCount, "Use this episode. The default is 0."));
+  flags.push_back(add_text(command, "--episodes", arguments.choices.episodes, "0-9,12|all",
+                           "Use these episodes, and give the error of each. --plot then draws the worst one.")
+                      ->excludes("--episode"));
   flags.push_back(add_number<Index>(command, "--frames", arguments.frames, 1, kMaxCount,
-                                    "Stop after this many frames. The default is the whole episode."));
+                                    "Stop after this many frames of an episode. The default is the whole episode."));
   for (CLI::Option* flag : flags) flag->group(kDatasetGroup)->needs(dataset);
 }
 

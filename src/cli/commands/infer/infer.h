@@ -14,7 +14,7 @@ struct InferArguments : RequestArguments {
   std::optional<Index> frames;
 };
 
-/// Runs the policy along a recorded episode, and compares its actions with the recorded ones.
-void follow_episode(const InferArguments& arguments);
+/// Runs the policy along recorded episodes, and compares its actions with the recorded ones.
+void follow_episodes(const InferArguments& arguments);
 
 }  // namespace sinew::cli

@@ -4,6 +4,7 @@
 #include "cli/support/dataset_flags.h"
 #include "cli/support/loading.h"
 #include "cli/support/python_backend.h"
+#include "cli/support/simulator.h"
 #include "cli/support/tracing_flags.h"
 #include "processing/processing.h"
 
@@ -15,8 +16,14 @@ int run_train(const TrainArguments& arguments) {
   if (s.mode != "lora" && arguments.parser->count("--lora-rank") + arguments.parser->count("--lora-alpha") != 0) {
     fail("--lora-rank and --lora-alpha need --mode lora");
   }
-  if (s.mode != "full" && s.from_scratch) {
+  if (!s.mode.empty() && s.mode != "full" && s.from_scratch) {
     fail("--from-scratch needs --mode full, or random weights would stay frozen");
+  }
+  if (!s.dataset_weights.empty() && s.dataset_weights.size() != s.datasets.size()) {
+    fail("--dataset-weights has {} numbers, but there are {} datasets", s.dataset_weights.size(), s.datasets.size());
+  }
+  if (s.datasets.size() > 1 && s.normalize_by == "dataset") {
+    fail("--normalize-by dataset takes the statistics of one dataset, but there are {}", s.datasets.size());
   }
   return run_training(arguments);
 }
@@ -24,9 +31,11 @@ int run_train(const TrainArguments& arguments) {
 void add_model_flags(CLI::App& command, TrainArguments& arguments) {
   train::Settings& s = arguments.training;
   command.option_defaults()->group("MODEL");
-  add_choice(command, "--mode", s.mode, {"full", "expert", "lora"},
-             "Train all weights (full), only the action expert (expert), or LoRA adapters on the language model and "
-             "the action expert (lora). The default is full.");
+  add_choice(
+      command, "--mode", s.mode, {"full", "frozen-vision", "expert", "lora"},
+      "Train all weights (full), all but the vision encoder (frozen-vision), only the action expert (expert), or "
+      "LoRA adapters (lora). The default is full for π0 and π0.5, and for SmolVLA what its config says, which is "
+      "usually expert.");
   add_number<Index>(command, "--lora-rank", s.lora_rank, 1, 1024,
                     "Set the rank of the LoRA adapters. The default is 16.");
   add_number(command, "--lora-alpha", s.lora_alpha, 1e-6, 1e6,
@@ -35,6 +44,8 @@ void add_model_flags(CLI::App& command, TrainArguments& arguments) {
                    "Start from random weights, and take only the architecture from the checkpoint.");
   add_number<Index>(command, "--horizon", s.horizon, 1, kMaxHorizon,
                     "Predict this many actions at a time. The default is the checkpoint's number.");
+  add_number<Index>(command, "--rtc-max-delay", s.max_delay, 0, kMaxHorizon,
+                    "Train a π0.5 for the trained mode of real-time chunking, with delays of up to this many actions.");
   command.add_flag_function(
       "--relative-actions,!--absolute-actions", [&s](std::int64_t count) { s.relative_actions = count > 0; },
       "Learn the actions as offsets from the robot's state, or as absolute values. The default is what the checkpoint "
@@ -45,6 +56,8 @@ void add_model_flags(CLI::App& command, TrainArguments& arguments) {
   add_choice(command, "--dtype", s.dtype, {"float32", "bfloat16"},
              "Save the weights in this type. The default is the type of the starting checkpoint.");
   add_loading_flag(command, arguments.options, "tokenizer");
+  add_loading_flag(command, arguments.options, "backbone")
+      ->description("For SmolVLA, read the config and the tokenizer of the vision-language backbone from this folder.");
   add_loading_flag(command, arguments.options, "base");
   add_loading_flag(command, arguments.options, "robot")
       ->type_name("FILE")
@@ -73,6 +86,9 @@ void add_batch_flags(CLI::App& command, TrainArguments& arguments) {
       ->excludes(accumulate);
   command.add_flag("--recompute", s.recompute,
                    "Use gradient checkpointing, which needs far less memory and about a third more computation.");
+  add_number(command, "--cache-gb", s.cache_gigabytes, 0.0, 1e6,
+             "Use up to this many GB in $TMPDIR to keep each frame's results of the frozen parts, so that later epochs "
+             "skip them. 0 switches that off. The default is half of the free space.");
 
   add_loading_flag(command, arguments.options, "device");
   add_loading_flag(command, arguments.options, "precision")
@@ -86,20 +102,62 @@ void add_batch_flags(CLI::App& command, TrainArguments& arguments) {
              "Load the data with this many threads. The default is this process's share of the cores, up to 12.");
 }
 
+void add_dataset_list_flags(CLI::App& command, train::Settings& s) {
+  command
+      .add_option("--dataset", s.datasets,
+                  "Train on this dataset, in LeRobot's format v2.0, v2.1 or v3.0. Give a folder or a Hugging Face id, "
+                  "and repeat the flag to train on several.")
+      ->type_name("DIR")
+      ->allow_extra_args(false)
+      ->each([](const std::string& name) {
+        if (name.empty()) fail("--dataset must not be empty");
+      })
+      ->required();
+  command
+      .add_option("--dataset-weights", s.dataset_weights,
+                  "Draw from the datasets in these proportions. By default, every frame is drawn equally often.")
+      ->type_name("X,...")
+      ->delimiter(',')
+      ->allow_extra_args(false)
+      ->each([](const std::string& text) {
+        const double weight = std::strtod(text.c_str(), nullptr);
+        if (!(weight >= 1e-9 && weight <= 1e9)) fail("--dataset-weights must be positive numbers, but has {:?}", text);
+      })
+      ->group(kDatasetGroup);
+}
+
+void add_validation_flags(CLI::App& command, TrainArguments& arguments) {
+  train::Settings& s = arguments.training;
+  command.option_defaults()->group("VALIDATION (at each save)");
+  CLI::Option* held_out = add_text(command, "--validation-episodes", s.validation_episodes, "0-4|10%",
+                                   "Do not train on these episodes, or on this share of them. Measure the loss and the "
+                                   "action error on them, and keep the checkpoint with the lowest loss.");
+  add_number<Index>(command, "--validation-frames", s.validation_frames, 1, 100'000,
+                    "Measure the loss on up to this many frames, and the action error on a sixteenth as many. The "
+                    "default is 256.")
+      ->needs(held_out);
+  CLI::Option* env = add_choice(command, "--eval-env", arguments.eval_env, simulated_environments(),
+                                "Measure the success rate in this simulated environment, as `sinew eval` does.");
+  add_number<Index>(command, "--eval-episodes", arguments.eval_episodes, 1, kMaxEpisodes,
+                    "Run this many episodes there. The default is 10.")
+      ->needs(env);
+}
+
 void add_optimizer_flags(CLI::App& command, train::Settings& s) {
   command.option_defaults()->group("OPTIMISER (AdamW; settings stored in the checkpoint replace these defaults)");
   add_number(command, "--learning-rate", s.learning_rate, 0.0, 1e30,
-             "Set the peak learning rate. The default is 2.5e-5.");
+             "Set the peak learning rate. The default is 2.5e-5, or 1e-4 for SmolVLA.");
   add_number(command, "--final-learning-rate", s.final_learning_rate, 0.0, 1e30,
-             "Decay to this learning rate. The default is a tenth of the peak.");
+             "Decay to this learning rate. The default is a tenth of the peak, or a fortieth for SmolVLA.");
   add_number<Index>(command, "--warmup-steps", s.warmup_steps, 0, kMaxCount,
                     "Warm up linearly for this many steps. The default is 1000, or a thirtieth of a run that is "
                     "shorter than 30000 steps.");
   add_number<Index>(command, "--decay-steps", s.decay_steps, 1, kMaxCount,
                     "End the cosine decay at this step. The default is 30000, or the end of a shorter run.");
-  add_number(command, "--weight-decay", s.weight_decay, 0.0, 1e3, "Set the weight decay. The default is 0.01.");
+  add_number(command, "--weight-decay", s.weight_decay, 0.0, 1e3,
+             "Set the weight decay. The default is 0.01, or 1e-10 for SmolVLA.");
   add_number(command, "--clip", s.clip, 0.0, 1e30,
-             "Clip the gradient to this L2 norm, or not at all if it is 0. The default is 1.");
+             "Clip the gradient to this L2 norm, or not at all if it is 0. The default is 1, or 10 for SmolVLA.");
   add_number(
       command, "--ema", s.ema, 0.0, 0.999999,
       "Save an exponential moving average of the weights, with this decay. The default is 0, which switches it off.");
@@ -111,7 +169,7 @@ void add_train_command(CLI::App& app, Invocation& invocation) {
   const auto [command, arguments] = add_command(
       app, invocation, run_train,
       {.name = "train",
-       .summary = "Fine-tune π0 or π0.5 on a LeRobot dataset.",
+       .summary = "Fine-tune π0, π0.5 or SmolVLA on a LeRobot dataset.",
        .details = "Training needs PyTorch and the dataset readers, so run `sinew build-torch` and `sinew build-data` "
                   "once first. If training is interrupted, run the same command again to resume.",
        .examples = {"sinew train CHECKPOINT --dataset DIR --output run --train-steps 3000 --device cuda"}});
@@ -119,16 +177,16 @@ void add_train_command(CLI::App& app, Invocation& invocation) {
   arguments.options.backend = python_backend().name;  // The optimiser runs in Python.
   train::Settings& s = arguments.training;
   add_checkpoint_flags(command, arguments);
-  add_text(command, "--dataset", s.dataset, "DIR", "Train on this dataset, in LeRobot's format v2.0, v2.1 or v3.0.")
-      ->required();
-  add_text(command, "--output", s.output, "DIR", "Save the checkpoints and the TensorBoard log in this folder.")
+  add_dataset_list_flags(command, s);
+  add_text(command, "--output", s.output, "DIR",
+           "Save the checkpoints, a page of curves and the TensorBoard log in this folder.")
       ->required();
   add_number<Index>(command, "--train-steps", s.steps, 1, kMaxCount, "Train for this many optimiser steps.")
       ->required();
   add_number<Index>(command, "--save-every", s.save_every, 1, kMaxCount,
                     "Save a checkpoint after every N steps. The default is 1000.");
   add_number<Index>(command, "--keep", s.keep, 1, kMaxCount,
-                    "Keep only the newest N checkpoints. The default is to keep all.");
+                    "Keep only the newest N checkpoints, and the best one. The default is to keep all.");
   command.add_flag("--allow-changes", s.allows_changes,
                    "Resume even if the episodes, the seed or the learning rates have changed.");
   add_number<std::uint64_t>(command, "--seed", s.seed, 0, UINT64_MAX,
@@ -147,6 +205,7 @@ void add_train_command(CLI::App& app, Invocation& invocation) {
              "--no-shuffle", [&s] { s.shuffles = false; }, "Take the frames in their recorded order.")
       ->group(kDatasetGroup);
   add_model_flags(command, arguments);
+  add_validation_flags(command, arguments);
   add_batch_flags(command, arguments);
   add_optimizer_flags(command, s);
   add_profiling_flags(command, arguments);

@@ -3,6 +3,7 @@
 
 #include <csignal>
 
+#include "base/installation.h"
 #include "base/process.h"
 #include "base/stopwatch.h"
 #include "base/text.h"
@@ -11,7 +12,6 @@
 #include "cli/support/python_backend.h"
 #include "graph/precision.h"
 #include "policy/options.h"
-#include "train/trainer.h"
 
 namespace sinew::cli {
 namespace {
@@ -44,9 +44,9 @@ std::string as_duration(double seconds) {
 }
 
 Report report_of(const train::Job& job) {
-  return {{"frames", job.dataset.frames().count()},
-          {"episodes", job.dataset.catalog().episodes.size()},
-          {"cameras", job.dataset.selection().cameras}};
+  return {{"frames", job.episodes.training.frames()},
+          {"episodes", job.episodes.training.episodes()},
+          {"cameras", job.dataset().selection().cameras}};
 }
 
 void run_loader_alone(const TrainArguments& arguments) {
@@ -57,8 +57,8 @@ void run_loader_alone(const TrainArguments& arguments) {
   const int workers = train::workers_for(settings, 1);
   const Stopwatch watch;
   data::Prefetcher<train::Example> examples(
-      [&](Index position, data::Decoder& decoder) { return job.example_at(position, decoder); }, count, workers,
-      2 * settings.batch_size);
+      [&](Index position, data::Decoder& decoder) { return job.example(job.draw_at(position), decoder); }, count,
+      workers, 2 * settings.batch_size);
   constexpr double kMaxSeconds = 10;
   Index done = 0;
   for (; done < count && watch.seconds() < kMaxSeconds; ++done) examples.next();
@@ -83,22 +83,82 @@ void announce(const train::Job& job, const train::Learner& learner, const train:
       "of {} frames\n",
       static_cast<double>(trainer.trained_values()) / 1e6, job.policy.model.name,
       name_of(target_of(job.options).precision), learner.ranks, job.options.device, at.total_batch, at.batch_size,
-      static_cast<double>(job.settings.steps * at.total_batch) / static_cast<double>(job.dataset.frames().count()),
-      job.dataset.frames().count()));
-  note(fmt::format("The cameras, in the model's order: {}\n", fmt::join(job.dataset.selection().cameras, ", ")));
+      static_cast<double>(job.settings.steps * at.total_batch) / static_cast<double>(job.episodes.training.frames()),
+      job.episodes.training.frames()));
+  note(fmt::format("The cameras, in the model's order: {}\n",
+                   printable(fmt::to_string(fmt::join(job.dataset().selection().cameras, ", ")))));
+  if (trainer.cache() != nullptr)
+    note("The frozen parts are computed once for each frame, so later epochs are faster\n");
   if (at.step != 0) note(fmt::format("Resuming from step {}\n", at.step));
 }
 
-void print_result(const TrainArguments& arguments, const train::Job& job, const train::Trainer& trainer) {
-  const train::Position& at = trainer.position();
-  const std::string checkpoint = std::filesystem::absolute(trainer.policy_folder()).lexically_normal();
-  if (!arguments.json) {
-    print_field("Loss", "{:.4f} at step 1, and {:.4f} at step {}", at.first_loss, at.last_loss, at.step);
-    if (trainer.samples_per_second() > 0) print_field("Speed", "{:.4g} samples/s", trainer.samples_per_second());
-    print_field("Log", "tensorboard --logdir {}", job.settings.output);
-    return print_field("Checkpoint", "{}", checkpoint);
+/// Runs `sinew eval` in a process of its own, which gives back all of its memory. A failure does not end the run.
+train::Scalars evaluate_in_simulation(const TrainArguments& arguments, Index step, const Path& policy) {
+  if (arguments.eval_env.empty()) return {};
+  const Path folder = Path(arguments.training.output) / "evaluations" / fmt::format("{:06}", step);
+  try {
+    // The shell keeps the evaluation's table off standard output, which is reserved for the run's result.
+    const int status = wait_for(spawn({"sh", "-c", R"(exec "$@" >/dev/null)", "sh", installation_root() / "bin/sinew",
+                                       "eval", std::filesystem::absolute(policy), "--env", arguments.eval_env,
+                                       "--episodes", std::to_string(arguments.eval_episodes), "--device",
+                                       arguments.options.device, "--output", std::filesystem::absolute(folder)},
+                                      "check the PATH"));
+    if (status != 0) fail("`sinew eval` ended with status {}", status);
+    return {{"evaluation/success_rate", Json::read(folder / "results.json", 1024 * kMiB)["success_rate"].number()}};
+  } catch (const Error& error) {
+    arguments.reporter().warn(fmt::format("the success rate is not measured: {}", error.what()));
+    return {};
   }
-  Report report = {{"checkpoint", checkpoint},
+}
+
+/// A single step's loss is mostly noise, so this gives the means of the first and the last tenth of the run.
+std::optional<std::pair<train::Stretch, train::Stretch>> smoothed_losses(const train::Position& at) {
+  const auto found = at.history.curves.find("train/loss");
+  if (found == at.history.curves.end()) return std::nullopt;
+  const std::span curve(found->second);
+  const Index tenth = ceil_div(std::ssize(curve), 10);
+  return std::pair(train::joined(curve.first(tenth)), train::joined(curve.last(tenth)));
+}
+
+std::string loss_text(const train::Stretch& loss) {
+  return loss.count == 1 ? fmt::format("{:.4g} at step {}", loss.mean, loss.last_step)
+                         : fmt::format("{:.4g} over steps {} to {}", loss.mean, loss.first_step, loss.last_step);
+}
+
+std::string checkpoint_of(const train::Trainer& trainer, Index step) {
+  return std::filesystem::absolute(trainer.policy_folder(step)).lexically_normal();
+}
+
+void print_summary(const train::Job& job, const train::Trainer& trainer, bool has_page) {
+  const train::Position& at = trainer.position();
+  if (const auto losses = smoothed_losses(at)) {
+    print_field("Loss", "{}, and {}", loss_text(losses->first), loss_text(losses->second));
+  }
+  if (at.best && at.latest) {
+    print_field(
+        "Validation", "a loss of {:.4g} at step {}{}", at.latest->loss, at.latest->step,
+        at.best->step == at.latest->step
+            ? ", which is the lowest"
+            : fmt::format(", but {:.4g} at step {}, so the policy may be over-fitting", at.best->loss, at.best->step));
+  }
+  if (trainer.samples_per_second() > 0) print_field("Speed", "{:.4g} samples/s", trainer.samples_per_second());
+  if (has_page) print_field("Curves", "{}", page_file(job.settings).string());
+  print_field("Log", "tensorboard --logdir {}", job.settings.output);
+  if (at.best && at.best->step != at.step) print_field("Best", "{}", checkpoint_of(trainer, at.best->step));
+  print_field("Checkpoint", "{}", checkpoint_of(trainer, at.step));
+}
+
+void print_report(const train::Job& job, const train::Trainer& trainer) {
+  const train::Position& at = trainer.position();
+  const auto losses = smoothed_losses(at);
+  const train::FrozenCache* cache = trainer.cache();
+  Report report = {{"checkpoint", checkpoint_of(trainer, at.step)},
+                   {"best_checkpoint", at.best ? Report(checkpoint_of(trainer, at.best->step)) : Report()},
+                   {"validation_loss", at.latest ? Report(at.latest->loss) : Report()},
+                   {"best_validation_loss", at.best ? Report(at.best->loss) : Report()},
+                   {"smoothed_losses", losses ? Report{losses->first.mean, losses->second.mean} : Report()},
+                   {"cached_frames", cache == nullptr ? 0 : cache->stored_frames()},
+                   {"cache_mb", cache == nullptr ? 0 : cache->stored_bytes() / 1'000'000},
                    {"first_loss", at.first_loss},
                    {"last_loss", at.last_loss},
                    {"step", at.step},
@@ -117,7 +177,7 @@ void print_result(const TrainArguments& arguments, const train::Job& job, const 
 /// Refuses an output folder that holds a checkpoint, which would be loaded in place of the run's own.
 void check_output(const train::Settings& settings) {
   std::error_code error;
-  data::check_outside(settings.dataset, settings.output);
+  for (const std::string& dataset : settings.datasets) data::check_outside(dataset, settings.output);
   for (const char* name : {"config.json", "model.safetensors", "pretrained_model", "params"}) {
     if (std::filesystem::exists(Path(settings.output) / name, error)) {
       fail_in(settings.output, "holds a checkpoint; give another --output");
@@ -158,14 +218,16 @@ int run_training(const TrainArguments& arguments) {
                                             fmt::format("  step {}  loss {:.4f}  {:.3g} samples/s  {} left", at.step,
                                                         at.loss, at.samples_per_second, as_duration(at.seconds_left)));
   };
-  trainer.run(show, must_stop);
+  const auto evaluate = [&](Index step, const Path& policy) { return evaluate_in_simulation(arguments, step, policy); };
+  bool has_page = is_first_rank && save_page(job, trainer.position());
+  trainer.run({show, evaluate, [&] { has_page = has_page && save_page(job, trainer.position()); }}, must_stop);
   profiling.stop();
   if (arguments.profiling) learner.greatest(0);
   learner.ask("leave");
   if (is_first_rank) profiling.conclude();
   const Index step = trainer.position().step;
   if (step == settings.steps) {
-    if (is_first_rank) print_result(arguments, job, trainer);
+    if (is_first_rank) arguments.json ? print_report(job, trainer) : print_summary(job, trainer, has_page);
     return 0;
   }
   if (is_first_rank) {
