@@ -125,7 +125,7 @@ sanitize-threads: env-test
 	SINEW_BUILD=build/threads TSAN_OPTIONS="halt_on_error=1 suppressions=$(CURDIR)/tests/sanitizers/tsan.supp" \
 	  $(PYTEST) tests/e2e/serving
 
-fuzz: env-fuzz env-test
+fuzz: data env-fuzz env-test
 	@$(MAKE) --no-print-directory configure PRESET=fuzz
 	$(TOOLS)/cmake --build --preset fuzz -j $(JOBS) --target sinew_fuzzer
 	PYTHONPATH=tests .deps/test/bin/python tools/fuzz/fuzz.py --jobs $(JOBS) $(FUZZ_ARGS)

@@ -13,5 +13,5 @@ target_sources(sinew_tests PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/root.cpp)
 gtest_discover_tests(sinew_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60)
 
 add_executable(sinew_fuzzer EXCLUDE_FROM_ALL fuzz/targets.cpp)
-target_link_libraries(sinew_fuzzer PRIVATE sinew_core sinew_inspect sinew_serve)
+target_link_libraries(sinew_fuzzer PRIVATE sinew_core sinew_inspect sinew_serve sinew_train)
 target_link_options(sinew_fuzzer PRIVATE -fsanitize=fuzzer)

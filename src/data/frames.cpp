@@ -104,7 +104,8 @@ std::string Frames::digest() const {
   for (Index first = 0; first < count(); first += kAtOnce) {
     const std::vector<float> some = records(first, std::min(kAtOnce, count() - first));
     const std::span bytes = std::as_bytes(std::span(some));
-    digest = digest_of(digest + digest_of(as_chars(bytes.data(), bytes.size())));
+    digest += digest_of(as_chars(bytes.data(), bytes.size()));
+    digest = digest_of(digest);
   }
   return digest;
 }

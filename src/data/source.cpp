@@ -39,8 +39,9 @@ Path fetch_metadata(hub::Repository& repository) {
 /// LeRobot downloads the revision that is named after its format, which older datasets lack.
 Path fetch_metadata(const std::string& id, std::optional<hub::Repository>& repository, const Reporter& reporter) {
   try {
-    if (id.find('@') == std::string::npos)
+    if (id.find('@') == std::string::npos) {
       return fetch_metadata(repository.emplace(id + "@v3.0", reporter, hub::Kind::dataset));
+    }
   } catch (const Error& error) {
     if (is_shortage(error)) throw;
   }

@@ -69,8 +69,9 @@ void ChunkSchedule::drop_if_stale() {
   constexpr double kSlackSeconds = 2;
   constexpr double kSlackFactor = 1.5;
   const double usual_age = usual(latencies_) + static_cast<double>(next_row_) * usual(tick_seconds_);
-  if (rows_left() == 0 || clock_() - observed_at_ <= max_age_.value_or(kSlackSeconds + kSlackFactor * usual_age))
+  if (rows_left() == 0 || clock_() - observed_at_ <= max_age_.value_or(kSlackSeconds + kSlackFactor * usual_age)) {
     return;
+  }
   next_row_ = horizon_;
   ++stale_chunks_;
 }

@@ -121,8 +121,9 @@ class Builder : public msgpack::null_visitor {
       return found(ArrayForm::lerobot, Array::over(data, type, shape_in(map)));
     }
     if (kind != "rgb") fail("a record has the unknown type {:.20?}", kind);
-    if (chars_in(map, "channel_order") != "RGB" || chars_in(map, "dtype") != "uint8")
+    if (chars_in(map, "channel_order") != "RGB" || chars_in(map, "dtype") != "uint8") {
       fail("an image must be RGB in uint8");
+    }
     const std::string_view encoding = chars_in(map, "encoding");
     if (encoding == "jpeg") return {Message::Bytes{data}};
     if (encoding != "raw") fail("an image has the encoding {:.20?}, but must be raw or jpeg", encoding);

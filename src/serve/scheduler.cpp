@@ -139,9 +139,10 @@ void Scheduler::compute(const Batch& batch) {
   for (std::size_t i = 0; i < calls.size(); ++i) {
     Record& record = callers[i]->record;
     record.error = shared.error;
-    if (!has_run) continue;
+    const std::optional<Inputs>& prepared = callers[i]->inputs;
+    if (!has_run || !prepared) continue;
     const Stopwatch watch;
-    const Inputs& inputs = *callers[i]->inputs;
+    const Inputs& inputs = *prepared;
     Guard& guard = history_of(*callers[i]).guard;
     attempt(record, [&] { record.actions = guard.actions_from(engine_.runner().actions(*calls[i].cache), inputs); });
     if (record.actions && (!inputs.warnings.empty() || guard.raised() > earlier_alarms[i])) metrics_.count_warned();

@@ -97,8 +97,9 @@ class Web::Impl {
               "this port serves {}, but the client speaks {}{}",
               takes_robots ? "--protocol " + protocol : "only metrics", kind.description,
               kind.protocol.empty() || !takes_robots ? "" : fmt::format("; it needs --protocol {}", kind.protocol)));
-      if (kind.protocol == "openpi")
+      if (kind.protocol == "openpi") {
         std::make_shared<HttpConnection>(state_, std::move(socket), client, false)->refuse(reason);
+      }
     } else if (!takes_robots || protocol == "openpi") {
       std::make_shared<HttpConnection>(state_, std::move(socket), client, takes_robots)->start();
     } else if (state_.is_stopping || !state_.has_room_to_ask()) {

@@ -133,8 +133,9 @@ class ZeroMqConnection final : public Connection {
     }
 
     // A client may have only one pending request, because a reply does not say which request it answers.
-    if (asked_.contains(envelope))
+    if (asked_.contains(envelope)) {
       return refuse(envelope, Outcome::refused, "the last request has not been answered yet");
+    }
     const groot::Form form = request.fill(*job);
     job->client = client_;
     job->histories = histories_;

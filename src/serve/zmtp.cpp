@@ -124,8 +124,9 @@ std::optional<Event> Reader::finish_frame() {
 
 std::optional<Event> Reader::read_command(std::string_view command) {
   // A ping has a time to live of two bytes, and then up to 16 that the answer repeats.
-  if (command.starts_with("\x04PING") && command.size() >= 7)
+  if (command.starts_with("\x04PING") && command.size() >= 7) {
     return Event{.kind = Event::Kind::ping, .body = command.substr(7, 16)};
+  }
   if (std::exchange(is_ready_, true)) return std::nullopt;
   const auto is_a = [&](std::string_view type) {
     return command.find(fmt::format("{}{}{}", "\0\0\0"sv, static_cast<char>(type.size()), type)) !=

@@ -28,8 +28,9 @@ double bytes_for_cache(const Job& job, const TensorMap& parameters) {
   auto free = static_cast<double>(std::filesystem::space(scratch_folder(), error).available);
   struct stat scratch{};
   struct stat output{};
-  if (error || stat(scratch_folder().c_str(), &scratch) != 0 || stat(job.settings.output.c_str(), &output) != 0)
+  if (error || stat(scratch_folder().c_str(), &scratch) != 0 || stat(job.settings.output.c_str(), &output) != 0) {
     return 0;
+  }
   if (scratch.st_dev == output.st_dev) free = std::max(0.0, free - bytes_of_checkpoints(job, parameters, 0));
   return job.settings.cache_gigabytes ? std::min(free, *job.settings.cache_gigabytes * 1e9) : free / 2;
 }

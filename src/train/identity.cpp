@@ -11,8 +11,9 @@ std::string ranges_of(std::initializer_list<const data::Mixture*> mixtures) {
   for (const data::Mixture* mixture : mixtures) {
     for (const data::Dataset* dataset : mixture->datasets()) {
       if (!by_root.contains(dataset->catalog().root)) roots.push_back(dataset->catalog().root);
-      for (const data::Episode& episode : dataset->catalog().episodes)
+      for (const data::Episode& episode : dataset->catalog().episodes) {
         by_root[dataset->catalog().root].insert(episode.number);
+      }
     }
   }
   std::string text;
@@ -47,8 +48,9 @@ void add_later_keys(const Job& job, nlohmann::json& identity) {
        {"--rtc-max-delay", s.max_delay},
        {"the checkpoint's other weights", digest_of_weights(job.base.weights)},
        {"the checkpoint's settings for AdamW", {job.optimizer.betas, job.optimizer.epsilon}}});
-  if (s.mode == "lora")
+  if (s.mode == "lora") {
     identity["fixed"].update({{"--lora-rank", s.lora_rank}, {"--lora-alpha", s.lora_alpha.value_or(s.lora_rank)}});
+  }
   identity["changeable"].update(
       {{"--episodes or --skip-episodes", ranges_of({&job.episodes.training, &job.episodes.validation})},
        {"--validation-episodes", ranges_of({&job.episodes.validation})},

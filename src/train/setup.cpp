@@ -71,8 +71,9 @@ void save_setup(const Job& job, const Learner& learner, const Position& position
   for (const auto& [name, entry] : job.base.weights.entries()) weights[entry.stored_name] = entry.tensor;
   const Path file = Path(job.settings.output) /
                     (position.step == 0 ? "setup.json" : fmt::format("setup-step-{}.json", position.step));
-  if (!may_replace(file, {R"("hyperparameters")", R"("normalize_by")", R"("batches")", R"("seeds")"}, job.reporter))
+  if (!may_replace(file, {R"("hyperparameters")", R"("normalize_by")", R"("batches")", R"("seeds")"}, job.reporter)) {
     return;
+  }
   nlohmann::json setup = learner.ask("describe_setup");
   setup.update({{"hyperparameters", hyperparameters_of(job, position)},
                 {"seeds", {{"seed", job.settings.seed}}},

@@ -150,8 +150,9 @@ std::pair<nlohmann::json, double> Trainer::step(data::Prefetcher<Example>& examp
   if (dumper_) dumper_->begin_step(position_.step);
   const Index share = position_.total_batch / learner_.ranks;
   std::vector<Draw> draws;
-  for (Index i = 0; i < position_.total_batch; ++i)
+  for (Index i = 0; i < position_.total_batch; ++i) {
     draws.push_back(job_.draw_at(position_.step * position_.total_batch + i));
+  }
   learner_.ask("begin", {{"seed", data::mix(data::mix(job_.settings.seed, ~0ULL), position_.step) >> 1},
                          {"total", position_.total_batch},
                          {"scale", job_.loss_scale(draws)}});

@@ -31,7 +31,7 @@ std::optional<double> share_in(std::string_view text) {
   double share = 0;
   const std::string_view rest(std::from_chars(text.begin(), text.end(), share).ptr, text.end());
   share /= rest == "%" ? 100 : 1;
-  if ((!rest.empty() && rest != "%") || !(share > 0 && share < 1)) {
+  if ((!rest.empty() && rest != "%") || std::isnan(share) || share <= 0 || share >= 1) {
     fail("--validation-episodes must be a list such as 0-4,9, or a share such as 0.1 or 10%, but is {:?}", text);
   }
   return share;

@@ -4,6 +4,7 @@
 
 #include "backends/cpu/weight_cache.h"
 #include "base/text.h"
+#include "data/dataset.h"
 #include "formats/image/image.h"
 #include "formats/image/render.h"
 #include "formats/npy.h"
@@ -170,6 +171,20 @@ void whole_profile(std::string_view bytes) {
   encode({profile::summarise(ranks), profile::pictures_of(ranks)});
 }
 
+void whole_dataset(std::string_view bytes) {
+  planted(bytes);
+  const Reporter quiet{[](const std::string& /*warning*/) {}};
+  const data::Catalog catalog(folder());
+  data::Selection selection = data::select(catalog, {});
+  if (!catalog.episode_task_keys.empty()) selection.episode_task_key = catalog.episode_task_keys.back();
+  const data::Dataset dataset(catalog, selection, quiet);
+  dataset.require_sound(quiet);
+  data::Decoder decoder;
+  dataset.observation(dataset.frames().count() - 1, decoder);
+  dataset.actions(0, 3);
+  dataset.digest();
+}
+
 Target target_named(const std::string& name) {
   const std::map<std::string, Target> targets = {
       {"openpi-request", openpi_request},
@@ -192,6 +207,7 @@ Target target_named(const std::string& name) {
        [](std::string_view bytes) {
          encode(dump::diff(planted(bytes), planted(bytes), {}, {[](const std::string& /*warning*/) {}}));
        }},
+      {"dataset", whole_dataset},
       {"safetensors", safetensors},
       {"ocdbt", ocdbt},
       {"zarr", zarr},

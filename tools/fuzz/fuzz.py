@@ -96,6 +96,7 @@ def all_runs(scratch: Path) -> dict[str, Run]:
     store = DATA / "openpi/deep-store"
     zarray = {"zarr_format": 2, "shape": [3, 2], "chunks": [2, 2], "dtype": "<f4", "compressor": None, "order": "C"}
     limits = b'{"version": 1, "min": [0, null, 1, 2], "max": 3, "max_step": 1, "from_state": true}'
+    sub_tasks = b'{"episode_index": 1, "length": 4, "sub_tasks": [{"start": 1, "end": 3, "text": "lift"}]}'
     np.save(noise := io.BytesIO(), np.ones((2, 3), ">f2", order="F"))
 
     def of_checkpoint(case: Path, pattern: str) -> Run:
@@ -121,6 +122,8 @@ def all_runs(scratch: Path) -> dict[str, Run]:
         "ocdbt": Run("ocdbt", store, "manifest.ocdbt", [min((f.read_bytes() for f in store.glob("d/*")), key=len)]),
         "zarr": Run("zarr", pi, seeds=[json.dumps(zarray).encode() + bytes(17)]),
         "weight-cache": Run("weight-cache", pi, seeds=[bytes(128)]),
+        "dataset-info": Run("dataset", DATA / "datasets/v3.0-av1", "meta/info.json"),
+        "dataset-episodes": Run("dataset", DATA / "datasets/v2.1-av1", "meta/episodes.jsonl", [sub_tasks]),
         "lerobot-config": of_checkpoint(pi, "*/config.json"),
         "lerobot-pipeline": of_checkpoint(pi, "*/policy_preprocessor.json"),
         "peft-config": of_checkpoint(peft, "*/adapter_config.json"),
@@ -142,6 +145,7 @@ def fuzz(name: str, run: Run, seconds: int) -> bool:
     with tempfile.TemporaryDirectory() as scratch:
         case = shutil.copytree(run.case, Path(scratch) / "case")
         variables = {"SINEW_FUZZ_TARGET": run.target, "SINEW_FUZZ_CASE": str(case), "SINEW_FUZZ_FILE": run.file}
+        variables["SINEW_DATA"] = str(ROOT / "build/lib/sinew-data")
         variables |= {"HF_HUB_OFFLINE": "1", "ASAN_SYMBOLIZER_PATH": str(ROOT / ".deps/fuzz/bin/llvm-symbolizer")}
         flags = [f"-max_total_time={seconds}", "-timeout=60", "-close_fd_mask=2", f"-artifact_prefix={WORK}/{name}-"]
         command = [str(WORK / "bin/sinew_fuzzer"), str(corpus), *flags]

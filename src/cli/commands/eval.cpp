@@ -156,8 +156,9 @@ int run_eval(const EvalArguments& arguments) {
     if (is_server && option->get_group() == kLoadingGroup) fail("{} is the server's to choose", option->get_name());
     if (!is_server && option->get_name() == "--api-key") fail("--api-key is for a server, given as ws://HOST:PORT");
   }
-  if (!is_one_of(arguments.options.guards, {"", "off"}))
+  if (!is_one_of(arguments.options.guards, {"", "off"})) {
     fail("--guards is for a real robot, and is always off in a simulation");
+  }
   if (is_server) return evaluate_server(arguments);
   if (arguments.checkpoint.find(':') != std::string::npos && !is_folder(arguments.checkpoint)) {
     fail_in(arguments.checkpoint, "there is no such folder; a server is given as ws://HOST:PORT");

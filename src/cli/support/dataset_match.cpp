@@ -19,7 +19,7 @@ std::optional<VideoEntry> video_entry(const Json& modality, const Processing& pr
   if (std::ranges::all_of(processing.cameras, is_listed) || videos.members().size() != processing.cameras.size()) {
     return videos.find(camera.name) ? std::optional(VideoEntry(camera.name, videos[camera.name])) : std::nullopt;
   }
-  const VideoEntry entry = videos.members()[&camera - processing.cameras.data()];
+  VideoEntry entry = videos.members()[&camera - processing.cameras.data()];
   selection.findings.push_back({data::Finding::warning, "cameras", std::nullopt,
                                 fmt::format("{}: its cameras have other names than the policy's, so they are matched "
                                             "by position, and {:?} is used for {:?}",

@@ -44,7 +44,7 @@ class Request {
   const std::vector<float>& noise() const { return noise_; }
   /// Takes the request's observation, or a changed copy of it.
   Inputs prepare(const Observation& observation);
-  Actions run(Inputs inputs, SessionCache* cache = nullptr) { return engine_.run(std::move(inputs), noise_, cache); }
+  Actions run(const Inputs& inputs, SessionCache* cache = nullptr) { return engine_.run(inputs, noise_, cache); }
   /// Saves the actions to --output, if that was given.
   void save(const Actions& actions) const;
 

@@ -98,8 +98,9 @@ class SmolVlaTrainable final : public Trainable {
     // Resizing to a camera's own size changes nothing, and lets the policy take any other size too.
     if (config.contains("resize_imgs_with_padding") && config["resize_imgs_with_padding"].is_null()) {
       const Dims& shape = data.cameras[0].second;
-      if (shape.size() != 3 || shape[1] != shape[2])
+      if (shape.size() != 3 || shape[1] != shape[2]) {
         fail_in(base.folder, "does not resize, so it needs square cameras");
+      }
       config["resize_imgs_with_padding"] = {shape[1], shape[2]};
     }
     // A preprocessor that names "tokenizer" had its own copy, in a folder that the result does not have.
@@ -169,8 +170,9 @@ class SmolVlaTrainable final : public Trainable {
     base.tokenizer_file = loading.checkpoint.tokenizer_file;
     const Path settings = base.tokenizer_file.parent_path() / "tokenizer_config.json";
     if (is_file(settings)) backbone_files_["tokenizer_config.json"] = MappedFile(settings).bytes();
-    if (const auto file = backbone.find("config.json"))
+    if (const auto file = backbone.find("config.json")) {
       backbone_files_["backbone/config.json"] = MappedFile(*file).bytes();
+    }
   }
 
   /// By default, each weight is saved in bfloat16 if the base has it so.

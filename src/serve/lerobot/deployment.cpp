@@ -88,8 +88,9 @@ std::string Deployment::open(const Envelope& request) {
     const auto& [id, session] = *next++;
     if (session.absent_for && session.absent_for->seconds() > kAnnouncementSeconds) close(id, "its client is absent");
   }
-  if (std::ssize(sessions_) >= service_.settings.max_connections)
+  if (std::ssize(sessions_) >= service_.settings.max_connections) {
     throw Refusal("busy", service_.too_many_connections());
+  }
 
   const std::string id = random_identifier();
   const Session& session = sessions_[id] = {.name = "session " + id.substr(0, 8), .mode = mode};
@@ -158,10 +159,12 @@ void Deployment::receive(std::string_view key, const std::shared_ptr<const void>
 
 void Deployment::observe(Session& session, const Envelope& request, const std::shared_ptr<Job>& job) {
   const std::uint64_t sequence = request.whole_number("sequence");
-  if (request.header.generation != session.generation)
+  if (request.header.generation != session.generation) {
     throw Refusal("stale", "the observation's generation is not the session's");
-  if (session.sequence && sequence <= *session.sequence)
+  }
+  if (session.sequence && sequence <= *session.sequence) {
     throw Refusal("stale", "the observation is not newer than the last");
+  }
   if (session.job) throw Refusal("busy", "the last request has not been answered yet");
   read_observation(contract_, session.mode, request, *job);
   Message::Map context = context_of(request);

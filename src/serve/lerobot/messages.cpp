@@ -166,8 +166,9 @@ std::string check_open(const Contract& contract, const Envelope& request) {
 }
 
 void read_observation(const Contract& contract, const std::string& mode, const Envelope& request, Job& job) {
-  if (request.text("artifact_identity") != contract.artifact)
+  if (request.text("artifact_identity") != contract.artifact) {
     throw Refusal("incompatible", "the policy is another one");
+  }
   Map observation = {{"task", {request.text("task")}}, {"rtc", continuation_of(contract, mode, request)}};
   for (const Feature& feature : contract.features) {
     const Message& value = required(request.member("features"), feature.name.c_str());

@@ -57,8 +57,9 @@ class PrivateFolder {
     // A socket's path is limited to 107 bytes.
     const std::string chosen = environment("TMPDIR");
     path_ = (chosen.starts_with('/') && chosen.size() < 80 ? chosen : "/tmp") + "/sinew-XXXXXX";
-    if (mkdtemp(path_.data()) == nullptr)
+    if (mkdtemp(path_.data()) == nullptr) {
       throw std::system_error(errno, std::generic_category(), "cannot make " + path_);
+    }
   }
   PrivateFolder(const PrivateFolder&) = delete;
   PrivateFolder& operator=(const PrivateFolder&) = delete;

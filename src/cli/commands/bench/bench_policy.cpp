@@ -56,7 +56,7 @@ Runs time_runs(Request& request, const BenchArguments& arguments, Change change,
     if (run >= warmup) step.emplace();
     Inputs inputs = request.prepare(observation);
     const std::size_t tokens = inputs.tokens.size();
-    runs.actions = request.run(std::move(inputs), cache);
+    runs.actions = request.run(inputs, cache);
     step.reset();
     if (run >= warmup) {
       runs.ms.push_back(1e3 * watch.seconds());

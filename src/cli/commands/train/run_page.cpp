@@ -128,7 +128,7 @@ std::string describe_run(const train::Job& job, const train::Position& at) {
   }
   add("Model",
       fmt::format("{} in the mode {}, from {}", job.policy.model.name, job.settings.mode, job.base.folder.string()));
-  add("Data", fmt::format("{} episodes for training and {} for validation, from {}", job.episodes.training.episodes(),
+  add("Data", fmt::format("Episodes: {} for training and {} for validation, from {}", job.episodes.training.episodes(),
                           job.episodes.validation.episodes(), fmt::join(job.settings.datasets, ", ")));
   return rows;
 }

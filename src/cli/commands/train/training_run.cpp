@@ -87,8 +87,9 @@ void announce(const train::Job& job, const train::Learner& learner, const train:
       job.episodes.training.frames()));
   note(fmt::format("The cameras, in the model's order: {}\n",
                    printable(fmt::to_string(fmt::join(job.dataset().selection().cameras, ", ")))));
-  if (trainer.cache() != nullptr)
+  if (trainer.cache() != nullptr) {
     note("The frozen parts are computed once for each frame, so later epochs are faster\n");
+  }
   if (at.step != 0) note(fmt::format("Resuming from step {}\n", at.step));
 }
 
