@@ -121,8 +121,9 @@ void add_dataset_list_flags(CLI::App& command, train::Settings& s) {
       ->allow_extra_args(false)
       ->each([](const std::string& text) {
         const double weight = std::strtod(text.c_str(), nullptr);
-        if (std::isnan(weight) || weight < 1e-9 || weight > 1e9)
+        if (std::isnan(weight) || weight < 1e-9 || weight > 1e9) {
           fail("--dataset-weights must be positive numbers, but has {:?}", text);
+        }
       })
       ->group(kDatasetGroup);
 }
