@@ -3,6 +3,7 @@
 #include <zenoh.h>
 
 #include <nlohmann/json.hpp>
+#include <shared_mutex>
 
 #include "base/text.h"
 
@@ -118,6 +119,8 @@ class Zenoh::Impl {
     service_.scheduler().join();
     close();
     z_drop(z_move(session_));
+    // A callback that began before the session closed must end before the deployment is destroyed.
+    const std::unique_lock lock(callbacks_);
   }
 
   std::string socket() const { return folder_.file("zenoh"); }
@@ -163,6 +166,7 @@ class Zenoh::Impl {
   template <class Work>
   static void guarded(void* context, const Work& work) {
     Impl& self = *static_cast<Impl*>(context);
+    const std::shared_lock lock(self.callbacks_);
     try {
       work(self.deployment_);
     } catch (const std::exception& error) {
@@ -193,6 +197,7 @@ class Zenoh::Impl {
   }
 
   Service& service_;
+  std::shared_mutex callbacks_;
   PrivateFolder folder_;
   Deployment deployment_;
   z_owned_session_t session_{};
