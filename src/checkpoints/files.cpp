@@ -23,7 +23,8 @@ std::optional<Path> checkpoint_in(const Path& step) {
   return std::nullopt;
 }
 
-/// A copy that follows links turns `last` into a folder, which then stays at its step while the run goes on.
+/// Returns the training step saved in `last`, if that is a folder and not a link. Copying a run with `cp -rL` makes it
+/// a folder, which may be older than the newest checkpoint.
 std::optional<Index> step_of_copy(const Path& last) {
   std::error_code error;
   if (std::filesystem::is_symlink(last, error)) return std::nullopt;

@@ -41,7 +41,8 @@ class Reader {
 
   /// Returns where the next bytes must go.
   std::span<char> room();
-  /// Takes `count` bytes of that room. Throws Error if the connection cannot go on.
+  /// Parses the `count` bytes that the caller has written into `room()`, and returns an event if they complete one.
+  /// Throws Error if the client breaks the protocol or a size limit, and the caller must then close the connection.
   std::optional<Event> commit(Index count);
 
   Index held_bytes() const { return part_ == Part::frame && !is_discarding_ ? received_ : 0; }

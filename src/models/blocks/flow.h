@@ -19,6 +19,12 @@ struct Flow {
   bool masks_loss = false;
 };
 
+/// The keys and values that the actions attend to, with their rotary embedding.
+struct EncodedObservation {
+  KvCache cache;
+  Rotary rotary;
+};
+
 /// Projects the actions to the expert's width, and returns them with the sinusoidal embedding of the time.
 std::pair<Value, Value> embed_actions_and_time(const Scope& w, Value actions, Value time, const Flow& flow);
 

@@ -42,21 +42,15 @@ Rotary make_rotary(graph::Builder& g, const Scope& language, Index max_positions
   return {g, head_dim, max_positions, kRopeBase, config.round_rope_frequencies};
 }
 
-/// The keys and values that the actions attend to, with their rotary embedding.
-struct Context {
-  KvCache cache;
-  Rotary rotary;
-};
-
 /// Adds the inputs for the images' features, the tokens and π0's state.
-Context read_observation(graph::Builder& g, const Scope& w, Index rows_an_image, const Config& config) {
+EncodedObservation read_observation(graph::Builder& g, const Scope& w, Index rows_an_image, const Config& config) {
   const Value table = (w / kLanguage).weight(kEmbeddings, {kAny, kAny});
   const Value images = g.input(kImagesInput, g.variable(config.cameras) * rows_an_image, table.cols());
   const Value tokens = g.input(kTokensInput, g.variable(config.max_tokens), 1, DType::i32);
   const Value prefix = embed_prefix(table, images, tokens);
   // The inner type must be named, or GCC destroys it twice when make_rotary throws.
-  Context context{KvCache{.layers = std::vector<KvCache::Layer>((w / kLanguage / "layers").count_layers())},
-                  make_rotary(g, w / kLanguage, g.graph().max_rows(prefix.id) + 1 + config.horizon, config)};
+  EncodedObservation context{KvCache{.layers = std::vector<KvCache::Layer>((w / kLanguage / "layers").count_layers())},
+                             make_rotary(g, w / kLanguage, g.graph().max_rows(prefix.id) + 1 + config.horizon, config)};
   gemma(w / kLanguage, prefix, context.cache, context.rotary);
   if (config.version == Version::pi0) {
     // The state token does not see the actions, so one run serves every step.
@@ -73,7 +67,7 @@ graph::Graph build_loss(const Config& config, Weights& weights, Index rows_an_im
   graph::Builder g;
   const Scope w(g, weights);
   const Value noise = g.input(kNoiseInput, {config.horizon}, config.padded_action_dim);
-  const Context context = read_observation(g, w, rows_an_image, config);
+  const EncodedObservation context = read_observation(g, w, rows_an_image, config);
   return g.finish({flow_loss(noise, config.flow, action_dim, [&](Value noisy, Condition time) {
     return velocity(w, noisy, time, context.cache, context.rotary, config);
   })});
@@ -85,7 +79,7 @@ Model build(const Config& config, Weights& weights) {
   const Value table = (w / kLanguage).weight(kEmbeddings, {kAny, kAny});
   graph::Graph vision = build_vision(weights, config.image_size, table.cols());
   const Value noise = g.input(kNoiseInput, {config.horizon}, config.padded_action_dim);
-  const Context context = read_observation(g, w, vision.max_rows(vision.outputs[0]), config);
+  const EncodedObservation context = read_observation(g, w, vision.max_rows(vision.outputs[0]), config);
   const Index depth = std::ssize(context.cache.layers);
   const Index expert_width = w.dims("action_in_proj.weight", {kAny, config.padded_action_dim})[0];
   const Value actions = denoise(noise, config.flow, [&](Value noisy, Condition time) {

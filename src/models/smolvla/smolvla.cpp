@@ -44,14 +44,8 @@ KvCache cache_for_expert(const Scope& expert, const KvCache& backbone, const Con
   return cache;
 }
 
-/// The keys and values that the actions attend to, with their rotary embedding.
-struct Context {
-  KvCache cache;
-  Rotary rotary;
-};
-
 /// Adds the inputs for the images' features, the tokens and the state.
-Context read_observation(graph::Builder& g, const Scope& w, Index rows_an_image, const Config& config) {
+EncodedObservation read_observation(graph::Builder& g, const Scope& w, Index rows_an_image, const Config& config) {
   const Scope language = w / kLanguage;
   const Value table = language.weight("embed_tokens.weight", {kAny, kAny});
   const Value prefix = embed_prefix(g, table, rows_an_image, config).named("prefix_embeddings");
@@ -65,7 +59,7 @@ Context read_observation(graph::Builder& g, const Scope& w, Index rows_an_image,
   return {cache_for_expert(w / kExpert, backbone, config), rotary};
 }
 
-Value velocity(const Scope& w, Value actions, Condition time, const Context& context, const Config& config) {
+Value velocity(const Scope& w, Value actions, Condition time, const EncodedObservation& context, const Config& config) {
   const auto [embedded, code] = embed_actions_and_time(w, actions, time.rows, config.flow);
   KvCache cache = context.cache;  // No denoising step may see the actions of another.
   const Value x = decoder(w / kExpert, add_time_to_actions(w, embedded, code),
@@ -79,7 +73,7 @@ graph::Graph build_loss(const Config& config, Weights& weights, Index rows_an_im
   graph::Builder g;
   const Scope w(g, weights);
   const Value noise = g.input(kNoiseInput, {config.horizon}, config.padded_action_dim);
-  const Context context = read_observation(g, w, rows_an_image, config);
+  const EncodedObservation context = read_observation(g, w, rows_an_image, config);
   return g.finish({flow_loss(noise, config.flow, action_dim,
                              [&](Value noisy, Condition time) { return velocity(w, noisy, time, context, config); })});
 }
@@ -91,7 +85,7 @@ Model build(const Config& config, Weights& weights) {
   const Value table = language.weight("embed_tokens.weight", {kAny, kAny});
   graph::Graph vision = build_vision(weights, table.cols(), config);
   const Value noise = g.input(kNoiseInput, {config.horizon}, config.padded_action_dim);
-  const Context context = read_observation(g, w, vision.max_rows(vision.outputs[0]), config);
+  const EncodedObservation context = read_observation(g, w, vision.max_rows(vision.outputs[0]), config);
   const Value actions = denoise(noise, config.flow,
                                 [&](Value noisy, Condition time) { return velocity(w, noisy, time, context, config); });
 
