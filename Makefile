@@ -18,7 +18,7 @@ unexport CFLAGS CXXFLAGS CPPFLAGS LDFLAGS CMAKE_PREFIX_PATH PYTHONPATH
 
 .PHONY: all configure data torch torch-for-tests cuda-build ascend-build demo sim libero train-demo test test-libero test-arm test-x86 test-packages test-lerobot test-lerobot-adapter test-lerobot-commands test-msprobe \
   sanitize sanitize-build sanitize-core sanitize-server sanitize-threads fuzz install wheel archive site \
-  lint format bench bench-profiles bench-porting bench-serve bench-training bench-smolvla-training bench-operators gpu-kit test-gpu-check bench-trained fixtures check-groot-oracle clean
+  lint format bench bench-profiles bench-porting bench-serve bench-training bench-default-training bench-operators gpu-kit test-gpu-check bench-trained fixtures check-groot-oracle clean
 .NOTPARALLEL:
 
 all: configure
@@ -168,12 +168,12 @@ bench-profiles: all env-test
 bench-porting: all env-test
 	PYTHONPATH=tests .deps/test/bin/python bench/porting.py $(BENCH_ARGS)
 
-bench-smolvla-training: data torch-for-tests
-	PYTHONPATH=tests .deps/test/bin/python bench/smolvla_training.py $(BENCH_ARGS)
+bench-default-training: data torch-for-tests
+	PYTHONPATH=tests .deps/test/bin/python bench/default_training.py $(BENCH_ARGS)
 
 bench-training: data torch-for-tests
 	PYTHONPATH=tests .deps/test/bin/python bench/training.py $(BENCH_ARGS); status=$$?; \
-	  $(MAKE) --no-print-directory bench-smolvla-training BENCH_ARGS= && exit $$status
+	  $(MAKE) --no-print-directory bench-default-training BENCH_ARGS= && exit $$status
 
 bench-serve: all env-test
 	PYTHONPATH=tests .deps/test/bin/python bench/serving.py $(BENCH_ARGS)

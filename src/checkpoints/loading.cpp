@@ -41,7 +41,7 @@ void Loading::adopt(Model model, const models::Weights& weights) const {
   checkpoint.model = std::move(model);
   std::set<std::string> counted;
   for (const auto& [name, entry] : weights.entries()) {
-    if (!entry.is_derived && counted.insert(entry.stored_name).second) {
+    if (!entry.origin && counted.insert(entry.stored_name).second) {
       checkpoint.stored_parameters[entry.tensor.dtype()] += entry.tensor.count();
     }
   }

@@ -4,12 +4,12 @@
 #include <cstdint>
 #include <vector>
 
-#include "base/numbers.h"
+#include "formats/image/resize.h"
 
 namespace sinew::data {
 
 struct Augmentation {
-  Index crop = 0;  ///< The side of the square crop, which is then scaled back to full size.
+  Size crop;  ///< The crop is then scaled back to full size.
   Index left = 0;
   Index top = 0;
   double degrees = 0;
@@ -19,9 +19,9 @@ struct Augmentation {
 };
 
 /// Draws random parameters. A wrist camera gets only colour changes, because its view is fixed to the gripper.
-Augmentation draw_augmentation(std::uint64_t seed, Index side, bool is_wrist);
+Augmentation draw_augmentation(std::uint64_t seed, Size size, bool is_wrist);
 
-/// Augments `image` in place. It has the shape [3, side, side] and values from -1 to 1.
-void augment(std::vector<float>& image, Index side, const Augmentation& augmentation);
+/// Augments `image` in place. It has the shape [3, height, width], and is normalised with these levels.
+void augment(std::vector<float>& image, Size size, const Augmentation& augmentation, const Levels& levels = {});
 
 }  // namespace sinew::data

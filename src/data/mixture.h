@@ -14,6 +14,9 @@ class Mixture {
     Index frame;
   };
 
+  /// Only the frames from which this many remain in their episode are numbered, so that no chunk needs padding.
+  explicit Mixture(Index whole_chunk = 1) : whole_chunk_(whole_chunk) {}
+
   /// Refuses a dataset whose sizes differ from the first one's. A `weight` is given for all datasets or for none.
   void add(Catalog catalog, Selection selection, std::optional<double> weight, const Reporter& reporter);
 
@@ -31,7 +34,9 @@ class Mixture {
   Index frame_at(Index position, std::optional<std::uint64_t> seed) const;
 
  private:
+  Index whole_chunk_;
   std::deque<Dataset> datasets_;
+  std::vector<std::vector<Index>> episode_starts_;  ///< Each dataset has the number of each episode's first frame.
   std::vector<Index> starts_ = {0};
   std::vector<double> weights_;
 };

@@ -30,11 +30,11 @@ struct Family {
   std::vector<std::string_view> unused_options;  ///< These loading options mean nothing to the family.
   /// Fills in the checkpoint's processing, model and input builder.
   void (*load)(const Loading& loading, const Layout& layout);
-  /// A family that cannot be trained leaves this null.
   std::unique_ptr<Trainable> (*open_for_training)(const Loading& loading, const Layout& layout,
-                                                  const BaseOverrides& overrides) = nullptr;
-  /// Training can also start from a Hugging Face model of this `model_type`, which has no action head yet.
-  std::string_view backbone_type;
+                                                  const BaseOverrides& overrides);
+  /// Training can also start from a Hugging Face model that has no action head yet. Its config gives one of these as
+  /// its `model_type`, or as its `architecture` if it is from timm.
+  std::vector<std::string_view> backbone_types;
   std::vector<SelfTest> self_tests;
 };
 

@@ -1,21 +1,21 @@
 #include "families/flow_training.h"
 
-#include <nlohmann/json.hpp>
-
 #include "checkpoints/deferred.h"
 
 namespace sinew {
 
-Tensor padded_actions(const std::vector<std::vector<double>>& actions, Index padded_dim) {
-  std::vector<float> padded;
-  for (const std::vector<double>& action : actions) {
-    std::ranges::transform(action, std::back_inserter(padded), to_float);
-    padded.resize(round_up(std::ssize(padded), padded_dim));
-  }
-  return {{std::ssize(actions), padded_dim}, padded};
+GraphPair FlowTrainable::loss_graphs(const PolicyDefinition& policy) {
+  const graph::Graph& vision = policy.model.vision;
+  return {vision, build_loss(vision.max_rows(vision.outputs[0]), policy.processing.action_dim),
+          policy.model.feature_inputs};
 }
 
-void resize_projections(models::Weights& weights, Index state_dim, Index action_dim) {
+void FlowTrainable::add_targets(const LossTarget& target, Feed& feed) const {
+  feed.tensors[kActionsInput] = padded_actions(target.actions, base.horizon, base.max_action_dim);
+}
+
+void FlowTrainable::resize_projections(Index state_dim, Index action_dim) {
+  models::Weights& weights = base.weights;
   for (const auto& [name, axis, size] : {std::tuple("state_proj.weight", 1, state_dim),
                                          {"action_in_proj.weight", 1, action_dim},
                                          {"action_out_proj.weight", 0, action_dim},
@@ -25,18 +25,6 @@ void resize_projections(models::Weights& weights, Index state_dim, Index action_
     dims[axis] = size;
     weights.replace(name, filled_tensor(dims, 0));
   }
-}
-
-void inherit_settings(const TrainingBase& base, std::string_view keys, nlohmann::ordered_json& config) {
-  if (!base.lerobot.config) return;
-  for (const auto& [key, value] : base.lerobot.config->members()) {
-    if (is_listed(key, keys)) config[key] = nlohmann::ordered_json::parse(value.dump());
-  }
-}
-
-Index executed_steps(const TrainingBase& base) {
-  const auto executed = base.lerobot.find("n_action_steps");
-  return std::min(base.horizon, executed ? executed->integer(1, kMaxHorizon) : kMaxHorizon);
 }
 
 }  // namespace sinew

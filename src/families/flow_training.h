@@ -1,22 +1,19 @@
-// What the training of π0, π0.5 and SmolVLA has in common.
 #pragma once
 
 #include "families/trainable.h"
 
 namespace sinew {
 
-inline TimeDistribution flow_time() { return {.input = kTimeInput, .alpha = 1.5, .scale = 0.999, .offset = 0.001}; }
+/// Holds what the training of π0, π0.5 and SmolVLA has in common.
+class FlowTrainable : public Trainable {
+ public:
+  GraphPair loss_graphs(const PolicyDefinition& policy) final;
+  void add_targets(const LossTarget& target, Feed& feed) const final;
 
-/// Pads each action with zeros.
-Tensor padded_actions(const std::vector<std::vector<double>>& actions, Index padded_dim);
-
-/// Replaces the projections of the state and the actions by empty ones of these sizes.
-void resize_projections(models::Weights& weights, Index state_dim, Index action_dim);
-
-/// Copies the settings that `keys` lists from the base's config.
-void inherit_settings(const TrainingBase& base, std::string_view keys, nlohmann::ordered_json& config);
-
-/// Returns how many actions of a chunk the trained policy's robot is to execute.
-Index executed_steps(const TrainingBase& base);
+ protected:
+  virtual graph::Graph build_loss(Index image_tokens, Index action_dim) = 0;
+  /// Replaces the projections of the state and the actions by empty ones of these sizes.
+  void resize_projections(Index state_dim, Index action_dim);
+};
 
 }  // namespace sinew

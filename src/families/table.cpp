@@ -2,6 +2,7 @@
 
 #include <fmt/ranges.h>
 
+#include "base/text.h"
 #include "families/act/family.h"
 #include "families/groot/family.h"
 #include "families/pi/family.h"
@@ -46,19 +47,11 @@ const Family& family_of(const Layout& layout) {
                                   listed_in_prose(models), name_of(layout.framework), listed_in_prose(types)));
 }
 
-const Family* family_of_backbone(const Layout& layout) {
-  const std::string type = layout.config ? layout.config->string_or("model_type", "") : "";
-  const auto found = std::ranges::find(families(), type, &Family::backbone_type);
-  return type.empty() || found == families().end() ? nullptr : &*found;
-}
-
-void check_trainable(const Family& family, const Path& folder) {
-  if (family.open_for_training != nullptr) return;
-  std::vector<std::string_view> models;
-  for (const Family& other : families()) {
-    if (other.open_for_training != nullptr) models.insert(models.end(), other.models.begin(), other.models.end());
-  }
-  fail_in(folder, "is {}, but Sinew trains only {}", fmt::join(family.models, " or "), listed_in_prose(models));
+const Family* family_of_backbone(const Json& config) {
+  const std::string type = config.string_or(config.has("model_type") ? "model_type" : "architecture", "");
+  const auto found =
+      std::ranges::find_if(families(), [&](const Family& family) { return is_one_of(type, family.backbone_types); });
+  return found == families().end() ? nullptr : &*found;
 }
 
 }  // namespace sinew

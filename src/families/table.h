@@ -9,10 +9,7 @@ std::span<const Family> families();
 /// Refuses a model that no family has, and lists the ones that Sinew runs.
 const Family& family_of(const Layout& layout);
 
-/// Refuses a family that cannot be trained, and lists the ones that can.
-void check_trainable(const Family& family, const Path& folder);
-
 /// Returns the family that can be trained from this bare backbone, or null.
-const Family* family_of_backbone(const Layout& layout);
+const Family* family_of_backbone(const Json& config);
 
 }  // namespace sinew

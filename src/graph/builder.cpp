@@ -81,6 +81,11 @@ Value Builder::positions(Length start, Length count) {
   return emit(op::Positions{start, count}, {}, {count, 1, !(start + count).is_fixed(), DType::i32});
 }
 
+std::pair<op::Dropout, Value> Builder::next_dropout(double rate) {
+  if (dropouts_ == 0) input(kSeedInput, {1}, 2, DType::i32);
+  return {{rate, dropouts_++}, {this, graph_.find(kSeedInput)}};
+}
+
 Value Builder::emit(Op op, const std::vector<Value>& inputs, Shape shape) {
   shape.batched |= std::ranges::any_of(inputs, [](Value input) { return input && input.shape().batched; });
   const Value result = add_value({.shape = shape});
@@ -187,6 +192,22 @@ Value attention(Value queries, const std::vector<Value>& keys, const std::vector
   const Value scores = emit(op::Scores{layout}, prepend(queries, keys), layout.heads * most_keys);
   const Value weights = emit(op::Softmax{layout.heads}, {scores}, scores.cols());
   return emit(op::Mix{layout}, prepend(weights, values), queries.cols());
+}
+
+Value exp(Value x) { return emit(op::Apply{op::Apply::Function::exp}, {x}, x.cols()); }
+Value abs(Value x) { return emit(op::Apply{op::Apply::Function::abs}, {x}, x.cols()); }
+Value floor(Value x) { return emit(op::Apply{op::Apply::Function::floor}, {x}, x.cols()); }
+
+Value dropout(Value x, double rate) {
+  if (rate == 0) return x;
+  const auto [own, seed] = x.builder->next_dropout(rate);
+  return emit(own, {x, seed}, x.cols());
+}
+
+Value dropping_attention(Value queries, Value keys, Value values, Index heads, double rate) {
+  if (rate == 0) return attention(queries, {keys}, {values}, {.heads = heads, .kv_heads = heads});
+  const auto [own, seed] = queries.builder->next_dropout(rate);
+  return emit(op::DroppingAttention{heads, own}, {queries, keys, values, seed}, queries.cols());
 }
 
 }  // namespace sinew::graph

@@ -10,6 +10,9 @@ namespace sinew::graph {
 
 class Builder;
 
+/// A graph with dropout takes each sample's seed here.
+constexpr const char* kSeedInput = "dropout_seed";
+
 /// A handle to a value of a graph under construction. An empty handle stands for an absent optional operand.
 struct Value {
   Builder* builder = nullptr;
@@ -31,6 +34,8 @@ class Builder {
   /// ids.
   Value constant(const Tensor& tensor);
   Value positions(Length start, Length count);
+  /// Returns the next dropout, and the input of its seed.
+  std::pair<op::Dropout, Value> next_dropout(double rate);
   /// Adds a node. Its result is batched if any input is.
   Value emit(Op op, const std::vector<Value>& inputs, Shape shape);
 
@@ -42,6 +47,7 @@ class Builder {
 
   Graph graph_;
   int variables_ = 0;
+  Index dropouts_ = 0;
 };
 
 Value operator+(Value a, Value b);
@@ -76,5 +82,13 @@ Value max_pool(Value x, Value size, const Sliding& window);
 Value rope(Value x, Value cos, Value sin);
 Value attention(Value queries, const std::vector<Value>& keys, const std::vector<Value>& values,
                 const AttentionLayout& layout);
+
+// Only losses may use the functions below, unless the rate of dropout is 0.
+Value exp(Value x);
+Value abs(Value x);
+Value floor(Value x);
+Value dropout(Value x, double rate);
+/// Attends with dropout on the attention weights.
+Value dropping_attention(Value queries, Value keys, Value values, Index heads, double rate);
 
 }  // namespace sinew::graph

@@ -5,6 +5,7 @@
 // all heads, and conditioning for each sample or for each token.
 #pragma once
 
+#include <concepts>
 #include <cstdint>
 #include <variant>
 #include <vector>
@@ -204,11 +205,40 @@ struct Convolution {
   auto operator<=>(const Convolution&) const = default;
 };
 
+// Only losses emit the nodes below, so only a back end that trains runs them.
+
+/// (x) -> function(x).
+struct Apply {
+  enum class Function : std::uint8_t { exp, abs, floor };
+  Function function = Function::exp;
+  auto operator<=>(const Apply&) const = default;
+};
+
+/// (x, seed) -> x, with each value zeroed at the given rate and the others scaled up. The mask depends only on the
+/// sample's seed, which is an input of two integers, and on the `site`. A seed of 0 switches dropout off.
+struct Dropout {
+  double rate = 0;
+  Index site = 0;
+  auto operator<=>(const Dropout&) const = default;
+};
+
+/// (q, k, v, seed) -> Mix(Dropout(Softmax(Scores))).
+struct DroppingAttention {
+  Index heads = 1;
+  Dropout dropout;
+  auto operator<=>(const DroppingAttention&) const = default;
+};
+
+template <class Kind>
+concept OnlyInLosses =
+    std::same_as<Kind, Apply> || std::same_as<Kind, Dropout> || std::same_as<Kind, DroppingAttention>;
+
 }  // namespace op
 
-using Op = std::variant<op::Positions, op::Gather, op::Sinusoid, op::Affine, op::Add, op::Multiply, op::Activate,
-                        op::Norm, op::Linear, op::Columns, op::JoinRows, op::JoinColumns, op::Interleave, op::Flatten,
-                        op::Unfold, op::MaxPool, op::RotateHalf, op::Scores, op::Softmax, op::Mix, op::Attention,
-                        op::Rope, op::AddNorm, op::GatedLinear, op::Convolution>;
+using Op =
+    std::variant<op::Positions, op::Gather, op::Sinusoid, op::Affine, op::Add, op::Multiply, op::Activate, op::Norm,
+                 op::Linear, op::Columns, op::JoinRows, op::JoinColumns, op::Interleave, op::Flatten, op::Unfold,
+                 op::MaxPool, op::RotateHalf, op::Scores, op::Softmax, op::Mix, op::Attention, op::Rope, op::AddNorm,
+                 op::GatedLinear, op::Convolution, op::Apply, op::Dropout, op::DroppingAttention>;
 
 }  // namespace sinew::graph

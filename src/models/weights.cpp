@@ -23,8 +23,19 @@ void Weights::add(const std::string& name, Entry entry) {
   entries_.emplace(name, std::move(entry));
 }
 
-void Weights::derive(const std::string& name, const std::string& source, Tensor tensor) {
-  add(name, {std::move(tensor), entries_.at(source).file, entries_.at(source).stored_name, false, true});
+void Weights::derive(const std::string& name, Origin origin, Tensor tensor) {
+  const Entry& source = entries_.at(origin.source);
+  add(name, {std::move(tensor), source.file, source.stored_name, false, std::move(origin)});
+}
+
+void Weights::derive_part(const std::string& name, const std::string& source, const Tensor& parts, Index part,
+                          bool transposes) {
+  const Tensor own = transposes ? parts[part].transposed() : parts[part];
+  const auto put_back = [part, transposes, dims = own.dims()](std::span<const float> trained, std::span<float> whole) {
+    const Tensor tensor(dims, {trained.begin(), trained.end()});
+    (transposes ? tensor.transposed().loaded() : tensor).read(0, tensor.count(), &whole[part * tensor.count()]);
+  };
+  derive(name, {source, put_back}, own);
 }
 
 void Weights::split(const std::string& source, const Dims& dims, const std::vector<std::string>& names) {
@@ -33,7 +44,7 @@ void Weights::split(const std::string& source, const Dims& dims, const std::vect
   if (parts[0] % std::ssize(names) != 0) refuse(source, fmt::format("cannot be cut into {} equal parts", names.size()));
   parts[0] /= std::ssize(names);
   parts.insert(parts.begin(), std::ssize(names));
-  for (Index i = 0; i < std::ssize(names); ++i) derive(names[i], source, whole.reshaped(parts)[i]);
+  for (Index i = 0; i < std::ssize(names); ++i) derive_part(names[i], source, whole.reshaped(parts), i);
 }
 
 const Tensor& Weights::take(const std::string& name, const Dims& dims) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <string>
 #include <string_view>
@@ -17,20 +18,31 @@ class Weights {
   /// Matches any size, for a dimension that the model takes from the tensor.
   static constexpr Index kAny = -1;
 
+  /// Tells how a derived tensor's trained values go back into the tensor that it came from.
+  struct Origin {
+    std::string source;
+    std::function<void(std::span<const float> trained, std::span<float> source)> put_back;
+    /// Each derived value is the sum of this many of the source's, which training moves alike.
+    Index terms = 1;
+  };
+
   struct Entry {
     Tensor tensor;
     Path file;
     std::string stored_name;
     bool explained = false;
-    bool is_derived = false;
+    std::optional<Origin> origin;  ///< Only a derived tensor has one. It cannot be trained if `put_back` is empty.
   };
 
   /// `source` is the file that errors name when a tensor is missing.
   explicit Weights(Path source) : source_(std::move(source)) {}
 
   void add(const std::string& name, Entry entry);
-  /// Adds a tensor that was computed from `source`. Errors about it give the source's file and name.
-  void derive(const std::string& name, const std::string& source, Tensor tensor);
+  /// Adds a tensor that was computed from another. Errors about it give the source's file and name.
+  void derive(const std::string& name, Origin origin, Tensor tensor);
+  /// Adds `parts[part]`, or its transpose. `parts` holds the values of `source`, perhaps in another shape.
+  void derive_part(const std::string& name, const std::string& source, const Tensor& parts, Index part,
+                   bool transposes = false);
   /// Two tied weights are often stored under only one name. If `name` is missing, this gives it the tensor of `other`.
   void tie(const std::string& name, const std::string& other) {
     if (!contains(name) && contains(other)) add(name, entries_.at(other));

@@ -89,11 +89,12 @@ std::unique_ptr<Trainable> open_for_training(const std::string& name, const Opti
                                              const BaseOverrides& overrides) {
   check_options(options);
   CheckpointFiles files(name, reporter_of(options));
-  const Layout layout = find_layout(files);
-  const Family* of_backbone = family_of_backbone(layout);
+  const std::optional<Path> config = files.find("params/_METADATA") ? std::nullopt : files.find("config.json");
+  const Family* of_backbone = config ? family_of_backbone(Json::read(*config)) : nullptr;
+  const Layout layout =
+      config && of_backbone != nullptr ? Layout{Framework::lerobot, Json::read(*config)} : find_layout(files);
   const Family& family = of_backbone != nullptr ? *of_backbone : family_of(layout);
   check_options_apply(options, layout, family.unused_options, files.folder());
-  check_trainable(family, files.folder());
   // The readers describe the base's robot here, which a fine-tune replaces.
   Checkpoint discarded;
   return family.open_for_training({options, Purpose::run, reporter_of(options), files, discarded}, layout, overrides);

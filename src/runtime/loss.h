@@ -20,7 +20,12 @@ struct LossSpec {
 
 /// One training example as a loss takes it.
 struct LossInputs {
-  std::vector<std::vector<float>> patches;  ///< There is one vector for each camera.
+  struct Picture {
+    std::vector<float> patches;
+    Feed feed;  ///< The vision graph takes these inputs besides the patches.
+  };
+
+  std::vector<Picture> images;
   Feed feed;
 };
 

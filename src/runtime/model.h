@@ -45,6 +45,13 @@ enum class LengthVariable : std::uint8_t {
   prompt_tokens,
 };
 
+/// A vision graph, and the main graph that takes its outputs as the inputs that `features` names.
+struct GraphPair {
+  graph::Graph vision;
+  graph::Graph main;
+  std::vector<std::string> features;
+};
+
 /// A model as two graphs, with all that a runner must know to connect their inputs and to cut them into stages.
 struct Model {
   std::string_view name;

@@ -13,11 +13,11 @@ using graph::kNone;
 using graph::ValueId;
 
 constexpr std::array<std::string_view, std::variant_size_v<graph::Op>> kTypes = {
-    "Positions", "Gather",  "Sinusoid",    "Affine",     "Add",         "Multiply",   "Activate",
-    "Norm",      "Linear",  "Columns",     "JoinRows",   "JoinColumns", "Interleave", "Flatten",
-    "Unfold",    "MaxPool", "RotateHalf",  "Scores",     "Softmax",     "Mix",        "Attention",
-    "Rope",      "AddNorm", "GatedLinear", "Convolution"};
-static_assert(kTypes.back() == "Convolution");
+    "Positions", "Gather",  "Sinusoid",    "Affine",      "Add",         "Multiply",   "Activate",
+    "Norm",      "Linear",  "Columns",     "JoinRows",    "JoinColumns", "Interleave", "Flatten",
+    "Unfold",    "MaxPool", "RotateHalf",  "Scores",      "Softmax",     "Mix",        "Attention",
+    "Rope",      "AddNorm", "GatedLinear", "Convolution", "Apply",       "Dropout",    "DroppingAttention"};
+static_assert(kTypes.back() == "DroppingAttention");
 
 class Describer {
  public:

@@ -5,8 +5,6 @@
 namespace sinew::train {
 namespace {
 
-constexpr Index kLargest = 256;
-
 /// Throughput does not vary smoothly with the batch size, because a matmul's kernel changes with its shape. So sizes
 /// between the powers of two are tried as well.
 bool is_candidate(Index size, const Settings& settings, Index ranks) {
@@ -46,10 +44,10 @@ std::vector<BatchTrial> try_batch_sizes(const Job& job, Objective& objective, co
   HostMemory host(learner.ranks_on_host);
   std::vector<BatchTrial> trials;
   std::vector<Example> batch;
-  for (Index size = 1; size <= kLargest; ++size) {
+  for (Index size = 1; size <= kLargestAutomaticBatch; ++size) {
     batch.push_back(size <= kDistinct ? objective.example(job.draw_at(size - 1), decoder) : batch[size % kDistinct]);
     if (!is_candidate(size, job.settings, learner.ranks)) continue;
-    job.reporter.progress("Trying batch sizes", std::log2(size) / std::log2(2 * kLargest));
+    job.reporter.progress("Trying batch sizes", std::log2(size) / std::log2(2 * kLargestAutomaticBatch));
     if (learner.greatest(is_cpu && !host.fits(size) ? 1 : 0) != 0) break;
     objective.stage(batch);
     const nlohmann::json own = learner.ask("measure", {{"count", size}});

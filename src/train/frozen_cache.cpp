@@ -15,7 +15,7 @@ FrozenCache::FrozenCache(const FrozenCut& cut, const Job& job, const Learner& le
 
 Index FrozenCache::stored_frames() const {
   const std::scoped_lock lock(mutex_);
-  return std::ssize(offsets_);
+  return std::ssize(entries_);
 }
 
 std::vector<FrozenCache::Result> FrozenCache::allocate(const graph::Counts& counts) const {
@@ -30,22 +30,21 @@ std::vector<FrozenCache::Result> FrozenCache::allocate(const graph::Counts& coun
 }
 
 void FrozenCache::attach(const std::vector<Result>& results, Example& example) const {
-  example.patches.clear();
   example.has_frozen_results = true;
   for (std::size_t i = 0; i < cut_.results.size(); ++i) example.feed.tensors[cut_.results[i]] = results[i].tensor;
-  if (!cut_.results.empty()) return;
-  const Index cameras = std::ssize(job_.dataset().selection().cameras);
+  if (!cut_.results.empty()) return example.images.clear();
+  const Index cameras = std::ssize(example.images);
   const Tensor by_camera = results[0].tensor.reshaped({cameras, results[0].tensor.count() / cameras});
-  for (Index camera = 0; camera < cameras; ++camera) example.patches.push_back(by_camera[camera].floats());
+  for (Index camera = 0; camera < cameras; ++camera) example.images[camera].patches = by_camera[camera].floats();
 }
 
 std::optional<Example> FrozenCache::find(const Draw& draw) const {
   std::unique_lock lock(mutex_);
-  const auto found = draw.cache_key ? offsets_.find(*draw.cache_key) : offsets_.end();
-  if (found == offsets_.end()) return std::nullopt;
-  Index offset = found->second;
+  const auto found = draw.cache_key ? entries_.find(*draw.cache_key) : entries_.end();
+  if (found == entries_.end()) return std::nullopt;
+  auto [offset, sizes] = found->second;
   lock.unlock();
-  Example example = job_.example_without_images(draw);
+  Example example = job_.example_without_images(draw, sizes);
   const std::vector<Result> results = allocate(example.feed.counts);
   for (const auto& [buffer, tensor] : results) {
     file_->read_at(offset, {buffer.data(), static_cast<std::size_t>(tensor.byte_size())});
@@ -64,14 +63,14 @@ void FrozenCache::complete(Example& example, bool uses_fused_operators) {
   for (const Result& result : results) addresses.push_back(reinterpret_cast<std::uintptr_t>(result.buffer.data()));
   learner_.ask("compute_frozen", {{"handle", program_->handle()}, {"addresses", addresses}});
   attach(results, example);
-  if (example.cache_key) store(*example.cache_key, results);
+  if (example.cache_key) store(*example.cache_key, example.image_sizes, results);
 }
 
-void FrozenCache::store(Index key, const std::vector<Result>& results) {
+void FrozenCache::store(Index key, const std::vector<Size>& image_sizes, const std::vector<Result>& results) {
   std::string bytes;
   for (const auto& [buffer, tensor] : results) bytes += as_chars(buffer.data(), tensor.byte_size());
-  // Only this thread changes the offsets, so it needs no lock to read them.
-  if (offsets_.contains(key) || end_ + std::ssize(bytes) > budget_) return;
+  // Only this thread changes the entries, so it needs no lock to read them.
+  if (entries_.contains(key) || end_ + std::ssize(bytes) > budget_) return;
   try {
     file_->write_at(end_, bytes);
   } catch (const Error& error) {
@@ -79,7 +78,7 @@ void FrozenCache::store(Index key, const std::vector<Result>& results) {
     return job_.reporter.warn(fmt::format("the cache of frozen parts takes no more frames: {}", error.what()));
   }
   const std::scoped_lock lock(mutex_);
-  offsets_[key] = std::exchange(end_, end_ + std::ssize(bytes));
+  entries_[key] = {std::exchange(end_, end_ + std::ssize(bytes)), image_sizes};
 }
 
 }  // namespace sinew::train

@@ -30,9 +30,14 @@ class FrozenCache {
     Tensor tensor;  ///< This views the buffer.
   };
 
+  struct Entry {
+    Index offset;
+    std::vector<Size> image_sizes;
+  };
+
   std::vector<Result> allocate(const graph::Counts& counts) const;
   void attach(const std::vector<Result>& results, Example& example) const;
-  void store(Index key, const std::vector<Result>& results);
+  void store(Index key, const std::vector<Size>& image_sizes, const std::vector<Result>& results);
 
   const FrozenCut& cut_;
   const Job& job_;
@@ -42,7 +47,7 @@ class FrozenCache {
   Index budget_;
   Index end_ = 0;
   mutable std::mutex mutex_;
-  std::unordered_map<Index, Index> offsets_;
+  std::unordered_map<Index, Entry> entries_;
 };
 
 }  // namespace sinew::train

@@ -34,7 +34,8 @@ FrozenCut cut_main(const GraphPair& loss, const std::set<std::string>& parameter
 /// Cuts the vision graph, for a frozen tower that feeds a trained projection.
 std::optional<FrozenCut> cut_vision(const GraphPair& loss, std::span<const graph::ValueId> parameters, Index cameras) {
   graph::Stages stages = graph::split_stages(loss.vision, parameters);
-  if (stages.steady.outputs.size() != 1 || stages.moving.inputs.size() != 1) return std::nullopt;
+  const bool has_one_size = loss.vision.shape(loss.vision.inputs[0]).rows.is_fixed();
+  if (!has_one_size || stages.steady.outputs.size() != 1 || stages.moving.inputs.size() != 1) return std::nullopt;
   const graph::Shape shape = loss.vision.shape(stages.steady.outputs[0]);
   graph::Builder g;
   const graph::Value features = g.input(loss.features[0], g.variable(cameras) * shape.rows.fixed, shape.cols);
@@ -42,40 +43,41 @@ std::optional<FrozenCut> cut_vision(const GraphPair& loss, std::span<const graph
                    {std::move(stages.moving), loss.main, loss.features}};
 }
 
-double flops_of(const GraphPair& pair, const graph::Counts& counts, Index cameras) {
+double flops_of(const GraphPair& pair, const LossInputs& typical) {
   double flops = 0;
   for (const graph::Node& node : pair.vision.nodes) {
-    flops += graph::count_flops(pair.vision, node, {}) * static_cast<double>(cameras);
+    for (const auto& image : typical.images) flops += graph::count_flops(pair.vision, node, image.feed.counts);
   }
-  for (const graph::Node& node : pair.main.nodes) flops += graph::count_flops(pair.main, node, counts);
+  for (const graph::Node& node : pair.main.nodes) flops += graph::count_flops(pair.main, node, typical.feed.counts);
   return flops;
 }
 
 }  // namespace
 
 std::optional<FrozenCut> find_frozen_cut(const GraphPair& loss, const std::set<std::string>& parameters,
-                                         const graph::Counts& counts, Index cameras, double bytes_a_frame) {
+                                         const graph::Graph& policy, const LossInputs& typical, double bytes_a_frame) {
   std::vector<FrozenCut> cuts;
   if (const std::vector<graph::ValueId> in_vision = parameters_in(loss.vision, parameters); !in_vision.empty()) {
-    if (std::optional<FrozenCut> cut = cut_vision(loss, in_vision, cameras)) cuts.push_back(*std::move(cut));
+    if (std::optional<FrozenCut> cut = cut_vision(loss, in_vision, std::ssize(typical.images)))
+      cuts.push_back(*std::move(cut));
   } else {
     // The images' features are small, whereas the prefix's keys and values save more.
     cuts.push_back(
         cut_main(loss, parameters, [&](const std::string& name) { return !is_one_of(name, loss.features); }));
-    cuts.push_back(cut_main(loss, parameters, [](const std::string& name) {
-      return is_one_of(name, {kNoiseInput, kTimeInput, kActionsInput, kCountedInput, kPinnedInput});
+    cuts.push_back(cut_main(loss, parameters, [&](const std::string& name) {
+      return is_one_of(name, {kNoiseInput, kPinnedInput}) || policy.find(name) == graph::kNone;
     }));
   }
   constexpr double kLeastShare = 0.02;
-  double most_saved = kLeastShare * flops_of(loss, counts, cameras);
+  double most_saved = kLeastShare * flops_of(loss, typical);
   std::optional<FrozenCut> best;
   for (FrozenCut& cut : cuts) {
     double bytes = 0;
     for (const graph::ValueId id : cut.frozen.main.outputs) {
       const graph::Shape& shape = cut.frozen.main.shape(id);
-      bytes += static_cast<double>(shape.rows.at(counts) * shape.cols * Index{sizeof(float)});
+      bytes += static_cast<double>(shape.rows.at(typical.feed.counts) * shape.cols * Index{sizeof(float)});
     }
-    const double saved = flops_of(cut.frozen, counts, cameras) * std::min(1.0, bytes_a_frame / bytes);
+    const double saved = flops_of(cut.frozen, typical) * std::min(1.0, bytes_a_frame / bytes);
     if (saved <= most_saved) continue;
     most_saved = saved;
     best = std::move(cut);

@@ -3,16 +3,10 @@
 
 #include <set>
 
-#include "graph/graph.h"
+#include "runtime/loss.h"
+#include "runtime/model.h"
 
 namespace sinew::train {
-
-/// A vision graph, and the main graph that takes its outputs as the inputs that `features` names.
-struct GraphPair {
-  graph::Graph vision;
-  graph::Graph main;
-  std::vector<std::string> features;
-};
 
 struct FrozenCut {
   GraphPair frozen;
@@ -23,8 +17,8 @@ struct FrozenCut {
 };
 
 /// Returns the cut that saves the most arithmetic when `bytes_a_frame` can be stored for each frame on average, or
-/// nothing if none is worth it. `counts` are those of a typical frame.
+/// nothing if none is worth it. Only the inputs that the policy's own graph has too can be the same in every epoch.
 std::optional<FrozenCut> find_frozen_cut(const GraphPair& loss, const std::set<std::string>& parameters,
-                                         const graph::Counts& counts, Index cameras, double bytes_a_frame);
+                                         const graph::Graph& policy, const LossInputs& typical, double bytes_a_frame);
 
 }  // namespace sinew::train

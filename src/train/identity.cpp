@@ -30,24 +30,35 @@ std::string digest_of_samples(const data::Mixture& mixture) {
 std::string digest_of_weights(const models::Weights& weights) {
   std::string all;
   for (const auto& [name, entry] : weights.entries()) {
+    if (entry.origin) continue;
     all += name + entry.tensor.fingerprint();
     entry.tensor.evict();
   }
   return digest_of(all);
 }
 
+bool has_relative_actions(const Job& job) {
+  const std::optional<Json>& modalities = job.episodes.modalities;
+  return modalities ? modalities->dump().find(R"("RELATIVE")") != std::string::npos
+                    : job.files.at("policy_postprocessor.json").find("absolute_actions") != std::string::npos;
+}
+
 /// The first release did not store these keys.
 void add_later_keys(const Job& job, nlohmann::json& identity) {
   const Settings& s = job.settings;
   const data::Selection& columns = job.dataset().selection();
-  identity["fixed"].update(
-      {{"--from-scratch", s.from_scratch},
-       {"--relative-actions", job.files.at("policy_postprocessor.json").find("absolute_actions") != std::string::npos},
-       {"--state-key", data::key_of(columns.state)},
-       {"--action-key", data::key_of(columns.action)},
-       {"--rtc-max-delay", s.max_delay},
-       {"the checkpoint's other weights", digest_of_weights(job.base.weights)},
-       {"the checkpoint's settings for AdamW", {job.optimizer.betas, job.optimizer.epsilon}}});
+  identity["fixed"].update({{"--from-scratch", s.from_scratch},
+                            {"--relative-actions", has_relative_actions(job)},
+                            {"--state-key", data::key_of(columns.state)},
+                            {"--action-key", data::key_of(columns.action)},
+                            {"--rtc-max-delay", s.max_delay},
+                            {"the checkpoint's other weights", digest_of_weights(job.base.weights)},
+                            {"the checkpoint's settings for AdamW", {job.optimizer.betas, job.optimizer.epsilon}}});
+  if (job.base.embodiment && job.episodes.modalities) {
+    identity["fixed"].update({{"--embodiment", job.base.embodiment->tag},
+                              {"--preprocessing", job.policy.processing.variant},
+                              {"the modality config", digest_of(job.episodes.modalities->dump())}});
+  }
   if (s.mode == "lora") {
     identity["fixed"].update({{"--lora-rank", s.lora_rank}, {"--lora-alpha", s.lora_alpha.value_or(s.lora_rank)}});
   }
@@ -65,6 +76,7 @@ const char* causes_of(const std::string& key) {
   if (key.starts_with("the checkpoint's")) return "CHECKPOINT";
   if (key == "the prompts' tokens") return "--dataset or --tokenizer";
   if (key == "the actions' transforms") return "--relative-actions or CHECKPOINT";
+  if (key == "the modality config") return "--modality-config or --dataset";
   if (key == "the statistics") return "--dataset or --normalize-by";
   return key == "the samples" || key == "--dataset's frames" ? "--dataset" : nullptr;
 }
@@ -145,7 +157,9 @@ void check_identity(const nlohmann::json& own, const Json& stored, const Job& jo
       }
     }
   }
-  if (!settings.decay_steps && stored["decay_steps"].number() != static_cast<double>(job.optimizer.decay_steps)) {
+  const bool decays = job.optimizer.final_rate != job.optimizer.peak_rate;
+  if (decays && !settings.decay_steps &&
+      stored["decay_steps"].number() != static_cast<double>(job.optimizer.decay_steps)) {
     job.reporter.warn(fmt::format("the learning rate now decays over {} steps, and not {}, so it jumps at this step",
                                   job.optimizer.decay_steps, stored["decay_steps"].brief()));
   }

@@ -12,12 +12,14 @@ struct Draw {
   Index frame;
   std::optional<Index> cache_key;
   Index pinned_actions = 0;                   ///< Real-time chunking gives the model this many of the first actions.
+  std::uint64_t dropout_seed = 0;             ///< It is 0 for a draw without dropout.
   std::optional<std::uint64_t> augmentation;  ///< This seeds the changes to the images.
 };
 
 /// One frame as the loss takes it. Its tokens are indices into the job's vocabulary.
 struct Example : LossInputs {
   std::optional<Index> cache_key;
+  std::vector<Size> image_sizes;
   bool has_frozen_results = false;
 };
 
@@ -34,7 +36,10 @@ class Job {
 
   /// Several threads may call these at once.
   Example example(const Draw& draw, data::Decoder& decoder) const;
-  Example example_without_images(const Draw& draw) const;
+  /// The images' sizes can change the other inputs. If none are given, they are those that the dataset states.
+  Example example_without_images(const Draw& draw, const std::vector<Size>& sizes = {}) const;
+  /// Returns the frame's observation, with the policy's names for the cameras.
+  Observation observation(const Draw& draw, data::Decoder& decoder) const;
   /// Returns the factor that turns the mean over all actions of these draws into the mean over those that count.
   double loss_scale(std::span<const Draw> draws) const;
 
@@ -55,6 +60,8 @@ class Job {
 
  private:
   Example example_of(const Draw& draw, const Observation& observation, bool renders) const;
+  /// Replaces the tokens by their places in the vocabulary.
+  void renumber_tokens(Feed& feed) const;
   void add_targets(const Draw& draw, Frame& frame, Feed& feed) const;
 
   mutable WarnOnce warn_;

@@ -89,7 +89,13 @@ void adopt_datasets(Normalization& chosen, const data::Dataset& dataset, const R
       for (const data::Slice& slice : slices) {
         const auto entry = all.find(slice.column) ? all[slice.column].find(name) : std::nullopt;
         if (!entry) return std::nullopt;
-        for (const double value : entry->numbers()) values.push_back(to_float(value));
+        const std::vector<double> numbers = entry->numbers();
+        const data::Feature* feature = dataset.catalog().find(slice.column);
+        const bool is_part = std::ssize(numbers) >= slice.first + slice.count &&
+                             (feature == nullptr || count_of(feature->shape) != slice.count);
+        for (const double value : is_part ? std::span(numbers).subspan(slice.first, slice.count) : std::span(numbers)) {
+          values.push_back(to_float(value));
+        }
       }
       return values;
     };
@@ -156,7 +162,6 @@ Normalization choose_normalization(const Settings& settings, const TrainingBase&
   chosen.action = statistics.action;
   if (settings.allows_changes && !saved.empty()) {
     // The run's weights were trained with its saved statistics, so keep those even if the episodes have changed.
-
     adopt_checkpoints(chosen, policy / "policy_postprocessor_step_0_unnormalizer_processor.safetensors", policy,
                       reporter);
     return chosen;

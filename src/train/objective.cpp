@@ -16,6 +16,9 @@ namespace {
 using graph::Value;
 
 bool is_trained(const std::string& weight, const Job& job) {
+  const auto entry = job.base.weights.entries().find(weight);
+  if (entry != job.base.weights.entries().end() && entry->second.origin && !entry->second.origin->put_back)
+    return false;
   return job.settings.from_scratch || weight.ends_with(kLoraDown) || weight.ends_with(kLoraUp) ||
          job.trainable->is_trained(weight, job.settings.mode);
 }
@@ -50,35 +53,34 @@ void add_lora(graph::Graph& graph, const graph::Layers& layers, const Settings& 
   std::swap(g.graph(), graph);
 }
 
-graph::Graph loss_graph(const Job& job) {
-  graph::Graph graph = job.trainable->loss_graph(job.policy);
-  graph::ValueInfo& table = graph.values[graph.find(job.base.token_embeddings)];
+GraphPair loss_graphs(const Job& job) {
+  GraphPair loss = job.trainable->loss_graphs(job.policy);
+  if (!job.policy.model.reads_prompt()) return loss;
+  graph::ValueInfo& table = loss.main.values[loss.main.find(job.base.token_embeddings)];
   table.constant = rows_in_use(table.constant, job.vocabulary);
   table.shape.rows = {table.constant.dims()[0]};
-  return graph;
+  return loss;
 }
 
 /// Returns the bytes that this rank may cache, which are none if no frame would be used again unchanged.
 Index cache_budget(const Job& job, const TensorMap& parameters, const Learner& learner) {
   const Settings& s = job.settings;
-  constexpr Index kLargestAutomatic = 256;
-  const Index batch =
-      s.total_batch.value_or((s.batch_size == 0 ? kLargestAutomatic : s.batch_size) * s.accumulate * learner.ranks);
+  const Index batch = s.total_batch.value_or((s.batch_size == 0 ? kLargestAutomaticBatch : s.batch_size) *
+                                             s.accumulate * learner.ranks);
   if (s.augments || s.steps <= job.episodes.training.frames() / batch) return 0;
   return static_cast<Index>(bytes_for_cache(job, parameters)) / learner.ranks_on_host;
 }
 
 }  // namespace
 
-Objective::Objective(const Job& job, const Learner& learner, Dumper* dumper) : job_(job) {
-  whole_.vision = prepare(job.policy.model.vision);
-  whole_.main = prepare(loss_graph(job));
-  whole_.features = job.policy.model.feature_inputs;
+Objective::Objective(const Job& job, const Learner& learner, Dumper* dumper) : job_(job), whole_(loss_graphs(job)) {
+  prepare(whole_.vision);
+  prepare(whole_.main);
   // A dump shows every module in every step, so it needs the whole graph.
   if (dumper == nullptr) start_cache(learner);
   std::vector<std::string> given;
   for (const auto& [name, tensor] : parameters_) given.push_back(name);
-  given.insert(given.end(), {kNoiseInput, job.trainable->time_distribution().input});
+  given.insert(given.end(), {kNoiseInput, kTimeInput});
   const GraphPair& trained = cut_ ? cut_->trained : whole_;
   loss_ = learner.device->load_loss({trained.vision, trained.main, trained.features, given, job.reporter, dumper});
 }
@@ -87,8 +89,8 @@ void Objective::start_cache(const Learner& learner) {
   const Index budget = cache_budget(job_, parameters_, learner);
   if (budget == 0) return;
   const auto names = std::views::keys(parameters_);
-  cut_ = find_frozen_cut(whole_, {names.begin(), names.end()}, job_.example_without_images(job_.draw_at(0)).feed.counts,
-                         std::ssize(job_.dataset().selection().cameras),
+  cut_ = find_frozen_cut(whole_, {names.begin(), names.end()}, job_.policy.model.graph,
+                         job_.example_without_images(job_.draw_at(0)),
                          static_cast<double>(budget) / static_cast<double>(job_.episodes.training.frames()));
   if (cut_) cache_ = std::make_unique<FrozenCache>(*cut_, job_, learner, budget);
 }
@@ -107,29 +109,41 @@ void Objective::stage(std::span<Example> batch) {
   loss_->stage(inputs, uses_fused_operators);
 }
 
-graph::Graph Objective::prepare(graph::Graph graph) {
-  const Job& job = job_;
+Dims Objective::noise_dims() const {
+  const graph::ValueId noise = whole_.main.find(kNoiseInput);
+  return noise == graph::kNone ? Dims{0, 0} : Dims{whole_.main.max_rows(noise), whole_.main.shape(noise).cols};
+}
+
+Tuning Objective::tuning_of(const std::string& parameter) const {
+  const Tuning own = job_.trainable->tuning_of(parameter);
+  const auto entry = job_.base.weights.entries().find(parameter);
+  const bool is_derived = entry != job_.base.weights.entries().end() && entry->second.origin;
+  // Adam moves each of a sum's terms by a whole step, whereas weight decay shrinks the sum only once.
+  const double terms = is_derived ? static_cast<double>(entry->second.origin->terms) : 1;
+  return {own.rate * terms, own.decay / terms};
+}
+
+void Objective::prepare(graph::Graph& graph) {
   // Training lowers the precision of the same layers as serving does.
-  graph::Layers layers = layers_of(job.policy.model);
-  graph::lower_precision(graph, {target_of(job.options).precision, layers});
-  if (job.settings.mode == "lora") {
-    std::erase_if(layers, [&](const std::string& layer) { return !job.trainable->takes_lora(layer); });
-    add_lora(graph, layers, job.settings);
+  graph::Layers layers = layers_of(job_.policy.model);
+  graph::lower_precision(graph, {target_of(job_.options).precision, layers});
+  if (job_.settings.mode == "lora") {
+    std::erase_if(layers, [&](const std::string& layer) { return !job_.trainable->takes_lora(layer); });
+    add_lora(graph, layers, job_.settings);
   }
   // The other passes fold or join weights, or make nodes that have no gradient.
-  for (const auto pass :
-       {graph::merge_common_subexpressions, graph::remove_dead_code, graph::fuse_attention, graph::fuse_rope}) {
+  for (const auto pass : {graph::merge_common_subexpressions, graph::remove_dead_code, graph::fuse_attention,
+                          graph::fuse_rope, graph::fuse_convolutions}) {
     pass(graph);
   }
   for (const graph::Node& node : graph.nodes) {
     for (const graph::ValueId id : node.inputs) {
       if (id == graph::kNone) continue;
       const auto& [shape, name, constant] = graph.values[id];
-      if (!constant || name.empty() || !is_trained(name, job)) continue;
+      if (!constant || name.empty() || !is_trained(name, job_)) continue;
       parameters_[name] = constant.reshaped({shape.rows.fixed, shape.cols});
     }
   }
-  return graph;
 }
 
 }  // namespace sinew::train

@@ -11,6 +11,8 @@ class Objective {
 
   /// Returns the initial values, each as a matrix. Only weights that reach the loss are among them.
   const TensorMap& parameters() const { return parameters_; }
+  Tuning tuning_of(const std::string& parameter) const;
+  Dims noise_dims() const;
   std::uintptr_t handle() const { return loss_->handle(); }
   /// Decodes no image if the cache has the frame. Several threads may call it at once.
   Example example(const Draw& draw, data::Decoder& decoder) const;
@@ -22,7 +24,7 @@ class Objective {
   bool uses_fused_operators = true;
 
  private:
-  graph::Graph prepare(graph::Graph graph);
+  void prepare(graph::Graph& graph);
   void start_cache(const Learner& learner);
 
   const Job& job_;

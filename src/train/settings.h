@@ -4,6 +4,8 @@
 
 namespace sinew::train {
 
+constexpr Index kLargestAutomaticBatch = 256;
+
 /// Holds the flags of `sinew train`. An unset value comes from the checkpoint's config, or is LeRobot's default.
 struct Settings {
   std::vector<std::string> datasets;
@@ -19,6 +21,7 @@ struct Settings {
   std::string normalize_by = "frames";
   std::string dtype;
   Index max_delay = 0;
+  std::string modality_config;
 
   std::string mode;
   bool from_scratch = false;

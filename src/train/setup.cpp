@@ -46,14 +46,13 @@ nlohmann::json hashes_of_samples(const Job& job, Index first) {
     };
     try {
       const Example example = job.example(job.draw_at(first + i), decoder);
-      for (std::size_t camera = 0; camera < example.patches.size(); ++camera) {
-        add(fmt::format("images.{}", camera), example.patches[camera]);
+      for (std::size_t camera = 0; camera < example.images.size(); ++camera) {
+        add(fmt::format("images.{}", camera), example.images[camera].patches);
       }
       std::vector<float> tokens;
-      for (const float place : example.feed.tensors.at(kTokensInput).floats()) {
-        tokens.push_back(static_cast<float>(job.vocabulary[static_cast<std::size_t>(place)]));
-      }
-      add("tokens", tokens);
+      if (job.policy.model.reads_prompt()) tokens = example.feed.tensors.at(kTokensInput).floats();
+      for (float& token : tokens) token = static_cast<float>(job.vocabulary[static_cast<std::size_t>(token)]);
+      if (!tokens.empty()) add("tokens", tokens);
       for (const char* name : {kActionsInput, kStateInput}) {
         if (example.feed.tensors.contains(name)) add(name, example.feed.tensors.at(name).floats());
       }
@@ -68,7 +67,9 @@ nlohmann::json hashes_of_samples(const Job& job, Index first) {
 
 void save_setup(const Job& job, const Learner& learner, const Position& position) {
   TensorMap weights;
-  for (const auto& [name, entry] : job.base.weights.entries()) weights[entry.stored_name] = entry.tensor;
+  for (const auto& [name, entry] : job.base.weights.entries()) {
+    if (!entry.origin) weights[entry.stored_name] = entry.tensor;
+  }
   const Path file = Path(job.settings.output) /
                     (position.step == 0 ? "setup.json" : fmt::format("setup-step-{}.json", position.step));
   if (!may_replace(file, {R"("hyperparameters")", R"("normalize_by")", R"("batches")", R"("seeds")"}, job.reporter)) {

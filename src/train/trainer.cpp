@@ -58,12 +58,15 @@ Trainer::Trainer(Job& job, const Learner& learner, const std::optional<trace::Du
   if (position_.step == job.settings.steps) return;
   folder_.warn_if_no_room(objective_.parameters());
   nlohmann::json shapes = nlohmann::json::array();
-  for (const auto& [name, tensor] : objective_.parameters()) shapes.push_back({name, tensor.dims()});
+  for (const auto& [name, tensor] : objective_.parameters()) {
+    const Tuning tuning = objective_.tuning_of(name);
+    shapes.push_back({name, tensor.dims(), tuning.rate, tuning.decay});
+  }
   const Optimizer& optimizer = job.optimizer;
   const TimeDistribution time = job.trainable->time_distribution();
   owned_ = learner.ask("start", {{"handle", objective_.handle()},
                                  {"shapes", shapes},
-                                 {"noise_shape", job.policy.model.noise_dims()},
+                                 {"noise_shape", objective_.noise_dims()},
                                  {"time_distribution", {time.alpha, time.scale, time.offset}},
                                  {"recomputes", job.settings.recompute},
                                  {"step", position_.step},
@@ -153,7 +156,7 @@ std::pair<nlohmann::json, double> Trainer::step(data::Prefetcher<Example>& examp
   for (Index i = 0; i < position_.total_batch; ++i) {
     draws.push_back(job_.draw_at(position_.step * position_.total_batch + i));
   }
-  learner_.ask("begin", {{"seed", data::mix(data::mix(job_.settings.seed, ~0ULL), position_.step) >> 1},
+  learner_.ask("begin", {{"seed", split_mix(split_mix(job_.settings.seed, ~0ULL), position_.step) >> 1},
                          {"total", position_.total_batch},
                          {"scale", job_.loss_scale(draws)}});
   double waited = 0;

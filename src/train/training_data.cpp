@@ -3,8 +3,8 @@
 #include <charconv>
 #include <numeric>
 
-#include "data/order.h"
 #include "data/source.h"
+#include "train/modalities.h"
 
 namespace sinew::train {
 namespace {
@@ -47,7 +47,7 @@ std::vector<bool> held_out(const data::Catalog& catalog, const std::string& give
   std::vector<Index> places(count);
   std::iota(places.begin(), places.end(), 0);
   // Each episode's rank depends on its own number, so leaving one out does not draw all others anew.
-  std::ranges::sort(places, {}, [&](Index place) { return data::mix(0, catalog.episodes[place].number); });
+  std::ranges::sort(places, {}, [&](Index place) { return split_mix(0, catalog.episodes[place].number); });
   for (const Index place : std::span(places).first(wanted)) marks[place] = true;
   return marks;
 }
@@ -59,7 +59,13 @@ Episodes::Episodes(const Settings& settings, const TrainingBase& base, const Rep
   for (std::size_t i = 0; i < settings.datasets.size(); ++i) {
     data::Catalog catalog = data::open_catalog(settings.datasets[i], choices, reporter);
     data::check_outside(catalog.root, settings.output);
-    data::Selection selection = select_for(catalog, choices, base);
+    if (i == 0 && base.embodiment) {
+      modalities = choose_modalities(catalog, settings, base, *base.embodiment, reporter);
+      // Isaac-GR00T does not train on the frames whose chunk would reach past the end of the episode.
+      for (data::Mixture* mixture : {&training, &validation}) *mixture = data::Mixture(horizon_of(*modalities));
+    }
+    data::Selection selection =
+        modalities ? select_groups(catalog, choices, *modalities) : select_for(catalog, choices, base);
     std::vector<bool> marks = held_out(catalog, settings.validation_episodes, i == 0);
     if (std::ranges::count(marks, true) > 0) {
       data::Catalog apart = catalog;

@@ -10,6 +10,7 @@ namespace sinew::train {
 struct Episodes {
   Episodes(const Settings& settings, const TrainingBase& base, const Reporter& reporter);
 
+  std::optional<Json> modalities;  ///< Only GR00T has a modality config.
   data::Mixture training;
   data::Mixture validation;  ///< This is empty unless the user holds episodes out.
 };

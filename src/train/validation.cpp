@@ -52,7 +52,7 @@ double action_error(const Job& job, const Path& policy_folder) {
   const std::vector<Draw> draws = job.validation_draws(ceil_div(job.settings.validation_frames, kFramesForOneChunk));
   for (std::size_t i = 0; i < draws.size(); ++i) {
     const auto [dataset, frame] = draws[i].episodes->locate(draws[i].frame);
-    const Observation observation = dataset.observation(frame, decoder);
+    const Observation observation = job.observation(draws[i], decoder);
     const Actions actions = engine.run(engine.prepare(observation), engine.checkpoint().noise_from(i));
     auto predicted = actions.values.begin();
     const Index steps = std::min(engine.checkpoint().processing.action_steps, dataset.frames_left(frame));

@@ -2,7 +2,6 @@
 
 #include "base/digest.h"
 #include "checkpoints/deferred.h"
-#include "data/order.h"
 
 namespace sinew::train {
 namespace {
@@ -19,14 +18,22 @@ Tensor whole_table(const Tensor& table, const Tensor& rows, const std::vector<st
   });
 }
 
+void put_back(const models::Weights::Origin& origin, const Tensor& trained, Tensor& source) {
+  source = computed_tensor(source.dims(), "with trained parts", [=, before = source](std::span<float> values) {
+    before.loaded().read(0, before.count(), values.data());
+    before.evict();
+    origin.put_back(trained.floats(), values);
+  });
+}
+
 }  // namespace
 
 Tensor random_tensor(const Dims& dims, double deviation, std::uint64_t seed, const std::string& name) {
-  const std::uint64_t own = data::mix(seed, crc32c(name));
+  const std::uint64_t own = split_mix(seed, crc32c(name));
   return computed_tensor(dims, fmt::format("random {} {}", own, deviation), [=](std::span<float> values) {
     const double most = std::sqrt(3.0) * deviation;
     for (std::size_t i = 0; i < values.size(); ++i) {
-      values[i] = static_cast<float>((static_cast<double>(data::mix(own, i) >> 11) * 0x1p-52 - 1) * most);
+      values[i] = static_cast<float>((2 * as_uniform(split_mix(own, i)) - 1) * most);
     }
   });
 }
@@ -62,6 +69,7 @@ TensorMap policy_weights(const Trainable& trainable, const TensorMap& trained, c
                          double lora_scale) {
   TensorMap all;
   for (const auto& [name, entry] : trainable.base.weights.entries()) {
+    if (entry.origin) continue;
     Tensor& tensor = all[name] = entry.tensor;
     const std::string layer = name.substr(0, name.rfind(".weight"));
     if (const auto own = trained.find(name); own != trained.end()) {
@@ -71,6 +79,9 @@ TensorMap policy_weights(const Trainable& trainable, const TensorMap& trained, c
       tensor =
           merge_lora(tensor, up->second, trained.at(layer + std::string(kLoraDown)), static_cast<float>(lora_scale));
     }
+  }
+  for (const auto& [name, entry] : trainable.base.weights.entries()) {
+    if (entry.origin && trained.contains(name)) put_back(*entry.origin, trained.at(name), all.at(entry.origin->source));
   }
   return trainable.stored_weights(all);
 }

@@ -71,9 +71,11 @@ class Loss(torch.nn.Module):  # type: ignore[misc]
         super().__init__()
         self.handle, self.weights, self.recomputes = handle, torch.nn.ParameterList(weights), recomputes
 
-    def forward(self, noise: torch.Tensor, times: torch.Tensor) -> torch.Tensor:
+    def forward(self, noise: torch.Tensor, times: torch.Tensor, scale: float = 1) -> torch.Tensor:
+        """`scale` makes up for the actions that the first term leaves out."""
         recomputes = self.recomputes and torch.is_grad_enabled()
-        return _run_graph(self.handle, [*self.weights, noise, times], recomputes)[0].mean((1, 2))
+        first, *others = _run_graph(self.handle, [*self.weights, noise, times], recomputes)
+        return sum((term.float().mean((1, 2)) for term in others), first.mean((1, 2)) * scale)
 
 
 class Learner:
@@ -99,7 +101,7 @@ class Learner:
     def start(
         self,
         handle: int,
-        shapes: list[tuple[str, list[int]]],
+        shapes: list[tuple[str, list[int], float, float]],
         noise_shape: list[int],
         time_distribution: tuple[float, float, float],
         recomputes: bool,
@@ -110,20 +112,28 @@ class Learner:
         clip: float,
         ema: float,
     ) -> list[tuple[str, str]]:
-        """Sets up the weights and the optimiser. Returns the kinds and names of the state that this rank keeps."""
+        """Sets up the weights and the optimiser. Returns the kinds and names of the state that this rank keeps.
+
+        `shapes` has each weight's name and shape, and its factors for the learning rate and the weight decay.
+        """
         self.noise_shape, self.clip, self.ema = noise_shape, clip or math.inf, ema
         self.time_distribution = time_distribution
-        self.weights = {name: torch.nn.Parameter(torch.empty(shape, device=self.device)) for name, shape in shapes}
+        self.weights = {name: torch.nn.Parameter(torch.empty(shape, device=self.device)) for name, shape, *_ in shapes}
         weights = list(self.weights.values())
         self.loss = self.shared_loss = Loss(handle, weights, recomputes)
-        options = {"betas": tuple(betas), "eps": epsilon, "weight_decay": weight_decay, "fused": True}
+        alike: dict[tuple[float, float], list[torch.nn.Parameter]] = {}
+        for name, _, rate, decay in shapes:
+            alike.setdefault((rate, decay), []).append(self.weights[name])
+        self.rate_factors = [rate for rate, _ in alike]
+        groups = [{"params": own, "weight_decay": weight_decay * decay} for (_, decay), own in alike.items()]
+        options = {"betas": tuple(betas), "eps": epsilon, "fused": True}
         if self.ranks == 1:
-            self.optimizer = local = torch.optim.AdamW(weights, **options)
+            self.optimizer = local = torch.optim.AdamW(groups, **options)
         else:
             from torch.distributed.optim import ZeroRedundancyOptimizer  # This is slow to import.
 
             self.shared_loss = DistributedDataParallel(self.loss, gradient_as_bucket_view=True, init_sync=False)
-            self.optimizer = ZeroRedundancyOptimizer(weights, torch.optim.AdamW, **options)
+            self.optimizer = ZeroRedundancyOptimizer(groups, torch.optim.AdamW, **options)
             local = self.optimizer.optim
 
         # Create the moments now, so that a resumed run can load them and a trial of batch sizes counts their memory.
@@ -174,10 +184,7 @@ class Learner:
         return noise, uniform ** (1 / alpha) * scale + offset
 
     def begin(self, seed: int, total: int, scale: float) -> None:
-        """Each rank draws for the whole step, so a sample's noise does not depend on who computes it.
-
-        `scale` makes up for the actions that the loss leaves out.
-        """
+        """Each rank draws for the whole step, so a sample's noise does not depend on who computes it."""
         self.scale = scale
         self.noise, self.times = self.draw(seed, total)
         self.losses = torch.zeros(total, device=self.device)
@@ -185,7 +192,7 @@ class Learner:
     def backward(self, first: int, count: int, reduces: bool) -> None:
         own = slice(first, first + count)
         with contextlib.nullcontext() if reduces or self.ranks == 1 else self.shared_loss.no_sync():
-            losses = self.shared_loss(self.noise[own], self.times[own]) * self.scale
+            losses = self.shared_loss(self.noise[own], self.times[own], self.scale)
             # DDP divides the gradients by the number of ranks.
             (losses.sum() * (self.ranks / len(self.losses))).backward()
         self.losses[own] = losses.detach()
@@ -193,7 +200,7 @@ class Learner:
     def forward(self, first: int, count: int) -> None:
         own = slice(first, first + count)
         with torch.no_grad():
-            self.losses[own] = self.loss(self.noise[own], self.times[own]) * self.scale
+            self.losses[own] = self.loss(self.noise[own], self.times[own], self.scale)
 
     def mean_loss(self) -> float | None:
         if self.ranks > 1:
@@ -221,7 +228,8 @@ class Learner:
         *losses, stops, norm = torch.cat([shared, norm[None]]).tolist()
         loss = sum(losses) / len(losses)
         if math.isfinite(loss + norm):
-            self.optimizer.param_groups[0]["lr"] = rate
+            for group, factor in zip(self.optimizer.param_groups, self.rate_factors, strict=True):
+                group["lr"] = rate * factor
             self.optimizer.step()
             for kinds in self.state.values() if self.ema else ():
                 kinds["ema"].lerp_(kinds["weights"].detach(), 1 - self.ema)

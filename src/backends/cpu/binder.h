@@ -96,7 +96,11 @@ class Binder {
 /// Returns a source that computes the rows of a Norm or an AddNorm. It stores an AddNorm's sum as it goes.
 RowSource norm_rows(Binder& binder, const graph::Node& node);
 
-// Each kind of node has an overload, defined in rowwise.cpp, linear.cpp or attention.cpp.
+Step bind(Binder& /*binder*/, const graph::Node& /*node*/, const graph::op::OnlyInLosses auto& /*op*/) {
+  throw std::logic_error("the cpu back end does not compute losses");
+}
+
+// Each other kind of node has an overload, defined in rowwise.cpp, linear.cpp or attention.cpp.
 Step bind(Binder& binder, const graph::Node& node, const graph::op::Positions& op);
 Step bind(Binder& binder, const graph::Node& node, const graph::op::Gather& op);
 Step bind(Binder& binder, const graph::Node& node, const graph::op::Sinusoid& op);

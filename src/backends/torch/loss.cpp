@@ -1,14 +1,16 @@
 #include "backends/torch/loss.h"
 
+#include <regex>
+
 #include "backends/torch/executable.h"
 #include "backends/torch/model_program.h"
 
 namespace sinew::aten {
 namespace {
 
-bool is_layer(std::string_view name) {
-  const std::size_t end = name.find_last_not_of("0123456789");
-  return end != std::string_view::npos && name.substr(0, end + 1).ends_with(".layers.");
+bool is_layer(const std::string& name) {
+  static const std::regex kLayer(R"(.*(\.layers|blocks|\.layer[0-9])\.[0-9]+)");
+  return std::regex_match(name, kLayer);
 }
 
 /// Marks the values that PyTorch gives, and the layers' ends, where activations may be dropped and recomputed.
@@ -34,7 +36,8 @@ Program loss_program(const LossSpec& spec, const std::string& device) {
 class TorchLoss final : public Loss {
  public:
   TorchLoss(const LossSpec& spec, const std::string& device)
-      : main_(spec.main),
+      : vision_(spec.vision),
+        main_(spec.main),
         dumper_(spec.dumper),
         executable_(loss_program(spec, device), spec.main, spec.vision, spec.reporter) {}
 
@@ -43,18 +46,21 @@ class TorchLoss final : public Loss {
   void stage(std::span<const LossInputs* const> batch, bool uses_fused_operators) override {
     Call call{.is_plain = !uses_fused_operators};
     std::vector<graph::Counts> counts;
+    std::vector<graph::Counts> vision_counts;
     for (const LossInputs* example : batch) {
       counts.push_back(example->feed.counts);
       Sample& sample = call.samples.emplace_back(Sample{.feed = pointers_to(example->feed, main_)});
-      for (const std::vector<float>& patches : example->patches) sample.views.push_back({.pixels = patches.data()});
+      for (const auto& [patches, feed] : example->images) {
+        sample.views.push_back({.feed = pointers_to(feed, vision_), .pixels = patches.data()});
+        vision_counts.push_back(feed.counts);
+      }
     }
-    if (dumper_ != nullptr) {
-      dumper_->begin_pass(counts, std::vector<graph::Counts>(batch.size() * batch[0]->patches.size()));
-    }
+    if (dumper_ != nullptr) dumper_->begin_pass(counts, vision_counts);
     executable_.stage(std::move(call));
   }
 
  private:
+  const graph::Graph& vision_;
   const graph::Graph& main_;
   Dumper* dumper_;
   LossExecutable executable_;

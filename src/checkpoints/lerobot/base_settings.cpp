@@ -1,8 +1,22 @@
 #include "checkpoints/lerobot/base_settings.h"
 
+#include <nlohmann/json.hpp>
+
 #include "checkpoints/lerobot/config.h"
 
 namespace sinew::lerobot {
+
+void BaseSettings::pass_on(std::string_view keys, nlohmann::ordered_json& to) const {
+  if (!config) return;
+  for (const auto& [key, value] : config->members()) {
+    if (is_listed(key, keys)) to[key] = nlohmann::ordered_json::parse(value.dump());
+  }
+}
+
+Index BaseSettings::executed_steps(Index horizon) const {
+  const auto executed = find("n_action_steps");
+  return std::min(horizon, executed ? executed->integer(1, kMaxHorizon) : kMaxHorizon);
+}
 
 BaseSettings read_base_settings(CheckpointFiles& files, const Json& config) {
   BaseSettings settings{config};

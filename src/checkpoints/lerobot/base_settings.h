@@ -16,6 +16,10 @@ struct BaseSettings {
 
   /// Returns a member of the config, if both are there.
   std::optional<Json> find(std::string_view key) const { return config ? config->find(key) : std::nullopt; }
+  /// Copies the settings that `keys` lists into a fine-tune's config.
+  void pass_on(std::string_view keys, nlohmann::ordered_json& to) const;
+  /// Returns how many actions of a fine-tune's chunk the robot is to execute.
+  Index executed_steps(Index horizon) const;
 };
 
 BaseSettings read_base_settings(CheckpointFiles& files, const Json& config);

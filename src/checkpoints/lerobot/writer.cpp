@@ -12,8 +12,14 @@ using Document = nlohmann::ordered_json;
 
 Document feature(const char* type, const Dims& shape) { return {{"type", type}, {"shape", shape}}; }
 
-std::string statistics_file(const Normalization& n) {
+std::string statistics_file(const Normalization& n, const Document& config) {
   TensorMap tensors;
+  // LeRobot normalises images by ImageNet's statistics, whatever the dataset's are.
+  for (const auto& [name, feature] : config["input_features"].items()) {
+    if (feature["type"] != "VISUAL" || config["normalization_mapping"]["VISUAL"] == "IDENTITY") continue;
+    tensors[name + ".mean"] = {{3, 1, 1}, {0.485F, 0.456F, 0.406F}};
+    tensors[name + ".std"] = {{3, 1, 1}, {0.229F, 0.224F, 0.225F}};
+  }
   for (const auto& [feature, summary] : {std::pair(kState, &n.state), {kAction, &n.action}}) {
     for (const auto& [name, values] : *summary) {
       tensors[fmt::format("{}.{}", feature, name)] = {{std::ssize(values)}, values};
@@ -36,7 +42,7 @@ class PipelineWriter {
     const std::string file = fmt::format("{}_step_{}_{}.safetensors", name_, steps_.size(), step);
     add(step, {{"eps", 1e-8}, {"features", features}, {"norm_map", config["normalization_mapping"]}});
     steps_.back()["state_file"] = file;
-    files_[file] = statistics_file(n);
+    files_[file] = statistics_file(n, config);
   }
 
  private:
@@ -63,12 +69,9 @@ Document start_config(std::string_view type, const TrainingData& data) {
           {"push_to_hub", false}};
 }
 
-Files policy_files(const Document& config, const TrainingData& data, const PromptSteps& prompt) {
+Files policy_files(const Document& config, const TrainingData& data, const std::optional<PromptSteps>& prompt) {
   const Normalization& normalization = data.normalization;
   Files files = {{"config.json", config.dump(2) + '\n'}};
-  files[prompt.tokenizer_file.extension() == ".json" ? "tokenizer.json" : "tokenizer.model"] =
-      MappedFile(prompt.tokenizer_file).bytes();
-
   Document renames = Document::object();
   for (const auto& [camera, shape] : data.cameras) {
     if (camera_name(camera) != camera) renames[camera] = camera_name(camera);
@@ -84,13 +87,17 @@ Files policy_files(const Document& config, const TrainingData& data, const Promp
                                            {"action_names", config["action_feature_names"]}});
   }
   before.add_normalizing("normalizer_processor", features, config, normalization);
-  before.add(prompt.prompt_step.c_str());
-  before.add("tokenizer_processor", {{"max_length", prompt.max_tokens},
-                                     {"task_key", "task"},
-                                     {"padding_side", "right"},
-                                     {"padding", "max_length"},
-                                     {"truncation", true},
-                                     {"tokenizer_name", prompt.tokenizer_name}});
+  if (prompt) {
+    files[prompt->tokenizer_file.extension() == ".json" ? "tokenizer.json" : "tokenizer.model"] =
+        MappedFile(prompt->tokenizer_file).bytes();
+    before.add(prompt->prompt_step.c_str());
+    before.add("tokenizer_processor", {{"max_length", prompt->max_tokens},
+                                       {"task_key", "task"},
+                                       {"padding_side", "right"},
+                                       {"padding", "max_length"},
+                                       {"truncation", true},
+                                       {"tokenizer_name", prompt->tokenizer_name}});
+  }
   before.add("device_processor", {{"device", data.device}, {"float_dtype", nullptr}});
 
   PipelineWriter after("policy_postprocessor", files);

@@ -50,8 +50,9 @@ struct PromptSteps {
   Path tokenizer_file;
 };
 
-/// Returns the config, the tokenizer, both pipelines and their statistics.
-Files policy_files(const nlohmann::ordered_json& config, const TrainingData& data, const PromptSteps& prompt);
+/// Returns the config, both pipelines and their statistics, and the tokenizer if the policy reads a prompt.
+Files policy_files(const nlohmann::ordered_json& config, const TrainingData& data,
+                   const std::optional<PromptSteps>& prompt);
 
 void write_files(const Path& folder, const Files& files);
 

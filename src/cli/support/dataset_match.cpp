@@ -3,39 +3,15 @@
 #include <fmt/ranges.h>
 
 #include "base/text.h"
+#include "data/modality.h"
 
 namespace sinew::cli {
 namespace {
 
 std::string_view last_word(std::string_view name) { return name.substr(name.find_last_of("./") + 1); }
 
-using VideoEntry = std::pair<std::string, Json>;
-
-/// Returns the entry of meta/modality.json for a camera. Like Isaac-GR00T, it goes by position if the names differ.
-std::optional<VideoEntry> video_entry(const Json& modality, const Processing& processing, const Camera& camera,
-                                      data::Selection& selection) {
-  const Json videos = modality["video"];
-  const auto is_listed = [&](const Camera& one) { return videos.has(one.name); };
-  if (std::ranges::all_of(processing.cameras, is_listed) || videos.members().size() != processing.cameras.size()) {
-    return videos.find(camera.name) ? std::optional(VideoEntry(camera.name, videos[camera.name])) : std::nullopt;
-  }
-  VideoEntry entry = videos.members()[&camera - processing.cameras.data()];
-  selection.findings.push_back({data::Finding::warning, "cameras", std::nullopt,
-                                fmt::format("{}: its cameras have other names than the policy's, so they are matched "
-                                            "by position, and {:?} is used for {:?}",
-                                            modality.file().string(), entry.first, camera.name)});
-  return entry;
-}
-
 /// Returns the dataset's camera for one of the policy's, or an empty string if none or several match.
-std::string camera_for(const Camera& camera, const data::Catalog& catalog, const std::optional<VideoEntry>& entry) {
-  if (entry) {
-    const std::string name = entry->second.string_or("original_key", "observation.images." + entry->first);
-    if (!is_one_of(name, catalog.cameras)) {
-      entry->second.refuse(fmt::format("names {:?}, which is no camera of the dataset", name));
-    }
-    return name;
-  }
+std::string camera_for(const Camera& camera, const data::Catalog& catalog) {
   std::vector<std::string> alike;
   for (const std::string& name : catalog.cameras) {
     if (is_one_of(name, camera.keys)) return name;
@@ -48,19 +24,24 @@ std::string camera_for(const Camera& camera, const data::Catalog& catalog, const
 }
 
 void match_cameras(const data::Catalog& catalog, const data::Choices& choices, const Processing& processing,
-                   const std::optional<Json>& modality, DatasetMatch& match) {
+                   DatasetMatch& match) {
+  std::vector<const Camera*> taken;
   std::vector<std::string> wanted;
-  bool lacks_one = false;
-  match.selection.cameras.clear();
   for (const Camera& camera : processing.cameras) {
     if (camera.keys.empty() || camera.use == Camera::Use::ignored || camera.use == Camera::Use::placeholder) continue;
-    const std::size_t place = wanted.size();
+    taken.push_back(&camera);
     wanted.push_back(camera.keys[0]);
-    std::string name = place < choices.cameras.size() ? choices.cameras[place] : "";
-    if (choices.cameras.empty()) {
-      name = camera_for(camera, catalog,
-                        modality ? video_entry(*modality, processing, camera, match.selection) : std::nullopt);
-    }
+  }
+  std::vector<std::string> names = choices.cameras;
+  if (names.empty() && processing.modalities && is_file(catalog.modality_file())) {
+    names = data::Modality(catalog, {}).cameras(wanted, match.selection.findings);
+  }
+  names.resize(wanted.size());
+  bool lacks_one = false;
+  match.selection.cameras.clear();
+  for (std::size_t i = 0; i < taken.size(); ++i) {
+    const Camera& camera = *taken[i];
+    const std::string name = names[i].empty() && choices.cameras.empty() ? camera_for(camera, catalog) : names[i];
     lacks_one |= name.empty() && camera.use == Camera::Use::required;
     if (name.empty()) continue;
     if (!is_one_of(name, catalog.cameras)) fail_in(catalog.info_file(), "has no camera {:?}", name);
@@ -74,37 +55,26 @@ void match_cameras(const data::Catalog& catalog, const data::Choices& choices, c
   }
 }
 
-std::vector<data::Slice> slices_of(const std::vector<Group>& groups, const Json& listed, const char* usual_column) {
-  std::vector<data::Slice> slices;
-  for (const Group& group : groups) {
-    const Json entry = listed[group.name];
-    const Index start = entry["start"].integer(0, data::kMaxWidth);
-    const Index count = entry["end"].integer(start, data::kMaxWidth) - start;
-    if (count != group.size) {
-      entry.refuse(fmt::format("has {} values, but the policy's group has {}", count, group.size));
+data::Selection by_modality(const data::Catalog& catalog, const Processing& processing, const Json& config) {
+  const auto lack_file = [&] {
+    fail_in(catalog.modality_file(),
+            "is missing; GR00T needs it to find its groups, or else --state-key and --action-key for columns that hold "
+            "them in order");
+  };
+  const data::Modality modality(catalog, {});
+  for (const auto& [kind, groups] :
+       {std::pair("state", &processing.state_groups), {"action", &processing.action_groups}}) {
+    for (const Group& group : *groups) {
+      // Without the file, only a policy that Sinew trained on such a dataset has the right groups.
+      if (!modality.is_stored() && !is_one_of(group.name, modality.keys(kind))) lack_file();
+      const Index count = modality.slice(kind, group.name).count;
+      if (count == group.size) continue;
+      if (!modality.is_stored()) lack_file();
+      fail_in(catalog.modality_file(), "\"{}.{}\" has {} values, but the policy's group has {}", kind, group.name,
+              count, group.size);
     }
-    slices.push_back({entry.string_or("original_key", usual_column), start, count});
   }
-  return slices;
-}
-
-data::Selection by_modality(const Json& modality, const data::Catalog& catalog, const Processing& processing,
-                            const Json& policy_modalities) {
-  data::Selection selection{.state = slices_of(processing.state_groups, modality["state"], "observation.state"),
-                            .action = slices_of(processing.action_groups, modality["action"], "action"),
-                            .follows_isaac_groot = true};
-  constexpr std::string_view kPrefix = "annotation.";
-  const auto language = policy_modalities.find("language");
-  const auto keys = language ? language->strings_or_none("modality_keys") : std::vector<std::string>();
-  // Isaac-GR00T reads only the first key.
-  const std::string key = keys.empty() ? "" : keys[0];
-  if (key.starts_with(kPrefix)) {
-    selection.task_column = modality["annotation"][key.substr(kPrefix.size())].string_or("original_key", key);
-  } else if (is_one_of(key, catalog.episode_task_keys)) {
-    selection.episode_task_key = key;
-    selection.task_lead = processing.horizon / 2;
-  }
-  return selection;
+  return modality.select(config);
 }
 
 }  // namespace
@@ -115,17 +85,8 @@ DatasetMatch match_dataset(const data::Catalog& catalog, data::Choices choices, 
   if (choices.state_key.empty() && renamed != "observation.state" && catalog.find(renamed) != nullptr) {
     choices.state_key = renamed;
   }
-  const Path file = catalog.modality_file();
-  const bool has_groups = processing.modalities && choices.state_key.empty() && choices.action_key.empty();
-  if (has_groups && !is_file(file)) {
-    fail_in(file,
-            "is missing; GR00T needs it to find its groups, or else --state-key and --action-key for columns that hold "
-            "them in order");
-  }
-  const std::optional<Json> modality =
-      processing.modalities && is_file(file) ? std::optional(Json::read(file)) : std::nullopt;
-  DatasetMatch match{has_groups && modality && processing.modalities
-                         ? by_modality(*modality, catalog, processing, *processing.modalities)
+  DatasetMatch match{processing.modalities && choices.state_key.empty() && choices.action_key.empty()
+                         ? by_modality(catalog, processing, *processing.modalities)
                          : data::select(catalog, choices)};
   // ACT can read a simulator's state beside the robot's, or neither.
   if (!processing.modalities && processing.state_dim == 0) match.selection.state.clear();
@@ -143,7 +104,7 @@ DatasetMatch match_dataset(const data::Catalog& catalog, data::Choices choices, 
     fail_in(catalog.info_file(), "{:?} has {} values, but the policy has {}", data::key_of(*slices),
             data::width_of(*slices), size);
   }
-  match_cameras(catalog, choices, processing, modality, match);
+  match_cameras(catalog, choices, processing, match);
   match.action_names = data::labels_of(catalog, match.selection.action);
   if (match.action_names.empty()) match.action_names = data::places_of(match.selection.action);
   return match;

@@ -5,6 +5,7 @@
 #include "checkpoints/lerobot/buffers.h"
 #include "checkpoints/lerobot/pipelines.h"
 #include "checkpoints/lerobot/weights.h"
+#include "families/act/act.h"
 #include "families/act/input_builder.h"
 
 namespace sinew::act {
@@ -63,6 +64,16 @@ void fit_to_robot(const Processing& processing, models::act::Config& model) {
 
 void load(const Loading& loading, const Layout& layout) {
   const Json& config = layout.required_config();
+  lerobot::LazyWeights weights(loading, config, lerobot::reader_without("model."));
+  const bool has_buffers = lerobot::has_buffers(loading, config);
+  loading.checkpoint.layout = lerobot::layout_name(has_buffers, weights.is_adapter());
+  load_with(loading, config, has_buffers, [&]() -> models::Weights& { return *weights; });
+}
+
+}  // namespace
+
+models::act::Config load_with(const Loading& loading, const Json& config, bool has_buffers,
+                              const std::function<models::Weights&()>& weights) {
   Checkpoint& checkpoint = loading.checkpoint;
   Processing& processing = checkpoint.processing;
   lerobot::check_options(loading, config, kKnownOptions, "");
@@ -75,18 +86,15 @@ void load(const Loading& loading, const Layout& layout) {
       loading, config,
       std::to_array<std::string_view>({"chunk_size", "n_heads", "pre_norm", "feedforward_activation"}));
 
-  lerobot::LazyWeights weights(loading, config, lerobot::reader_without("model."));
-  const bool has_buffers = lerobot::has_buffers(loading, config);
-  checkpoint.layout = lerobot::layout_name(has_buffers, weights.is_adapter());
   if (has_buffers) {
-    lerobot::read_buffers(loading, config, Formulas::lerobot_0_3, *weights);
+    lerobot::read_buffers(loading, config, Formulas::lerobot_0_3, weights());
   } else {
     lerobot::read_pipelines(loading, config, {Formulas::lerobot, 0}, std::nullopt);
-    lerobot::ignore_buffers(*weights);
+    lerobot::ignore_buffers(weights());
   }
 
   fit_to_robot(processing, model);
-  loading.adopt(models::act::build(model, *weights), *weights);
+  loading.adopt(models::act::build(model, weights()), weights());
   checkpoint.input_builder = make_input_builder(model, checkpoint.model, processing);
   processing.variant = has_buffers ? "lerobot-0.3" : "lerobot-0.5";
   processing.prompt_format = "";
@@ -97,15 +105,16 @@ void load(const Loading& loading, const Layout& layout) {
                                              camera.size->width, camera.size->height);
     }
   }
+  return model;
 }
-
-}  // namespace
 
 Family family() {
   return {.models = {"ACT"},
           .types = {{Framework::lerobot, "act"}},
           .unused_options = {"tokenizer", "backbone", "embodiment", "robot", "preprocessing", "steps"},
           .load = load,
+          .open_for_training = open_for_training,
+          .backbone_types = {"resnet18", "resnet34", "resnet50", "resnet101", "resnet152"},
           .self_tests = {{.model = "act", .folder = "examples/self-test/act", .tolerance = 2e-4}}};
 }
 

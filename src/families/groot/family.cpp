@@ -30,6 +30,7 @@ Family family() {
                     {Framework::lerobot, "groot"}},
           .unused_options = {"robot"},
           .load = load,
+          .open_for_training = open_for_training,
           .self_tests = {{.model = "groot-n1.6",
                           .folder = "examples/self-test/groot",
                           .backbone = "examples/self-test/groot/backbone",

@@ -117,11 +117,10 @@ void check_backbone(const Backbone& backbone, models::Weights& weights) {
 /// Reads the embodiment and the prompt's preprocessing. Returns the processor's options.
 Json read_processing(const Loading& loading, bool is_n1_7, models::groot::Config& model) {
   Processing& processing = loading.checkpoint.processing;
-  const isaac_groot::Processor processor =
-      isaac_groot::read_processor(loading, fmt::format("{}{}", kProcessorOptions, is_n1_7 ? kN17ProcessorOptions : ""));
-  model.embodiment = isaac_groot::read_embodiment(loading, processor,
-                                                  {model.horizon, model.padded_state_dim, model.padded_action_dim,
-                                                   model.steps, is_n1_7 ? kN17BuiltInIds : kBuiltInIds, is_n1_7});
+  const isaac_groot::Processor processor = read_processor(loading, is_n1_7);
+  model.embodiment = isaac_groot::read_embodiment(
+      loading, processor,
+      {model.horizon, model.padded_state_dim, model.padded_action_dim, model.steps, built_in_ids(is_n1_7), is_n1_7});
   model.cameras = std::ssize(processing.cameras);
   if (processor.options.boolean_or("exclude_state", false)) {
     processing.before.push_back(
@@ -132,7 +131,7 @@ Json read_processing(const Loading& loading, bool is_n1_7, models::groot::Config
   return processor.options;
 }
 
-void load_n1_6(const Loading& loading, const Json& config) {
+LossBuilder load_n1_6(const Loading& loading, const Json& config, const WeightSource& source) {
   Checkpoint& checkpoint = loading.checkpoint;
   if (config.string_or("model_name", kEagle) != kEagle) config["model_name"].refuse(fmt::format("must be {}", kEagle));
   loading.check_options(config, kModelOptions);
@@ -149,7 +148,7 @@ void load_n1_6(const Loading& loading, const Json& config) {
   model.language.layers =
       std::min(backbone.language.layers, config.integer_or("select_layer", 16, 1, models::kMaxLayers));
 
-  models::Weights weights = read_weight_files(loading.files, std::identity());
+  models::Weights weights = source();
   if (checkpoint.tokenizer || !backbone.config_file.empty()) {
     check_backbone(backbone, weights);
   } else {
@@ -157,9 +156,13 @@ void load_n1_6(const Loading& loading, const Json& config) {
   }
   loading.adopt(models::groot::build_n1_6(model, weights), weights);
   checkpoint.input_builder = make_input_builder(images, checkpoint.model, backbone.image_token);
+  return [model](const models::groot::LossConfig& loss, models::Weights& own) mutable {
+    model.loss = loss;
+    return models::groot::build_n1_6(model, own).graph;
+  };
 }
 
-void load_n1_7(const Loading& loading, const Json& config) {
+LossBuilder load_n1_7(const Loading& loading, const Json& config, const WeightSource& source) {
   n1_7::Setup setup = read_n1_7_config(loading, config);
   setup.rounds_frequencies = true;
   setup.additions.adds_after_last_layer = true;
@@ -173,8 +176,12 @@ void load_n1_7(const Loading& loading, const Json& config) {
         "groot-no-letterbox");
   }
   n1_7::read_backbone(loading, setup);
-  models::Weights weights = read_weight_files(loading.files, std::identity());
+  models::Weights weights = source();
   n1_7::finish(loading, setup, weights);
+  return [setup](const models::groot::LossConfig& loss, models::Weights& own) mutable {
+    setup.model.loss = loss;
+    return models::groot::n1_7::build(setup.model, setup.additions, own).graph;
+  };
 }
 
 }  // namespace
@@ -193,10 +200,21 @@ n1_7::Setup read_n1_7_config(const Loading& loading, const Json& config) {
   return setup;
 }
 
-void load_from_isaac_groot(const Loading& loading, const Json& config) {
+LossBuilder load_around_weights(const Loading& loading, const Json& config, const WeightSource& weights) {
   loading.checkpoint.layout = "Isaac-GR00T";
-  (config["model_type"].string() == "Gr00tN1d7" ? load_n1_7 : load_n1_6)(loading, config);
+  return (is_n1_7(config) ? load_n1_7 : load_n1_6)(loading, config, weights);
+}
+
+void load_from_isaac_groot(const Loading& loading, const Json& config) {
+  load_around_weights(loading, config, [&] { return read_weight_files(loading.files, std::identity()); });
   loading.assume("RoPE frequencies are rounded to bfloat16, as Isaac-GR00T's cast of the model rounds them");
 }
+
+isaac_groot::Processor read_processor(const Loading& loading, bool is_n1_7) {
+  return isaac_groot::read_processor(loading,
+                                     fmt::format("{}{}", kProcessorOptions, is_n1_7 ? kN17ProcessorOptions : ""));
+}
+
+std::string_view built_in_ids(bool is_n1_7) { return is_n1_7 ? kN17BuiltInIds : kBuiltInIds; }
 
 }  // namespace sinew::groot

@@ -1,9 +1,11 @@
 // The files of the GR00T family share these declarations.
 #pragma once
 
+#include "checkpoints/isaac_groot/processor.h"
 #include "checkpoints/layout.h"
 #include "checkpoints/loading.h"
 #include "families/groot/images.h"
+#include "families/trainable.h"
 #include "models/groot/groot.h"
 
 namespace sinew::groot {
@@ -12,6 +14,19 @@ constexpr Index kMaxTextTokens = 512;
 
 void load_from_isaac_groot(const Loading& loading, const Json& config);
 void load_from_lerobot(const Loading& loading, const Json& config);
+
+using WeightSource = std::function<models::Weights()>;
+using LossBuilder = std::function<graph::Graph(const models::groot::LossConfig&, models::Weights&)>;
+/// Loads Isaac-GR00T's files with weights from elsewhere. Returns a builder of that very model's loss.
+LossBuilder load_around_weights(const Loading& loading, const Json& config, const WeightSource& weights);
+std::unique_ptr<Trainable> open_for_training(const Loading& loading, const Layout& layout,
+                                             const BaseOverrides& overrides);
+
+/// `config` is Isaac-GR00T's config.json.
+inline bool is_n1_7(const Json& config) { return config["model_type"].string() == "Gr00tN1d7"; }
+isaac_groot::Processor read_processor(const Loading& loading, bool is_n1_7);
+/// Returns a JSON object with the embodiment ids that Isaac-GR00T falls back on.
+std::string_view built_in_ids(bool is_n1_7);
 
 /// Returns the choice of --preprocessing, if the user made one.
 std::optional<bool> chosen_letterbox(const Options& options);

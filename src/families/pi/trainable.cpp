@@ -23,7 +23,7 @@ bool is_cast(const std::string& name) {
          !name.starts_with(models::pi::kProjector) && !contains(name, "norm.");
 }
 
-class PiTrainable final : public Trainable {
+class PiTrainable final : public FlowTrainable {
  public:
   PiTrainable(const Loading& loading, const Layout& layout, const BaseOverrides& overrides)
       : model_(layout.framework == Framework::openpi ? read_openpi_base(loading, layout, base)
@@ -34,8 +34,8 @@ class PiTrainable final : public Trainable {
       loading.warn(
           "was trained for real-time chunking, but without --rtc-max-delay the result has only the guided mode");
     }
-    if (overrides.max_delay > 0 && !is_pi05()) fail("--rtc-max-delay is only for π0.5");
-    base.max_delay = overrides.max_delay;
+    if (is_pi05()) base.max_delay = overrides.max_delay;
+    if (base.lerobot.config) base.optimizer.read(*base.lerobot.config);
     base.masks_loss = overrides.max_delay > 0;
     base.folder = loading.files.folder();
     base.tokenizer_file = loading.checkpoint.tokenizer_file;
@@ -51,17 +51,17 @@ class PiTrainable final : public Trainable {
     model_.padded_state_dim = std::max(model_.padded_state_dim, state_dim);
     base.max_state_dim = max_state_dim(model_);
     base.max_action_dim = model_.padded_action_dim = std::max(model_.padded_action_dim, action_dim);
-    resize_projections(base.weights, model_.padded_state_dim, model_.padded_action_dim);
+    resize_projections(model_.padded_state_dim, model_.padded_action_dim);
   }
 
-  lerobot::Files policy_files(const lerobot::TrainingData& data) const override {
+  lerobot::Files policy_files(const TrainingData& data) const override {
     using Document = nlohmann::ordered_json;
     const lerobot::Normalization& n = data.normalization;
     Document config = lerobot::start_config(name_of(model_.version), data);
     config.update(
         {{"dtype", base.dtype},
          {"chunk_size", model_.horizon},
-         {"n_action_steps", executed_steps(base)},
+         {"n_action_steps", base.lerobot.executed_steps(base.horizon)},
          {"max_state_dim", model_.padded_state_dim},
          {"max_action_dim", model_.padded_action_dim},
          {"num_inference_steps", model_.flow.steps},
@@ -74,28 +74,17 @@ class PiTrainable final : public Trainable {
          {"tokenizer_max_length", model_.max_tokens},
          {"normalization_mapping", {{"VISUAL", "IDENTITY"}, {"STATE", n.state_mode}, {"ACTION", n.action_mode}}}});
     if (base.max_delay > 0) config["rtc_training_max_delay"] = base.max_delay;
-    inherit_settings(base, kInheritedOptions, config);
-    return lerobot::policy_files(config, data,
-                                 {is_pi05() ? kStatePromptStep : kNewlineStep, model_.max_tokens,
-                                  base.lerobot.tokenizer_name.value_or(kTokenizerName), base.tokenizer_file});
+    base.lerobot.pass_on(kInheritedOptions, config);
+    return lerobot::policy_files(
+        config, data,
+        lerobot::PromptSteps{is_pi05() ? kStatePromptStep : kNewlineStep, model_.max_tokens,
+                             base.lerobot.tokenizer_name.value_or(kTokenizerName), base.tokenizer_file});
   }
 
   void load_policy(const Loading& loading) override {
     model_ = load_around_weights(loading, base.tokenizer_file, base.weights);
     model_.flow.masks_loss = base.masks_loss;
   }
-
-  graph::Graph loss_graph(const PolicyDefinition& policy) override {
-    const graph::Graph& vision = policy.model.vision;
-    return models::pi::build_loss(model_, base.weights, vision.max_rows(vision.outputs[0]),
-                                  policy.processing.action_dim);
-  }
-
-  void add_targets(const std::vector<std::vector<double>>& actions, Feed& feed) const override {
-    feed.tensors[kActionsInput] = padded_actions(actions, model_.padded_action_dim);
-  }
-
-  TimeDistribution time_distribution() const override { return flow_time(); }
 
   std::vector<std::string> state_texts() const override {
     std::vector<std::string> texts;
@@ -140,6 +129,10 @@ class PiTrainable final : public Trainable {
   }
 
  private:
+  graph::Graph build_loss(Index image_tokens, Index action_dim) override {
+    return models::pi::build_loss(model_, base.weights, image_tokens, action_dim);
+  }
+
   bool is_pi05() const { return model_.version == Version::pi05; }
 
   models::pi::Config model_;

@@ -184,7 +184,7 @@ Family family() {
           .unused_options = {"embodiment", "robot"},
           .load = load,
           .open_for_training = open_for_training,
-          .backbone_type = "smolvlm",
+          .backbone_types = {"smolvlm"},
           .self_tests = {{.model = "smolvla",
                           .folder = "examples/self-test/smolvla",
                           .backbone = "examples/self-test/smolvla/backbone",

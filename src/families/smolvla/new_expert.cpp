@@ -1,39 +1,11 @@
 // Makes a SmolVLA from a bare SmolVLM, with the sizes and the initial scales that LeRobot gives it.
-#include <cmath>
-
 #include "checkpoints/deferred.h"
 #include "checkpoints/weight_files.h"
+#include "families/fresh_weights.h"
 #include "families/smolvla/smolvla.h"
 
 namespace sinew::smolvla {
 namespace {
-
-class NewWeights {
- public:
-  NewWeights(TrainingBase& base, Path file) : base_(base), file_(std::move(file)) {}
-
-  /// transformers stores these in bfloat16.
-  void add_norm(const std::string& name, Index width) { add(name + ".weight", as_bf16(filled_tensor({width}, 1))); }
-  void add_llama_linear(const std::string& name, Index outputs, Index inputs, double deviation) {
-    add(name + ".weight", as_bf16(filled_tensor({outputs, inputs}, 0)));
-    base_.fresh_weights[name + ".weight"] = deviation;
-  }
-
-  /// PyTorch's own linear layer starts at this scale, and in float32.
-  void add_linear(const std::string& name, Index outputs, Index inputs, bool has_bias = true) {
-    for (const auto& [kind, dims] : {std::pair(".weight", Dims{outputs, inputs}), {".bias", {outputs}}}) {
-      if (dims.size() == 1 && !has_bias) continue;
-      add(name + kind, filled_tensor(dims, 0));
-      base_.fresh_weights[name + kind] = 1 / std::sqrt(3 * static_cast<double>(inputs));
-    }
-  }
-
- private:
-  void add(const std::string& name, Tensor tensor) { base_.weights.add(name, {std::move(tensor), file_, name}); }
-
-  TrainingBase& base_;
-  Path file_;
-};
 
 /// Keeps the first layers of the language model, rounded to bfloat16 as LeRobot loads them.
 models::Weights truncated(const models::Weights& all, Index depth, const Path& file) {
@@ -67,29 +39,37 @@ void add_expert_to_backbone(const Loading& loading, const Json& backbone, const 
   const Index hidden = round_up(4 * (2 * width / 3), 256);
   const double deviation = backbone["text_config"].number_or("initializer_range", 0.02);
 
-  NewWeights fresh(base, backbone.file());
+  FreshWeights fresh(base, backbone.file());
+  // transformers stores these two kinds of layer in bfloat16.
+  const auto add_norm = [&](const std::string& name) {
+    fresh.add(name + ".weight", as_bf16(filled_tensor({width}, 1)));
+  };
+  const auto add_llama_linear = [&](const std::string& name, const Dims& dims) {
+    fresh.add(name + ".weight", as_bf16(filled_tensor(dims, 0)));
+    base.fresh_weights[name + ".weight"] = deviation;
+  };
   for (Index i = 0; i < base.weights.count_layers(language + ".layers"); ++i) {
     const std::string layer = fmt::format("{}.layers.{}.", models::smolvla::kExpert, i);
-    for (const char* norm : {"input_layernorm", "post_attention_layernorm"}) fresh.add_norm(layer + norm, width);
+    for (const char* norm : {"input_layernorm", "post_attention_layernorm"}) add_norm(layer + norm);
     for (const auto& [name, outputs, inputs] : {std::tuple("self_attn.q_proj", queries, width),
                                                 {"self_attn.o_proj", width, queries},
                                                 {"mlp.gate_proj", hidden, width},
                                                 {"mlp.up_proj", hidden, width},
                                                 {"mlp.down_proj", width, hidden}}) {
-      fresh.add_llama_linear(layer + name, outputs, inputs, deviation);
+      add_llama_linear(layer + name, {outputs, inputs});
     }
     const bool attends_to_itself = i % config["self_attn_every_n_layers"].integer(1, models::kMaxLayers) == 0;
     for (const char* name : {"self_attn.k_proj", "self_attn.v_proj"}) {
-      attends_to_itself ? fresh.add_llama_linear(layer + name, keys, width, deviation)
-                        : fresh.add_linear(layer + name, keys, keys, /*has_bias=*/false);
+      attends_to_itself ? add_llama_linear(layer + name, {keys, width})
+                        : fresh.add_linear(layer + name, {keys, keys}, /*has_bias=*/false);
     }
   }
-  fresh.add_norm(fmt::format("{}.norm", models::smolvla::kExpert), width);
-  fresh.add_linear("state_proj", backbone_width, base.max_state_dim);
-  fresh.add_linear("action_in_proj", width, base.max_action_dim);
-  fresh.add_linear("action_out_proj", base.max_action_dim, width);
-  fresh.add_linear("action_time_mlp_in", width, 2 * width);
-  fresh.add_linear("action_time_mlp_out", width, width);
+  add_norm(fmt::format("{}.norm", models::smolvla::kExpert));
+  fresh.add_linear("state_proj", {backbone_width, base.max_state_dim});
+  fresh.add_linear("action_in_proj", {width, base.max_action_dim});
+  fresh.add_linear("action_out_proj", {base.max_action_dim, width});
+  fresh.add_linear("action_time_mlp_in", {width, 2 * width});
+  fresh.add_linear("action_time_mlp_out", {width, width});
 }
 
 }  // namespace sinew::smolvla

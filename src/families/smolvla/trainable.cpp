@@ -46,16 +46,16 @@ Json complete_config(const Loading& loading, const Json& given, bool is_bare) {
   return Json::parse(config.dump(), given.file());
 }
 
-class SmolVlaTrainable final : public Trainable {
+class SmolVlaTrainable final : public FlowTrainable {
  public:
   SmolVlaTrainable(const Loading& loading, const Json& given, const BaseOverrides& overrides)
       : config_(complete_config(loading, given, !given.has("type"))) {
-    if (overrides.max_delay > 0) fail("--rtc-max-delay is only for π0.5");
     if (config_.boolean_or("adapt_to_pi_aloha", false)) {
       loading.warn("converts ALOHA's joints, but the result will take the dataset's as they are");
     }
     base.folder = loading.files.folder();
     base.lerobot = lerobot::read_base_settings(loading.files, config_);
+    base.optimizer.read(config_);
     base.horizon = overrides.horizon.value_or(config_["chunk_size"].integer(1, kMaxHorizon));
     base.max_state_dim = config_["max_state_dim"].integer(1, kMaxDim);
     base.max_action_dim = config_["max_action_dim"].integer(1, kMaxDim);
@@ -78,23 +78,23 @@ class SmolVlaTrainable final : public Trainable {
   void widen(Index state_dim, Index action_dim) override {
     base.max_state_dim = std::max(base.max_state_dim, state_dim);
     base.max_action_dim = std::max(base.max_action_dim, action_dim);
-    resize_projections(base.weights, base.max_state_dim, base.max_action_dim);
+    resize_projections(base.max_state_dim, base.max_action_dim);
   }
 
-  lerobot::Files policy_files(const lerobot::TrainingData& data) const override {
+  lerobot::Files policy_files(const TrainingData& data) const override {
     const lerobot::Normalization& n = data.normalization;
     Document config = lerobot::start_config("smolvla", data);
     config.update(
         {{"tags", Document::array({kTrainedTag})},
          {"chunk_size", base.horizon},
-         {"n_action_steps", executed_steps(base)},
+         {"n_action_steps", base.lerobot.executed_steps(base.horizon)},
          {"max_state_dim", base.max_state_dim},
          {"max_action_dim", base.max_action_dim},
          {"freeze_vision_encoder", data.mode != "full"},
          {"train_expert_only", data.mode == "expert" || data.mode == "lora"},
          {"pad_language_to", "max_length"},
          {"normalization_mapping", {{"VISUAL", "IDENTITY"}, {"STATE", n.state_mode}, {"ACTION", n.action_mode}}}});
-    inherit_settings(base, kInheritedSettings, config);
+    base.lerobot.pass_on(kInheritedSettings, config);
     // Resizing to a camera's own size changes nothing, and lets the policy take any other size too.
     if (config.contains("resize_imgs_with_padding") && config["resize_imgs_with_padding"].is_null()) {
       const Dims& shape = data.cameras[0].second;
@@ -105,10 +105,10 @@ class SmolVlaTrainable final : public Trainable {
     }
     // A preprocessor that names "tokenizer" had its own copy, in a folder that the result does not have.
     const std::string named = base.lerobot.tokenizer_name.value_or("tokenizer");
-    lerobot::Files files =
-        lerobot::policy_files(config, data,
-                              {"smolvla_new_line_processor", config_["tokenizer_max_length"].integer(1, kMaxTokens),
-                               named == "tokenizer" ? config_["vlm_model_name"].string() : named, base.tokenizer_file});
+    lerobot::Files files = lerobot::policy_files(
+        config, data,
+        lerobot::PromptSteps{"smolvla_new_line_processor", config_["tokenizer_max_length"].integer(1, kMaxTokens),
+                             named == "tokenizer" ? config_["vlm_model_name"].string() : named, base.tokenizer_file});
     files.insert(backbone_files_.begin(), backbone_files_.end());
     return files;
   }
@@ -118,18 +118,6 @@ class SmolVlaTrainable final : public Trainable {
                        [&]() -> models::Weights& { return base.weights; });
     model_.flow.masks_loss = true;
   }
-
-  graph::Graph loss_graph(const PolicyDefinition& policy) override {
-    const graph::Graph& vision = policy.model.vision;
-    return models::smolvla::build_loss(model_, base.weights, vision.max_rows(vision.outputs[0]),
-                                       policy.processing.action_dim);
-  }
-
-  void add_targets(const std::vector<std::vector<double>>& actions, Feed& feed) const override {
-    feed.tensors[kActionsInput] = padded_actions(actions, base.max_action_dim);
-  }
-
-  TimeDistribution time_distribution() const override { return flow_time(); }
 
   bool is_trained(const std::string& weight, std::string_view mode) const override {
     if (weight.starts_with("state_proj.")) return config_["train_state_proj"].boolean();
@@ -147,11 +135,6 @@ class SmolVlaTrainable final : public Trainable {
     return layer.starts_with(models::smolvla::kExpert) && (layer.ends_with("q_proj") || layer.ends_with("v_proj"));
   }
 
-  std::optional<float> initial_value(const std::string& weight, const Dims& dims) const override {
-    if (dims.size() > 1) return std::nullopt;
-    return weight.ends_with(".weight") ? 1 : 0;
-  }
-
   TensorMap stored_weights(const TensorMap& weights) const override {
     TensorMap stored;
     for (const auto& [name, tensor] : weights) {
@@ -162,6 +145,10 @@ class SmolVlaTrainable final : public Trainable {
   }
 
  private:
+  graph::Graph build_loss(Index image_tokens, Index action_dim) override {
+    return models::smolvla::build_loss(model_, base.weights, image_tokens, action_dim);
+  }
+
   /// The result includes the files that its base takes from the backbone's folder, so that it loads by itself.
   void read_backbone_files(const Loading& loading) {
     BackboneFiles backbone = find_backbone(loading, config_);

@@ -16,24 +16,26 @@ Value embed_time(const Scope& w, Value time, Index width) {
   return linear(w / "linear_2", silu(linear(w / "linear_1", cosines_first)), width);
 }
 
-Value attend(const Scope& w, Value x, Value context, Index heads) {
+Value attend(const Scope& w, Value x, Value context, Index heads, BlockDropout rates) {
   const Value q = linear(w / "to_q", x, x.cols());
   const Value k = linear(w / "to_k", context, x.cols());
   const Value v = linear(w / "to_v", context, x.cols());
-  return linear(w / "to_out.0", attention(q, {k}, {v}, {.heads = heads, .kv_heads = heads}), x.cols());
+  x = linear(w / "to_out.0", attention(q, {k}, {v}, {.heads = heads, .kv_heads = heads}), x.cols());
+  return dropout(dropout(x, rates.rate), rates.final_rate);
 }
 
-Value feed_forward(const Scope& w, Value x) {
-  return linear(w / "net.2", gelu_tanh(linear(w / "net.0.proj", x)), x.cols());
+Value feed_forward(const Scope& w, Value x, BlockDropout rates) {
+  const Value hidden = dropout(gelu_tanh(linear(w / "net.0.proj", x)), rates.rate);
+  return dropout(linear(w / "net.2", hidden, x.cols()), rates.final_rate);
 }
 
-Value block(const Scope& w, Value x, Value condition, Value context, Index heads, Value ones) {
+Value block(const Scope& w, Value x, Value condition, Value context, Index heads, Value ones, BlockDropout rates) {
   const Index width = x.cols();
   const Value modulation = linear(w / "norm1.linear", condition, 2 * width);
   const Value scale = columns(modulation, 0, width) + 1;
   const Value normed = norm(x, kBlockNorm, scale, columns(modulation, width, width));
-  x = x + attend(w / "attn1", normed, context ? context : normed, heads);
-  return (x + feed_forward(w / "ff", norm(x, kBlockNorm, ones))).named(w.path());
+  x = x + attend(w / "attn1", normed, context ? context : normed, heads, rates);
+  return (x + feed_forward(w / "ff", norm(x, kBlockNorm, ones), rates)).named(w.path());
 }
 
 }  // namespace
@@ -46,7 +48,7 @@ Value time_code(Value time, Index count, Index steps) {
   return sinusoid(time, std::move(frequencies));
 }
 
-Value self_attention_transformer(const Scope& w, Value x, Index heads) {
+Value self_attention_transformer(const Scope& w, Value x, Index heads, BlockDropout rates) {
   const Scope blocks = w / "transformer_blocks";
   if (x.cols() % heads != 0) {
     (blocks / 0)
@@ -56,18 +58,18 @@ Value self_attention_transformer(const Scope& w, Value x, Index heads) {
   for (Index i = 0, depth = blocks.count_layers(); i < depth; ++i) {
     const Scope own = blocks / i;
     const Value normed = layer_norm(own / "norm1", x, kBlockNorm.epsilon);
-    x = x + attend(own / "attn1", normed, normed, heads);
-    x = (x + feed_forward(own / "ff", layer_norm(own / "norm3", x, kBlockNorm.epsilon))).named(own.path());
+    x = x + attend(own / "attn1", normed, normed, heads, rates);
+    x = (x + feed_forward(own / "ff", layer_norm(own / "norm3", x, kBlockNorm.epsilon), rates)).named(own.path());
   }
   return x;
 }
 
-Value dit(const Scope& w, Value x, Value time, const std::vector<Value>& contexts, Index heads) {
+Value dit(const Scope& w, Value x, Value time, const std::vector<Value>& contexts, Index heads, BlockDropout rates) {
   const Index width = x.cols();
   const Value condition = silu(embed_time(w / "timestep_encoder.timestep_embedder", time, width));
   const Value ones = x.builder->constant({{width}, std::vector<float>(width, 1)});
   for (Index i = 0; i < std::ssize(contexts); ++i) {
-    x = block(w / "transformer_blocks" / i, x, condition, contexts[i], heads, ones);
+    x = block(w / "transformer_blocks" / i, x, condition, contexts[i], heads, ones, rates);
   }
   // Unlike in the blocks, the shift comes before the scale here.
   const Value modulation = linear(w / "proj_out_1", condition, 2 * width);

@@ -29,16 +29,23 @@ void prepare_qwen_vision(Weights& weights, const std::string& path) {
   const std::string embedding = path + ".patch_embed.proj.";
   const Tensor kernel = weights.take(embedding + "weight", {kAny, 3, kAny, kAny, kAny});
   const Dims dims = {kernel.dims()[0], 3, kernel.dims()[3], kernel.dims()[4]};
-  const auto sum_frames = [kernel, dims] {
+  const Index frames = kernel.dims()[2];
+  const auto place_of = [frames, pixels = dims[2] * dims[3]](Index i) {
+    return i / (frames * pixels) * pixels + i % pixels;
+  };
+  const auto sum_frames = [=] {
     const std::vector<float> values = kernel.floats();
-    const Index pixels = dims[2] * dims[3];
     std::vector<float> sums(count_of(dims));
-    for (Index i = 0; i < std::ssize(values); ++i) {
-      sums[i / (kernel.dims()[2] * pixels) * pixels + i % pixels] += values[i];
-    }
+    for (Index i = 0; i < std::ssize(values); ++i) sums[place_of(i)] += values[i];
     return Tensor(dims, sums);
   };
-  weights.derive(embedding + "still", embedding + "weight",
+  const auto share_out = [=](std::span<const float> trained, std::span<float> values) {
+    const std::vector<float> before = sum_frames().floats();
+    for (Index i = 0; i < std::ssize(values); ++i) {
+      values[i] += (trained[place_of(i)] - before[place_of(i)]) / static_cast<float>(frames);
+    }
+  };
+  weights.derive(embedding + "still", {embedding + "weight", share_out, frames},
                  Tensor::deferred(DType::f32, dims, sum_frames, [kernel] { return "still " + kernel.fingerprint(); }));
 
   for (Index i = 0, depth = weights.count_layers(path + ".blocks"); i < depth; ++i) {

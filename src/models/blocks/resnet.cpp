@@ -21,36 +21,54 @@ std::vector<float> affine_of(const std::array<Tensor, 4>& norm) {
   return affine;
 }
 
-void fold_batch_norm(Weights& weights, const std::string& convolution, const std::string& norm) {
-  const Tensor kernel = weights.take(convolution + ".weight", {kAny, kAny, kAny, kAny});
+/// Returns the kernel in the order of a window, [outputs, y, x, inputs], with each output scaled by its factor.
+Tensor in_window_order(const Tensor& kernel, const std::vector<float>& factors) {
+  const Tensor stored = kernel.loaded();
   const auto [outputs, inputs, pixels] =
       std::tuple(kernel.dims()[0], kernel.dims()[1], kernel.dims()[2] * kernel.dims()[3]);
-  const auto part = [&, count = outputs](const char* name) { return weights.take(norm + name, {count}); };
+  const Buffer buffer(stored.count() * Index{sizeof(float)});
+  auto* out = reinterpret_cast<float*>(buffer.data());
+  std::vector<float> row(inputs * pixels);
+  for (Index output = 0; output < outputs; ++output) {
+    stored.read(output * std::ssize(row), std::ssize(row), row.data());
+    for (Index pixel = 0; pixel < pixels; ++pixel) {
+      for (Index input = 0; input < inputs; ++input) *out++ = row[input * pixels + pixel] * factors[output];
+    }
+  }
+  stored.evict();
+  return {DType::f32, {outputs, kernel.dims()[2], kernel.dims()[3], inputs}, buffer};
+}
+
+void prepare_convolution(Weights& weights, const std::string& convolution, const std::string& norm, bool folds) {
+  const std::string name = convolution + ".weight";
+  const Tensor kernel = weights.take(name, {kAny, kAny, kAny, kAny});
+  const Dims dims = {kernel.dims()[0], kernel.dims()[2], kernel.dims()[3], kernel.dims()[1]};
+  const auto part = [&](const char* kind) { return weights.take(norm + kind, {dims[0]}); };
   const std::array parts = {part(".weight"), part(".bias"), part(".running_mean"), part(".running_var")};
   weights.ignore(norm + ".num_batches_tracked");
-
-  const Dims dims = {outputs, kernel.dims()[2], kernel.dims()[3], inputs};
-  const auto fold = [kernel, parts, dims, inputs = inputs, pixels = pixels] {
-    const std::vector<float> factors = affine_of(parts);
-    const Tensor stored = kernel.loaded();
-    const Buffer buffer(stored.count() * Index{sizeof(float)});
-    auto* out = reinterpret_cast<float*>(buffer.data());
-    std::vector<float> row(inputs * pixels);
-    for (Index output = 0; output < dims[0]; ++output) {
-      stored.read(output * std::ssize(row), std::ssize(row), row.data());
-      for (Index pixel = 0; pixel < pixels; ++pixel) {
-        for (Index input = 0; input < inputs; ++input) *out++ = row[input * pixels + pixel] * factors[output];
-      }
-    }
-    stored.evict();
-    return Tensor(DType::f32, dims, buffer);
-  };
-  const auto describe = [kernel, parts] {
-    return fmt::format("fold {} {} {}", kernel.fingerprint(), parts[0].fingerprint(), parts[3].fingerprint());
-  };
-  weights.replace(convolution + ".weight", Tensor::deferred(DType::f32, dims, fold, describe));
   const std::vector<float> affine = affine_of(parts);
-  weights.derive(convolution + ".bias", norm + ".bias", {{outputs}, {affine.begin() + outputs, affine.end()}});
+  const std::vector<float> factors(affine.begin(), affine.begin() + dims[0]);
+  weights.derive(convolution + ".bias", {norm + ".bias"}, {{dims[0]}, {affine.begin() + dims[0], affine.end()}});
+
+  const auto reorder = [=] { return in_window_order(kernel, folds ? factors : std::vector<float>(dims[0], 1)); };
+  const auto describe = [=] {
+    return folds ? fmt::format("fold {} {} {}", kernel.fingerprint(), parts[0].fingerprint(), parts[3].fingerprint())
+                 : "reorder " + kernel.fingerprint();
+  };
+  const Tensor reordered = Tensor::deferred(DType::f32, dims, reorder, describe);
+  if (folds) return weights.replace(name, reordered);
+  const auto put_back = [dims](std::span<const float> trained, std::span<float> stored) {
+    const Tensor windows({dims[0], dims[1] * dims[2], dims[3]}, {trained.begin(), trained.end()});
+    windows.transposed().loaded().read(0, windows.count(), stored.data());
+  };
+  weights.derive(convolution + ".kernel", {name, put_back}, reordered);
+  weights.derive(convolution + ".factors", {norm + ".weight"}, {{dims[0], 1}, factors});
+}
+
+Value kernel_of(const Scope& w, const Dims& dims) {
+  if (!w.has("kernel")) return w.weight("weight", dims);
+  // The product keeps the weight's name in its own, since that tells which layer a matmul belongs to.
+  return (w.weight("kernel", dims) * w.weight("factors", {dims[0], 1})).named(w.path() + ".weight_folded");
 }
 
 struct FeatureMap {
@@ -61,7 +79,7 @@ struct FeatureMap {
   FeatureMap with(Value values) const { return {values, size, window}; }
 
   FeatureMap convolved(const Scope& w, Index side, Index stride = 1, Index dilation = 1, Index outputs = kAny) const {
-    const Value weight = w.weight("weight", {outputs, side, side, x.cols()});
+    const Value weight = kernel_of(w, {outputs, side, side, x.cols()});
     const graph::Sliding own{side, stride, dilation, window.scale, window.alignment};
     const Value windows = side == 1 && stride == 1 ? x : unfold(x, size, own);
     return shrunk(graph::linear(windows, weight, w.weight("bias", {weight.rows().fixed})).named(w.path()), stride);
@@ -88,7 +106,7 @@ FeatureMap residual_block(const Scope& w, const FeatureMap& in, Index stride, In
 
 }  // namespace
 
-void fold_batch_norms(Weights& weights, const std::string& path) {
+void prepare_resnet(Weights& weights, const std::string& path, bool folds) {
   std::vector<std::string> convolutions;
   for (const auto& [name, entry] : weights.entries()) {
     if (name.starts_with(path + ".") && name.ends_with(".weight") && entry.tensor.dims().size() == 4) {
@@ -96,7 +114,8 @@ void fold_batch_norms(Weights& weights, const std::string& path) {
     }
   }
   for (const std::string& name : convolutions) {
-    fold_batch_norm(weights, name, replace_all(replace_all(name, ".conv", ".bn"), ".downsample.0", ".downsample.1"));
+    const std::string norm = replace_all(replace_all(name, ".conv", ".bn"), ".downsample.0", ".downsample.1");
+    prepare_convolution(weights, name, norm, folds);
   }
 }
 

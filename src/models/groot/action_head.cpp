@@ -37,8 +37,27 @@ Value velocity(const Scope& w, Value actions, Value time, Value state, const std
     }
     x = x + slice_rows(table, 0, config.horizon);
   }
-  x = dit(w / "model", graph::join_rows({state, x}), time, contexts, config.dit_heads);
+  x = dit(w / "model", graph::join_rows({state, x}), time, contexts, config.dit_heads,
+          config.loss.value_or(LossConfig()).dit_dropout);
   return two_layers(w / "action_decoder", slice_rows(x, 1, config.horizon), actions.cols());
+}
+
+Value encode_state(const Scope& w, Value state, const Config& config) {
+  return two_layers(w / "state_encoder", state, config.dit_heads * config.dit_head_dim);
+}
+
+/// Unlike in π0, time runs from 0, which is noise, to 1.
+Value squared_errors(const Scope& w, const std::vector<Value>& contexts, const Inputs& in, const Config& config,
+                     const LossConfig& loss) {
+  graph::Builder& g = *in.noise.builder;
+  const Value keeps = g.input(kKeepsStateInput, {1}, 2);
+  const Value state = encode_state(w, in.state * columns(keeps, 0, 1), config) * columns(keeps, 1, 1);
+  const Value time = g.input(kTimeInput, {1}, 1);
+  const Value actions = g.input(kActionsInput, in.noise.rows(), in.noise.cols());
+  const Value bucket = floor(time * static_cast<float>(config.time_buckets));
+  const Value predicted = velocity(w, in.noise * (1 - time) + actions * time, bucket, state, contexts, config);
+  const Value error = columns(slice_rows(predicted - (actions - in.noise), 0, loss.horizon), 0, loss.action_dim);
+  return (error * error).named("squared_errors");
 }
 
 }  // namespace
@@ -64,14 +83,15 @@ void choose_embodiment(Weights& weights, Index row) {
     if (row >= dims[0]) {
       weights.refuse(path + "W", fmt::format("has {} embodiments, so none with the id {}", dims[0], row));
     }
-    weights.derive(path + "weight", path + "W", matrices[row].transposed());
-    weights.derive(path + "bias", path + "b", weights.take(path + "b", {dims[0], dims[2]})[row]);
+    weights.derive_part(path + "weight", path + "W", matrices, row, /*transposes=*/true);
+    weights.derive_part(path + "bias", path + "b", weights.take(path + "b", {dims[0], dims[2]}), row);
   }
 }
 
 Value action_head(const Scope& w, Value features, const Inputs& in, const Config& config) {
   const std::vector<Value> contexts = contexts_of(features, in, config);
-  const Value state = two_layers(w / "state_encoder", in.state, config.dit_heads * config.dit_head_dim);
+  if (config.loss) return squared_errors(w, contexts, in, config, *config.loss);
+  const Value state = encode_state(w, in.state, config);
   Value actions = in.noise;
   const Guidance guided(actions, config.steps);
   const auto steps = static_cast<double>(config.steps);
@@ -82,7 +102,7 @@ Value action_head(const Scope& w, Value features, const Inputs& in, const Config
     actions =
         actions + guided(actions, free, step, 1 - static_cast<double>(step) / steps) * static_cast<float>(1 / steps);
   }
-  return actions;
+  return actions.named("normalized_actions");
 }
 
 }  // namespace sinew::models::groot

@@ -27,7 +27,7 @@ Inputs declare_inputs(graph::Builder& g, graph::Length images, Index width, cons
 /// linear layers, and the others are never read.
 void choose_embodiment(Weights& weights, Index row);
 
-/// Turns the noise into actions, given the backbone's features of the chat.
+/// Turns the noise into actions, given the backbone's features of the chat. For a loss, it returns their errors.
 Value action_head(const Scope& w, Value features, const Inputs& in, const Config& config);
 
 }  // namespace sinew::models::groot

@@ -2,6 +2,7 @@
 // turns noise into actions. The tower is SigLIP2 in N1.6, and that of Qwen3-VL in N1.7.
 #pragma once
 
+#include "models/blocks/dit.h"
 #include "models/blocks/qwen.h"
 #include "runtime/model.h"
 
@@ -12,6 +13,13 @@ constexpr std::string_view kVision = "backbone.model.vision_model.vision_model";
 constexpr std::string_view kLanguage = "backbone.model.language_model.model";
 constexpr Index kPatch = 14;        ///< A patch's side has this many pixels.
 constexpr Index kTokenPatches = 4;  ///< A block of 2x2 patches becomes one token.
+
+struct LossConfig {
+  Index horizon = 0;  ///< Only the robot's own rows and dimensions of the padded chunk count.
+  Index action_dim = 0;
+  BlockDropout dit_dropout;
+  BlockDropout context_dropout;
+};
 
 struct Config {
   Index embodiment = 0;  ///< Selects a row of the weights that are stored for each embodiment.
@@ -35,6 +43,9 @@ struct Config {
   Index text_every = 0;
   Index steps = 0;
   Index time_buckets = 0;
+
+  /// If this is set, the main graph gives the squared errors of flow matching, and not the actions.
+  std::optional<LossConfig> loss;
 };
 
 // N1.6's vision graph takes these inputs after the patches.
@@ -47,6 +58,9 @@ constexpr const char* kImagesInput = "images";
 constexpr const char* kSequenceInput = "sequence";
 constexpr const char* kTextPositionsInput = "text_positions";
 constexpr const char* kImagePositionsInput = "image_positions";
+
+/// The loss takes two factors here, each 0 or 1, for dropout of the state and of its embedding.
+constexpr const char* kKeepsStateInput = "keeps_state";
 
 /// Refuses weights that are missing, misshapen or left over.
 Model build_n1_6(const Config& config, Weights& weights);

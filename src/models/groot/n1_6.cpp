@@ -31,7 +31,8 @@ Model build_n1_6(const Config& config, Weights& weights) {
   if (std::pow(std::round(std::sqrt(table.dims()[0])), 2) != static_cast<double>(table.dims()[0])) {
     weights.refuse(positions + "weight", "must have a row for each patch of a square");
   }
-  weights.derive(positions + "transposed", positions + "weight", table.transposed());
+  weights.derive_part(positions + "transposed", positions + "weight",
+                      table.reshaped({1, table.dims()[0], table.dims()[1]}), 0, /*transposes=*/true);
 
   graph::Builder g;
   const Scope w(g, weights);
@@ -53,7 +54,7 @@ Model build_n1_6(const Config& config, Weights& weights) {
   const Scope encoder = w / kVision / "encoder.layers";
   return {.name = "groot-n1.6",
           .vision = std::move(vision),
-          .graph = g.finish({actions.named("normalized_actions")}),
+          .graph = g.finish({actions}),
           .feature_inputs = {kImagesInput},
           .denoising_inputs = {kNoiseInput, kStateInput, kPreviousChunkInput, kGuidanceInput},
           .variables = {LengthVariable::image_tokens, LengthVariable::prompt_tokens},

@@ -64,7 +64,10 @@ Model build(const Config& config, const Additions& additions, Weights& weights) 
   const Scope context = head / "vl_self_attention.transformer_blocks";
   const bool has_context = context.has("0.norm1.weight");
   if (config.norms_context) x = layer_norm(head / "vlln", x, kEpsilon);
-  if (has_context) x = self_attention_transformer(head / "vl_self_attention", x, additions.context_heads);
+  if (has_context) {
+    x = self_attention_transformer(head / "vl_self_attention", x, additions.context_heads,
+                                   config.loss.value_or(LossConfig()).context_dropout);
+  }
   const Value actions = action_head(head, x, in, config);
 
   // The policy writes no text.
@@ -76,7 +79,7 @@ Model build(const Config& config, const Additions& additions, Weights& weights) 
   Model model{
       .name = "groot-n1.7",
       .vision = std::move(vision),
-      .graph = g.finish({actions.named("normalized_actions")}),
+      .graph = g.finish({actions}),
       .feature_inputs = std::move(features),
       .denoising_inputs = {kNoiseInput, kStateInput, kPreviousChunkInput, kGuidanceInput},
       .variables = {LengthVariable::all_image_tokens, LengthVariable::prompt_tokens},

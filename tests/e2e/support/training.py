@@ -1,3 +1,4 @@
+import json
 import os
 import shutil
 import socket
@@ -15,6 +16,7 @@ from tensorboard.compat.tensorflow_stub.pywrap_tensorflow import masked_crc32c
 from e2e.support.common import BUILD, FIXTURES, ROOT, TOKENIZER, edit_json, read_tensors, report, sinew, write_tensors
 from e2e.support.datasets import DATASETS
 from e2e.support.torch_backend import use_lowering
+from oracles.groot import training_cases
 
 PI0, PI05 = (FIXTURES / name / "checkpoint" for name in ("pi0-relative-min-max", "pi05-relative-unnamed"))
 SMOLVLA = ROOT / "tests/data/families/smolvla-0.5"
@@ -78,6 +80,35 @@ class Run:
 
 def smolvla_run(output, **changes):
     return Run(output, SMOLVLA / "checkpoint", loading=("--backbone", SMOLVLA / "backbone"), **changes)
+
+
+def act_run(output, case="act-0.5", **settings):
+    base = output.with_name(f"{output.name}-base")
+    shutil.copytree(ROOT / "tests/data/families" / case / "checkpoint", base)
+    with edit_json(base / "config.json") as config:
+        config |= settings
+    return Run(output, base, loading=())
+
+
+def bare_resnet(folder):
+    """Returns the tiny ACT's ResNet as timm stores one."""
+    folder.mkdir()
+    prefix, stored = "model.backbone.", read_tensors(ROOT / "tests/data/families/act-0.5/checkpoint/model.safetensors")
+    weights = {name.removeprefix(prefix): one for name, one in stored.items() if name.startswith(prefix)}
+    write_tensors(folder / "model.safetensors", weights | {"fc.bias": np.zeros(3, np.float32)})
+    (folder / "config.json").write_text('{"architecture": "resnet18"}')
+    return folder
+
+
+def groot_run(output, name="groot-n1.7"):
+    """Returns the run that tests/oracles/upstream/groot_trainer.py makes with Isaac-GR00T."""
+    inputs, case = output.with_name(f"{output.name}-inputs"), training_cases.CASES[name]
+    base, dataset = training_cases.write_base(name, inputs / "base"), training_cases.write_dataset(inputs / "dataset")
+    (inputs / "modalities.json").write_text(json.dumps(case.modalities))
+    groups = ("--modality-config", inputs / "modalities.json")
+    if name == "groot-n1.6":
+        groups = ("--relative-actions", "--horizon", training_cases.HORIZON)
+    return Run(output, base, dataset, ("--backbone", case.folder / "backbone", *groups))
 
 
 def bare_smolvlm(folder):

@@ -12,7 +12,6 @@ import pytest
 
 from e2e.support.common import (
     EXAMPLE,
-    ROOT,
     assert_ran_out,
     assert_refused,
     edit_json,
@@ -201,10 +200,6 @@ def test_refusals(flags, phrase, tmp_path):
 
 
 def test_what_cannot_be_a_base_or_an_output(tmp_path):
-    assert_refused(
-        Run(tmp_path / "run", ROOT / "examples/self-test/groot/checkpoint").attempt(1, "--dry-run"),
-        "trains only π0, π0.5 and SmolVLA",
-    )
     assert_refused(Run(shutil.copytree(EXAMPLE / "checkpoint", tmp_path / "base")).attempt(1), "holds a checkpoint")
     dataset = copy_dataset("v3.0-av1", tmp_path)
     assert_refused(Run(dataset / "run", dataset=dataset).attempt(1), "lies in the dataset")

@@ -1,8 +1,4 @@
-"""Training SmolVLA and real-time chunking against LeRobot 0.7, and the cache of frozen parts."""
-
-import signal
-import subprocess
-import time
+"""Training SmolVLA and real-time chunking against LeRobot 0.7."""
 
 import numpy as np
 import pytest
@@ -64,42 +60,6 @@ def test_fifty_steps_follow_lerobots(name, tmp_path):
     assert (result.returncode, result.stderr) == (0, "")
     if name == "pi05-rtc":
         assert read_json(run.last / "pretrained_model/config.json")["rtc_training_max_delay"] == 3
-
-
-def moments(run):
-    return {key: tensor for key, tensor in run.state().items() if key.startswith(("weights/", "exp_avg/"))}
-
-
-@pytest.mark.parametrize(("model", "mode"), [("smolvla", "expert"), ("pi0", "expert"), ("pi0", "lora")])
-def test_the_cache_changes_no_weight_whatever_its_budget(model, mode, tmp_path):
-    def train(name, *flags):
-        run = smolvla_run(tmp_path / name) if model == "smolvla" else Run(tmp_path / name, PI0)
-        return run.train(12, "--batch-size", 6, "--mode", mode, "--learning-rate", 1e-3, *flags), moments(run)
-
-    uncached, expected = train("none", "--cache-gb", 0)
-    whole, weights = train("whole")
-    assert (uncached["cached_frames"], whole["cached_frames"]) == (0, 26)
-    assert relative_difference(weights, expected) < 1e-6
-    if model == "smolvla":
-        some, weights = train("some", "--cache-gb", 1e-5)
-        assert (0 < some["cached_frames"] < 26, relative_difference(weights, expected) < 1e-6) == (True, True)
-
-
-def test_two_ranks_and_a_killed_run_give_the_weights_of_one(tmp_path):
-    one, two, killed = (smolvla_run(tmp_path / name) for name in ("one", "two", "killed"))
-    flags = ["--total-batch", 4, "--batch-size", 2, "--ema", 0.9, "--validation-episodes", 1, "--save-every", 20]
-    expected = one.train(60, *flags)
-    together = torchrun(two, 60, *flags)
-    assert together["validation_loss"] == pytest.approx(expected["validation_loss"], rel=1e-5)
-    assert relative_difference(two.state(), one.state()) < 1e-5
-    with subprocess.Popen(killed.command(60, *flags), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
-        while not killed.last.exists():
-            assert process.poll() is None
-            time.sleep(0.001)
-        process.send_signal(signal.SIGKILL)
-    resumed = killed.attempt(60, *flags)
-    assert ("Resuming" in resumed.stderr, report(resumed)["validation_loss"]) == (True, expected["validation_loss"])
-    assert relative_difference(killed.state(), one.state()) == 0
 
 
 def test_a_policy_starts_from_a_bare_backbone_and_leaves_it_as_it_is(tmp_path):

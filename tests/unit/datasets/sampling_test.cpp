@@ -93,13 +93,13 @@ std::vector<float> ramps(Index side, const std::function<std::pair<double, doubl
 TEST(Augmentation, CropsAndTurns) {
   const std::vector<float> original = ramps(20, [](double x, double y) { return std::pair(x, y); });
   std::vector<float> image = original;
-  augment(image, 20, {.crop = 20, .degrees = 90});
+  augment(image, {20, 20}, {.crop = {20, 20}, .degrees = 90});
   EXPECT_THAT(image, Pointwise(FloatNear(1e-5), ramps(20, [](double x, double y) { return std::pair(19 - y, x); })));
-  augment(image = original, 20, {.crop = 10, .left = 3, .top = 7});
+  augment(image = original, {20, 20}, {.crop = {10, 10}, .left = 3, .top = 7});
   const auto within = [](double at) { return std::clamp(at / 2 - 0.25, 0.0, 9.0); };
   EXPECT_THAT(image, Pointwise(FloatNear(1e-5),
                                ramps(20, [&](double x, double y) { return std::pair(3 + within(x), 7 + within(y)); })));
-  augment(image = original, 20, {.crop = 20, .degrees = 30});
+  augment(image = original, {20, 20}, {.crop = {20, 20}, .degrees = 30});
   EXPECT_EQ(image[0], -1);
 }
 
@@ -107,26 +107,32 @@ TEST(Augmentation, Tints) {
   // On a scale of 0 to 1, the pixel is (0.2, 0.4, 0.9). Brightness makes it (0.1, 0.2, 0.45), and contrast about the
   // mean 0.25 makes it (0.025, 0.175, 0.55). Saturation then scales it about the same mean.
   std::vector<float> pixel = {-0.6F, -0.2F, 0.8F};
-  augment(pixel, 1, {.crop = 1, .brightness = 0.5, .contrast = 1.5, .saturation = 2});
+  augment(pixel, {1, 1}, {.crop = {1, 1}, .brightness = 0.5, .contrast = 1.5, .saturation = 2});
   EXPECT_THAT(pixel, Pointwise(FloatNear(1e-6), {-1.0F, -0.8F, 0.7F}));
+  // The same pixel under another normalisation must get the same colour.
+  pixel = {0.1F, 0.4F, 1.8F};
+  augment(pixel, {1, 1}, {.crop = {1, 1}, .brightness = 0.5, .contrast = 1.5, .saturation = 2},
+          {.centre = {25.5F, 0, 0}, .spread = {255, 255, 127.5F}});
+  EXPECT_THAT(pixel, Pointwise(FloatNear(1e-6), {-0.1F, 0.1F, 1.7F}));
 }
 
 TEST(Augmentation, IsDrawnFromOpenpisRanges) {
   std::vector<Augmentation> all(2000);
-  for (std::size_t seed = 0; seed < all.size(); ++seed) all[seed] = draw_augmentation(seed, 224, false);
+  for (std::size_t seed = 0; seed < all.size(); ++seed) all[seed] = draw_augmentation(seed, {224, 100}, false);
   const auto expect_range = [&](auto member, double lowest, double highest) {
     const auto [least, most] = std::ranges::minmax(all, {}, member);
     EXPECT_NEAR(least.*member, lowest, (highest - lowest) / 100);
     EXPECT_NEAR(most.*member, highest, (highest - lowest) / 100);
   };
-  expect_range(&Augmentation::crop, 212, 212);
+  EXPECT_EQ(all[0].crop, (Size{212, 95}));
+  expect_range(&Augmentation::top, 0, 5);
   expect_range(&Augmentation::left, 0, 12);
   expect_range(&Augmentation::degrees, -5, 5);
   expect_range(&Augmentation::brightness, 0.7, 1.3);
   expect_range(&Augmentation::contrast, 0.6, 1.4);
   expect_range(&Augmentation::saturation, 0.5, 1.5);
-  const Augmentation wrist = draw_augmentation(1, 224, true);
-  EXPECT_EQ(std::pair(wrist.crop, wrist.degrees), std::pair(Index{224}, 0.0));
+  const Augmentation wrist = draw_augmentation(1, {224, 100}, true);
+  EXPECT_EQ(std::pair(wrist.crop, wrist.degrees), std::pair(Size{224, 100}, 0.0));
 }
 
 }  // namespace

@@ -1,5 +1,7 @@
 #include "backends/torch/module/attention.h"
 
+#include "backends/torch/module/dropout.h"
+
 namespace sinew::aten {
 namespace {
 
@@ -172,6 +174,20 @@ void AttentionLowering::lower(const graph::Node& node, const op::Mix& mix) {
   const Tape::Slots inputs = {values_.as(node.inputs[0], at::kFloat),
                               values_.joined(Ids(node.inputs).subspan(1), at::kFloat)};
   values_.define(node.outputs[0], values_.tape.add(inputs, weigh), at::kFloat);
+}
+
+void AttentionLowering::lower(const graph::Node& node, const op::DroppingAttention& attention) {
+  Tape& tape = values_.tape;
+  const Index heads = attention.heads;
+  const auto operand = [&](Index place) { return values_.batched(node.inputs[place], at::kFloat); };
+  const Slot hidden = hidden_from(Ids(node.inputs).subspan(1, 1), /*causal=*/false);
+  const Slot weights = tape.add({operand(0), operand(1), hidden}, [heads](const Tensors& in) {
+    return scores_of(in_heads(in[0], heads), in_heads(in[1], heads), in[2]).softmax(3);
+  });
+  const Slot dropped = drop_out(values_, weights, attention.dropout, node.inputs[3], heads,
+                                values_.rows(node.inputs[0]), values_.rows(node.inputs[1]));
+  const auto weigh = [heads](const Tensors& in) { return mix(in[0], in_heads(in[1], heads)).flatten(2); };
+  values_.define(node.outputs[0], tape.add({dropped, operand(2)}, weigh), at::kFloat);
 }
 
 }  // namespace sinew::aten

@@ -18,6 +18,7 @@ class AttentionLowering {
   void lower(const graph::Node& node, const graph::op::Attention& attention);
   void lower(const graph::Node& node, const graph::op::Scores& scores);
   void lower(const graph::Node& node, const graph::op::Mix& mix);
+  void lower(const graph::Node& node, const graph::op::DroppingAttention& attention);
 
  private:
   using Slot = Tape::Slot;

@@ -60,16 +60,20 @@ void Loss::stage(const Call& call, const Engine& engine) {
   Bucket bucket{.batch = std::ssize(call.samples), .cameras = std::ssize(call.samples.at(0).views)};
   for (const Sample& sample : call.samples) {
     std::ranges::transform(bucket.counts, sample.feed.counts, bucket.counts.begin(), std::ranges::max);
+    for (const View& view : sample.views) {
+      std::ranges::transform(bucket.vision_counts, view.feed.counts, bucket.vision_counts.begin(), std::ranges::max);
+    }
   }
   constants_.use(engine);
   tape_ = Tape(/*is_differentiable=*/true);
   Tape::Slot patches = Tape::kNoSlot;
   if (bucket.cameras != 0) {
     const graph::Shape& shape = program_.vision.values[program_.vision.inputs[0]].shape;
-    patches = upload_patches(tape_, shape.rows, bucket.cameras, {bucket.images(), shape.rows.fixed, shape.cols});
+    patches = upload_patches(tape_, shape.rows, bucket.cameras,
+                             {bucket.images(), shape.rows.at(bucket.vision_counts), shape.cols});
   }
   const Tape::Slots outputs =
-      write_program(program_, bucket, patches, {tape_, constants_, call.is_plain ? plain_ : fused_, device_});
+      write_program(program_, bucket, patches, {tape_, constants_, call.is_plain ? plain_ : fused_, device_, &call});
 
   const at::Tensor staging = device_.staging(tape_.upload_bytes(), at::kByte);
   tape_.fill(call, static_cast<std::byte*>(staging.data_ptr()));

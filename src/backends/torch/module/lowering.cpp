@@ -1,6 +1,7 @@
 #include "backends/torch/module/lowering.h"
 
 #include "backends/torch/module/attention.h"
+#include "backends/torch/module/dropout.h"
 #include "backends/torch/module/windows.h"
 
 namespace sinew::aten {
@@ -90,14 +91,46 @@ class Lowering {
 
   void operator()(const Node& node, const op::MaxPool& pool) {
     const Type type = v_.type(node.inputs[0]);
-    emit(node, type, {windows_.gather(pool.window, node.inputs[0], node.inputs[1], type)},
-         [](const Tensors& in) { return in[0].amax(2); });
+    if (v_.scope.call == nullptr) {
+      return emit(node, type, {windows_.gather(pool.window, node.inputs[0], node.inputs[1], type)},
+                  [](const Tensors& in) { return in[0].amax(2); });
+    }
+    const auto take_most = [window = pool.window](const at::Tensor& maps, const Tensors& /*all*/) {
+      return at::max_pool2d(maps, window.side, window.stride, window.side / 2);
+    };
+    v_.define(node.outputs[0],
+              windows_.slide(pool.window, {v_[node.inputs[0]]}, node.inputs[1], node.outputs[0], take_most), type);
   }
 
   void operator()(const Node& node, const op::Convolution& convolution) {
     const Type type = v_.constants.type_of(convolution.precision);
-    const Slot windows = windows_.gather(convolution.window, node.inputs[0], node.inputs[3], type);
-    v_.define(node.outputs[0], matmul(node, windows, type, convolution.activation), type);
+    const graph::Sliding window = convolution.window;
+    if (v_.scope.call == nullptr) {
+      const Slot windows = windows_.gather(window, node.inputs[0], node.inputs[3], type);
+      return v_.define(node.outputs[0], matmul(node, windows, type, convolution.activation), type);
+    }
+    const auto convolve = [=](const at::Tensor& maps, const Tensors& all) {
+      const at::Tensor kernel = all[1].view({all[1].size(1), window.side, window.side, -1}).permute({0, 3, 1, 2});
+      const auto bias = all[2].defined() ? std::optional(all[2].flatten()) : std::nullopt;
+      return activate(convolution.activation, at::conv2d(maps, kernel, bias, window.stride,
+                                                         window.side / 2 * window.dilation, window.dilation));
+    };
+    const Tape::Slots inputs = {v_.as(node.inputs[0], type), v_.as(node.inputs[1], type), v_.as(node.inputs[2], type)};
+    v_.define(node.outputs[0], windows_.slide(window, inputs, node.inputs[3], node.outputs[0], convolve), type);
+  }
+
+  void operator()(const Node& node, const op::Apply& apply) {
+    using enum op::Apply::Function;
+    unary(node, [f = apply.function](const at::Tensor& x) {
+      return f == exp ? x.exp() : f == abs ? x.abs() : x.floor();
+    });
+  }
+
+  void operator()(const Node& node, const op::Dropout& dropout) {
+    const ValueId x = node.inputs[0];
+    v_.define(node.outputs[0],
+              drop_out(v_, v_.batched(x, v_.type(x)), dropout, node.inputs[1], 1, v_.rows(x), v_.shape(x).cols),
+              v_.type(x));
   }
 
   void operator()(const Node& node, const op::RotateHalf& heads) {
@@ -159,6 +192,7 @@ class Lowering {
   void operator()(const Node& node, const op::Attention& op) { attention_.lower(node, op); }
   void operator()(const Node& node, const op::Scores& op) { attention_.lower(node, op); }
   void operator()(const Node& node, const op::Mix& op) { attention_.lower(node, op); }
+  void operator()(const Node& node, const op::DroppingAttention& op) { attention_.lower(node, op); }
 
  private:
   void emit(const Node& node, Type type, Tape::Slots inputs, const std::function<at::Tensor(const Tensors&)>& step) {

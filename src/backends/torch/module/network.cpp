@@ -13,7 +13,7 @@ const InputPointers& feed_at(const Call& call, Index place) {
 }
 
 /// Rearranges a vision output from [images, rows, columns], so that each sample has its cameras' rows back to back.
-Slot features_of(Values& vision, graph::ValueId output, Values& main, Index cameras) {
+Slot features_of(Values& vision, graph::ValueId output, Values& main, graph::ValueId input, Index cameras) {
   const Index most = vision.rows(output);
   const Slot padded = main.tape.add({vision.as(output, at::kFloat)}, [rows = cameras * most](const Tensors& in) {
     return in[0].reshape({-1, rows, in[0].size(2)});
@@ -28,7 +28,7 @@ Slot features_of(Values& vision, graph::ValueId output, Values& main, Index came
     }
   };
   return main.pick(padded, cameras * most, true,
-                   main.tape.upload({main.scope.batch, cameras * most, 1}, at::kInt, fill));
+                   main.tape.upload({main.scope.batch, main.rows(input), 1}, at::kInt, fill));
 }
 
 void upload_all_but(Values& values, const std::vector<graph::ValueId>& made) {
@@ -41,18 +41,20 @@ void upload_all_but(Values& values, const std::vector<graph::ValueId>& made) {
 }  // namespace
 
 Tape::Slots write_program(const Program& program, const Bucket& bucket, Slot patches, const LoweringContext& context) {
-  Values main({ModelGraph::main, program.main, bucket.batch, bucket.counts, feed_at}, context.tape, context.constants);
+  Values main({ModelGraph::main, program.main, bucket.batch, bucket.counts, feed_at, context.call}, context.tape,
+              context.constants);
   if (bucket.cameras != 0) {
     const auto feed_of = [cameras = bucket.cameras](const Call& call, Index place) -> const InputPointers& {
       return view_at(call, cameras, place).feed;
     };
-    Values vision({ModelGraph::vision, program.vision, bucket.images(), bucket.vision_counts, feed_of}, context.tape,
-                  context.constants);
+    Values vision({ModelGraph::vision, program.vision, bucket.images(), bucket.vision_counts, feed_of, context.call},
+                  context.tape, context.constants);
     vision.define(program.vision.inputs[0], patches, at::kFloat);
     upload_all_but(vision, {program.vision.inputs[0]});
     lower(vision, context.operators, context.device, program.watcher);
     for (std::size_t i = 0; i < program.features.size(); ++i) {
-      main.define(program.features[i], features_of(vision, program.vision.outputs[i], main, bucket.cameras),
+      main.define(program.features[i],
+                  features_of(vision, program.vision.outputs[i], main, program.features[i], bucket.cameras),
                   at::kFloat);
     }
   }

@@ -12,6 +12,7 @@ struct LoweringContext {
   Constants& constants;
   Operators& operators;
   const Device& device;
+  const Call* call = nullptr;  ///< Only a loss has its call already.
 };
 
 /// Lowers the vision net, if the bucket has cameras, and then the main net. Returns the main net's outputs.

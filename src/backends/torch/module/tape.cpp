@@ -76,10 +76,13 @@ void Tape::bind(const Tensors& tensors) {
 
 Tensors Tape::run(std::size_t part, const Tensors& taken) const {
   Tensors tensors = given_;
-  for (std::size_t i = 0; i < taken.size(); ++i) tensors[handed_on_.at(part - 1).at(i)] = taken[i];
+  // A list of tensors cannot pass an undefined one through Python, so an empty one stands for it.
+  for (std::size_t i = 0; i < taken.size(); ++i) {
+    if (taken[i].numel() > 0) tensors[handed_on_.at(part - 1).at(i)] = taken[i];
+  }
   tensors = run_lines(std::move(tensors), cuts_.at(part), cuts_.at(part + 1));
   Tensors handed;
-  for (const Slot slot : handed_on_[part]) handed.push_back(tensors[slot]);
+  for (const Slot slot : handed_on_[part]) handed.push_back(tensors[slot].defined() ? tensors[slot] : at::empty({0}));
   return handed;
 }
 

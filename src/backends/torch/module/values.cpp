@@ -31,6 +31,11 @@ void Values::upload_input(Index position) {
   define(id, tape.upload({scope.batch, rows(id), shape(id).cols}, type(id), fill), type(id));
 }
 
+const std::int32_t* Values::on_host(ValueId input, Index place) const {
+  const Index position = std::ranges::find(scope.net.inputs, input) - scope.net.inputs.begin();
+  return static_cast<const std::int32_t*>(scope.feed_of(*scope.call, place).inputs.at(position));
+}
+
 void Values::show(ValueId id, const Watcher& watcher) {
   const auto slot = slots_.find({id, types_[id]});
   if (!scope.net.values[id].is_watched || slot == slots_.end()) return;

@@ -14,6 +14,8 @@ struct Scope {
   /// Returns the call's inputs for a position in the batch. Positions that the call leaves empty repeat one of its
   /// samples.
   std::function<const InputPointers&(const Call&, Index place)> feed_of;
+  /// A loss's tape is written anew for each batch, so its steps may depend on this call. A model's tape has none.
+  const Call* call = nullptr;
 };
 
 /// Maps a net's values to slots of a tape. Each is [batch or 1, the bucket's rows, columns]. A sample's real rows come
@@ -34,6 +36,8 @@ class Values {
 
   void define(graph::ValueId id, Slot slot, at::ScalarType type);
   void upload_input(Index position);
+  /// Returns a sample's values of an input of integers. The scope must have a call.
+  const std::int32_t* on_host(graph::ValueId input, Index place) const;
   /// Passes the value to the watcher, if it is watched and has a slot of its own.
   void show(graph::ValueId id, const Watcher& watcher);
 

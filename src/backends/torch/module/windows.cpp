@@ -1,6 +1,29 @@
 #include "backends/torch/module/windows.h"
 
 namespace sinew::aten {
+namespace {
+
+/// Describes consecutive images of one size.
+struct EqualImages {
+  Index first;
+  Index count;
+  Index height;
+  Index width;
+};
+
+/// Narrowing to the whole axis would still cost a copy in the backward pass.
+at::Tensor part_of(const at::Tensor& x, Index axis, Index first, Index count) {
+  return count == x.size(axis) ? x : x.narrow(axis, first, count);
+}
+
+at::Tensor padded_to(const at::Tensor& x, Index axis, Index count) {
+  if (count == x.size(axis)) return x;
+  Dims padding(2 * (x.dim() - axis));
+  padding.back() = count - x.size(axis);
+  return at::constant_pad_nd(x, padding, 0);
+}
+
+}  // namespace
 
 /// A pixel outside the map gets the row `map_rows`, which `gather` fills with zeros.
 Tape::Slot WindowLowering::sources_of(const graph::Sliding& window, Index map_rows, graph::ValueId size) {
@@ -36,6 +59,31 @@ Tape::Slot WindowLowering::gather(const graph::Sliding& window, graph::ValueId m
                                          [](const Tensors& in) { return at::constant_pad_nd(in[0], {0, 0, 0, 1}, 0); });
   return tape.add({values_.pick(with_zeros, rows + 1, true, sources_of(window, rows, size))},
                   [pixels = window.side * window.side](const Tensors& in) { return in[0].unflatten(1, {-1, pixels}); });
+}
+
+Tape::Slot WindowLowering::slide(const graph::Sliding& window, Tape::Slots inputs, graph::ValueId size,
+                                 graph::ValueId output, const Slide& operation) {
+  std::vector<EqualImages> groups;
+  for (Index place = 0; place < values_.scope.batch; ++place) {
+    const std::int32_t* sides = values_.on_host(size, place);
+    if (groups.empty() || groups.back().height != sides[0] || groups.back().width != sides[1]) {
+      groups.push_back({place, 0, sides[0], sides[1]});
+    }
+    ++groups.back().count;
+  }
+  return values_.tape.add(std::move(inputs), [=, rows = values_.rows(output)](const Tensors& in) {
+    Tensors results;
+    for (const auto& [first, count, height, width] : groups) {
+      const Index down = round_up(height, window.alignment) / window.scale;
+      const Index across = round_up(width, window.alignment) / window.scale;
+      at::Tensor maps = part_of(part_of(in[0], 0, first, count), 1, 0, down * across).unflatten(1, {down, across});
+      maps = part_of(part_of(maps, 1, 0, ceil_div(height, window.scale)), 2, 0, ceil_div(width, window.scale));
+      maps = operation(maps.permute({0, 3, 1, 2}), in).permute({0, 2, 3, 1});
+      maps = padded_to(padded_to(maps, 1, down / window.stride), 2, across / window.stride);
+      results.push_back(padded_to(maps.flatten(1, 2), 1, rows));
+    }
+    return results.size() == 1 ? results[0] : at::cat(results);
+  });
 }
 
 }  // namespace sinew::aten

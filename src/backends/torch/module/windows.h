@@ -14,6 +14,13 @@ class WindowLowering {
   /// Returns [batch, windows, pixels in a window, channels].
   Tape::Slot gather(const graph::Sliding& window, graph::ValueId map, graph::ValueId size, at::ScalarType type);
 
+  /// Takes maps as [images, channels, height, width], and then any other operands.
+  using Slide = std::function<at::Tensor(const at::Tensor& maps, const Tensors& all)>;
+  /// Runs one of PyTorch's own windowed operators on the map that is `inputs[0]`, and lays out its result as `output`.
+  /// That needs the images' sizes on the host, so the scope must have a call.
+  Tape::Slot slide(const graph::Sliding& window, Tape::Slots inputs, graph::ValueId size, graph::ValueId output,
+                   const Slide& operation);
+
  private:
   Tape::Slot sources_of(const graph::Sliding& window, Index map_rows, graph::ValueId size);
 

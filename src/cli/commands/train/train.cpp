@@ -34,8 +34,7 @@ void add_model_flags(CLI::App& command, TrainArguments& arguments) {
   add_choice(
       command, "--mode", s.mode, {"full", "frozen-vision", "expert", "lora"},
       "Train all weights (full), all but the vision encoder (frozen-vision), only the action expert (expert), or "
-      "LoRA adapters (lora). The default is full for π0 and π0.5, and for SmolVLA what its config says, which is "
-      "usually expert.");
+      "LoRA adapters (lora). The default is full for π0, π0.5 and ACT, and expert for GR00T and usually for SmolVLA.");
   add_number<Index>(command, "--lora-rank", s.lora_rank, 1, 1024,
                     "Set the rank of the LoRA adapters. The default is 16.");
   add_number(command, "--lora-alpha", s.lora_alpha, 1e-6, 1e6,
@@ -57,7 +56,17 @@ void add_model_flags(CLI::App& command, TrainArguments& arguments) {
              "Save the weights in this type. The default is the type of the starting checkpoint.");
   add_loading_flag(command, arguments.options, "tokenizer");
   add_loading_flag(command, arguments.options, "backbone")
-      ->description("For SmolVLA, read the config and the tokenizer of the vision-language backbone from this folder.");
+      ->description(
+          "For SmolVLA and GR00T, read the config and the tokenizer of the vision-language backbone from this folder.");
+  add_loading_flag(command, arguments.options, "embodiment")
+      ->description("For GR00T, train the robot with this tag. The default is new_embodiment.");
+  add_text(
+      command, "--modality-config", s.modality_config, "FILE",
+      "For GR00T, read the cameras and the groups of the state and the actions from this JSON file. The default is "
+      "to use all that the dataset has.");
+  add_loading_flag(command, arguments.options, "preprocessing")
+      ->check(CLI::IsMember({"groot-letterbox", "groot-no-letterbox"}))
+      ->description("For GR00T, pad the images to squares or leave them. The default is groot-letterbox.");
   add_loading_flag(command, arguments.options, "base");
   add_loading_flag(command, arguments.options, "robot")
       ->type_name("FILE")
@@ -146,20 +155,16 @@ void add_validation_flags(CLI::App& command, TrainArguments& arguments) {
 }
 
 void add_optimizer_flags(CLI::App& command, train::Settings& s) {
-  command.option_defaults()->group("OPTIMISER (AdamW; settings stored in the checkpoint replace these defaults)");
+  command.option_defaults()->group(
+      "OPTIMISER (AdamW; the defaults are upstream's for the model, or those in its checkpoint)");
   add_number(command, "--learning-rate", s.learning_rate, 0.0, 1e30,
-             "Set the peak learning rate. The default is 2.5e-5, or 1e-4 for SmolVLA.");
+             "Set the peak learning rate. The default is 2.5e-5 for π, 1e-4 for SmolVLA and GR00T, and 1e-5 for ACT.");
   add_number(command, "--final-learning-rate", s.final_learning_rate, 0.0, 1e30,
-             "Decay to this learning rate. The default is a tenth of the peak, or a fortieth for SmolVLA.");
-  add_number<Index>(command, "--warmup-steps", s.warmup_steps, 0, kMaxCount,
-                    "Warm up linearly for this many steps. The default is 1000, or a thirtieth of a run that is "
-                    "shorter than 30000 steps.");
-  add_number<Index>(command, "--decay-steps", s.decay_steps, 1, kMaxCount,
-                    "End the cosine decay at this step. The default is 30000, or the end of a shorter run.");
-  add_number(command, "--weight-decay", s.weight_decay, 0.0, 1e3,
-             "Set the weight decay. The default is 0.01, or 1e-10 for SmolVLA.");
-  add_number(command, "--clip", s.clip, 0.0, 1e30,
-             "Clip the gradient to this L2 norm, or not at all if it is 0. The default is 1, or 10 for SmolVLA.");
+             "Decay to this learning rate. By default, only ACT keeps its rate constant.");
+  add_number<Index>(command, "--warmup-steps", s.warmup_steps, 0, kMaxCount, "Warm up linearly for this many steps.");
+  add_number<Index>(command, "--decay-steps", s.decay_steps, 1, kMaxCount, "End the cosine decay at this step.");
+  add_number(command, "--weight-decay", s.weight_decay, 0.0, 1e3, "Set the weight decay.");
+  add_number(command, "--clip", s.clip, 0.0, 1e30, "Clip the gradient to this L2 norm, or not at all if it is 0.");
   add_number(
       command, "--ema", s.ema, 0.0, 0.999999,
       "Save an exponential moving average of the weights, with this decay. The default is 0, which switches it off.");
@@ -171,10 +176,11 @@ void add_train_command(CLI::App& app, Invocation& invocation) {
   const auto [command, arguments] = add_command(
       app, invocation, run_train,
       {.name = "train",
-       .summary = "Fine-tune π0, π0.5 or SmolVLA on a LeRobot dataset.",
+       .summary = "Train π0, π0.5, SmolVLA, ACT or GR00T on a LeRobot dataset.",
        .details = "Training needs PyTorch and the dataset readers, so run `sinew build-torch` and `sinew build-data` "
                   "once first. If training is interrupted, run the same command again to resume.",
-       .examples = {"sinew train CHECKPOINT --dataset DIR --output run --train-steps 3000 --device cuda"}});
+       .examples = {"sinew train CHECKPOINT --dataset DIR --output run --train-steps 3000 --device cuda",
+                    "sinew train timm/resnet18.tv_in1k --dataset DIR --output new-act --train-steps 100000"}});
   arguments.parser = &command;
   arguments.options.backend = python_backend().name;  // The optimiser runs in Python.
   train::Settings& s = arguments.training;

@@ -1,4 +1,4 @@
-"""Has LeRobot 0.7 write a dataset, or train a new SmolVLA on it. smolvla_training.py starts this."""
+"""Has LeRobot 0.7 write a dataset, or train a new policy on it. default_training.py starts this."""
 
 from __future__ import annotations
 
@@ -18,7 +18,9 @@ from oracles.upstream.lerobot_datasets import open_dataset, write_dataset
 
 def train(args: argparse.Namespace) -> float:
     """Takes the steps of `lerobot-train` with its defaults, but on batches that were loaded beforehand."""
-    config = factory.make_policy_config("smolvla", load_vlm_weights=True, device="cpu")
+    # torchvision's own download of ImageNet's weights is left out, since the weights do not change the speed.
+    options = {"smolvla": {"load_vlm_weights": True}, "act": {"pretrained_backbone_weights": None}}[args.action]
+    config = factory.make_policy_config(args.action, device="cpu", **options)
     dataset = open_dataset(args.dataset, config.chunk_size, decoder="pyav")
     policy = factory.make_policy(config, ds_meta=dataset.meta).train()
     before = factory.make_pre_post_processors(config, dataset_stats=dataset.meta.stats)[0]
@@ -37,7 +39,7 @@ def train(args: argparse.Namespace) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("action", choices=["write", "train"])
+    parser.add_argument("action", choices=["write", "smolvla", "act"])
     parser.add_argument("dataset", type=Path)
     for name in ("--frames", "--batch-size", "--threads"):
         parser.add_argument(name, type=int, required=True)

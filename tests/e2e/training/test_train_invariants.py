@@ -1,0 +1,76 @@
+"""In every family, neither the cache of frozen parts, nor the number of ranks, nor a kill may change the weights."""
+
+import signal
+import subprocess
+import time
+
+import pytest
+
+from e2e.support.common import report
+from e2e.support.torch_backend import needs_package
+from e2e.support.training import (  # noqa: F401
+    PI0,
+    Run,
+    act_run,
+    groot_run,
+    relative_difference,
+    smolvla_run,
+    torchrun,
+    with_torch,
+)
+
+pytestmark = needs_package
+RUNS = {
+    "smolvla": smolvla_run,
+    "pi0": lambda output: Run(output, PI0),
+    "act": lambda output: act_run(output, optimizer_lr_backbone=3e-5),
+    "groot-n1.6": lambda output: groot_run(output, "groot-n1.6"),
+    "groot-n1.7": groot_run,
+}
+
+
+def moments(run):
+    return {key: tensor for key, tensor in run.state().items() if key.startswith(("weights/", "exp_avg/"))}
+
+
+@pytest.mark.parametrize(
+    ("model", "mode"),
+    [
+        ("smolvla", "expert"),
+        ("pi0", "expert"),
+        ("pi0", "lora"),
+        ("act", "frozen-vision"),
+        ("groot-n1.6", "expert"),
+        ("groot-n1.7", "frozen-vision"),
+    ],
+)
+def test_the_cache_changes_no_weight_whatever_its_budget(model, mode, tmp_path):
+    def train(name, *flags):
+        run = RUNS[model](tmp_path / name)
+        return run.train(12, "--batch-size", 6, "--mode", mode, "--learning-rate", 1e-3, *flags), moments(run)
+
+    uncached, expected = train("none", "--cache-gb", 0)
+    whole, weights = train("whole")
+    assert (uncached["cached_frames"], whole["cached_frames"]) == (0, whole["frames"])
+    assert relative_difference(weights, expected) < 1e-6
+    if model == "smolvla":
+        some, weights = train("some", "--cache-gb", 1e-5)
+        assert (0 < some["cached_frames"] < 26, relative_difference(weights, expected) < 1e-6) == (True, True)
+
+
+@pytest.mark.parametrize("model", ["smolvla", "act", "groot-n1.6", "groot-n1.7"])
+def test_two_ranks_and_a_killed_run_give_the_weights_of_one(model, tmp_path):
+    one, two, killed = (RUNS[model](tmp_path / name) for name in ("one", "two", "killed"))
+    flags = ["--total-batch", 4, "--batch-size", 2, "--ema", 0.9, "--validation-episodes", 0, "--save-every", 10]
+    expected = one.train(30, *flags)
+    together = torchrun(two, 30, *flags)
+    assert together["validation_loss"] == pytest.approx(expected["validation_loss"], rel=1e-5)
+    assert relative_difference(two.state(), one.state()) < 1e-5
+    with subprocess.Popen(killed.command(30, *flags), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
+        while not killed.last.exists():
+            assert process.poll() is None
+            time.sleep(0.001)
+        process.send_signal(signal.SIGKILL)
+    resumed = killed.attempt(30, *flags)
+    assert ("Resuming" in resumed.stderr, report(resumed)["validation_loss"]) == (True, expected["validation_loss"])
+    assert relative_difference(killed.state(), one.state()) == 0
