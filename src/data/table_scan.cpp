@@ -49,7 +49,10 @@ void TableScan::choose_columns(const Table& table) {
   if (table.has("timestamp")) time_column_ = add_column("timestamp");
   if (c_.selection.episode_task_key.empty()) task_column_ = add_column(c_.selection.task_column);
   for (const std::vector<Slice>* slices : {&c_.selection.state, &c_.selection.action}) {
-    for (const Slice& slice : *slices) slices_.emplace_back(slice, add_column(slice.column));
+    for (const Slice& slice : *slices) {
+      const Feature* feature = c_.catalog.find(slice.column);
+      slices_.push_back({slice, add_column(slice.column), feature == nullptr ? slice.count : count_of(feature->shape)});
+    }
   }
 }
 
@@ -115,9 +118,9 @@ void TableScan::append(const Rows& rows, Index row, Seen& seen, Index frame, dou
   }
   pending_times_.push_back(time);
   pending_records_.push_back(static_cast<float>(task_at(rows, row, seen, frame)));
-  for (const auto& [slice, column] : slices_) {
+  for (const auto& [slice, column, stated_width] : slices_) {
     const Index end = slice.first + slice.count;
-    const Index width = c_.selection.follows_isaac_groot ? std::max(end, rows.width(column)) : end;
+    const Index width = c_.selection.follows_isaac_groot ? std::max(end, rows.width(column)) : stated_width;
     const std::span<const double> values = rows.numbers(column, row, width);
     for (Index at = slice.first; at < end; ++at) {
       pending_records_.push_back(to_float(values[at]));

@@ -24,6 +24,12 @@ class TableScan {
   std::map<Index, std::string> read(const std::vector<Index>& episodes);
 
  private:
+  struct PlacedSlice {
+    Slice slice;
+    Index column;
+    Index stated_width;  ///< info.json gives the whole column this many values.
+  };
+
   struct Seen {
     Index place = 0;
     Index rows = 0;
@@ -54,8 +60,8 @@ class TableScan {
   std::optional<Index> frame_column_;
   std::optional<Index> time_column_;
   std::optional<Index> task_column_;
-  std::vector<std::pair<Slice, Index>> slices_;  ///< Each slice is paired with its column's position.
-  std::map<Index, Seen> seen_;                   ///< The key is the episode's number.
+  std::vector<PlacedSlice> slices_;
+  std::map<Index, Seen> seen_;  ///< The key is the episode's number.
   std::vector<float> pending_records_;
   std::vector<double> pending_times_;
   Index pending_start_ = 0;

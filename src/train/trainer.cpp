@@ -221,6 +221,7 @@ void Trainer::refuse_step(const nlohmann::json& result) {
 
 void Trainer::save() {
   if (std::exchange(saved_step_, position_.step) == position_.step) return;
+  learner_.ask("release_memory");  // Saving needs some memory, and so does measuring the saved policy.
   TensorMap state;
   for (const auto& [kind, name] : owned_) {
     state[fmt::format("{}/{}", kind, name)] = learner_.get(kind, name, objective_.parameters().at(name).dims());

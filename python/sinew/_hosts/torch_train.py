@@ -165,6 +165,12 @@ class Learner:
             for result, address in zip(_run_graph(handle, []), addresses, strict=True):
                 _engines_memory(address, result).copy_(result)
 
+    def release_memory(self) -> None:
+        """Frees what the allocator keeps for the next step's activations."""
+        if self.accelerator:
+            self.accelerator.empty_cache()
+        torch.ops.sinew.release_freed_pages()
+
     def describe_setup(self) -> Any:
         return describe_machine()
 

@@ -30,7 +30,9 @@ RUNS = {
 
 
 def moments(run):
-    return {key: tensor for key, tensor in run.state().items() if key.startswith(("weights/", "exp_avg/"))}
+    # A softmax ignores the bias of its keys, so Adam moves that bias by nothing but magnified rounding errors.
+    state = {key: tensor for key, tensor in run.state().items() if not key.endswith("to_k.bias")}
+    return {key: tensor for key, tensor in state.items() if key.startswith(("weights/", "exp_avg/"))}
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,7 @@
 
 #include "backends/torch/module/images.h"
 #include "backends/torch/module/onednn.h"
+#include "backends/torch/module/page_pool.h"
 
 namespace sinew::aten {
 namespace {
@@ -23,7 +24,7 @@ Tensors run(std::int64_t handle, std::int64_t part, at::TensorList taken) {
 void define_operators() {
   [[maybe_unused]] static const torch::Library* const kLibrary = [] {
     auto* library = new torch::Library(torch::Library::DEF, "sinew", std::nullopt, __FILE__, __LINE__);
-    library->def("bind", bind).def("run", run);
+    library->def("bind", bind).def("run", run).def("release_freed_pages", release_freed_pages);
     return library;
   }();
 }
@@ -50,6 +51,7 @@ Tensors by_aten(const Normalization& n) {
 Loss::Loss(Program program, const Engine& engine)
     : program_(std::move(program)), device_(program_.device, program_.folder), constants_(program_, device_, engine) {
   define_operators();
+  if (!device_.is_accelerator()) reuse_freed_pages();
   std::apply([](auto&... lists) { (std::erase_if(lists, [](const auto& fused) { return !fused.has_gradient; }), ...); },
              device_.vendor.lists);
   device_.vendor.fused<Normalization>().push_back({"norm", is_whole_row, by_aten, true});
