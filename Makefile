@@ -18,7 +18,7 @@ unexport CFLAGS CXXFLAGS CPPFLAGS LDFLAGS CMAKE_PREFIX_PATH PYTHONPATH
 
 .PHONY: all configure data torch torch-for-tests cuda-build ascend-build demo sim libero train-demo test test-libero test-arm test-x86 test-packages test-lerobot test-lerobot-adapter test-lerobot-commands test-msprobe \
   sanitize sanitize-build sanitize-core sanitize-server sanitize-threads fuzz install wheel archive site \
-  lint format bench bench-profiles bench-porting bench-serve bench-training bench-default-training bench-operators gpu-kit test-gpu-check bench-trained fixtures check-groot-oracle clean
+  lint format bench bench-profiles bench-porting bench-serve bench-training bench-default-training bench-operators gpu-kit test-gpu-check bench-trained fixtures test-upstream-training check-groot-oracle clean
 .NOTPARALLEL:
 
 all: configure
@@ -193,15 +193,21 @@ bench-trained: configure env-lerobot
 	.deps/lerobot/bin/python bench/trained.py $(BENCH_ARGS)
 
 fixtures: env-test env-lerobot env-lerobot-new env-openpi
-	$(if $(and $(OPENPI),$(ISAAC_GROOT)),,$(error give OPENPI=a checkout of openpi, and ISAAC_GROOT=one of Isaac-GR00T N1.7))
+	$(if $(and $(OPENPI),$(ISAAC_GROOT),$(ISAAC_GROOT_N1_6)),,$(error give checkouts as OPENPI, ISAAC_GROOT (N1.7) and ISAAC_GROOT_N1_6))
 	$(LEROBOT) tests/data/generators/make_fixtures.py
 	$(LEROBOT) tests/data/generators/make_dataset_fixtures.py
 	PYTHONPATH=tests HF_HUB_OFFLINE=1 .deps/lerobot-new/bin/python tests/data/generators/make_rtc_fixtures.py
-	PYTHONPATH=tests HF_HUB_OFFLINE=1 .deps/lerobot-new/bin/python tests/data/generators/make_training_fixtures.py
 	PYTHONPATH=tests .deps/lerobot/bin/python tests/data/generators/make_lerobot_releases.py "$(OPENPI)"
 	PYTHONPATH=tests .deps/openpi/bin/python tests/data/generators/make_openpi_fixtures.py "$(OPENPI)"
 	PYTHONPATH=tests .deps/test/bin/python tests/data/generators/make_groot_case.py
 	PYTHONPATH=tests .deps/test/bin/python tests/data/generators/make_family_fixtures.py "$(ISAAC_GROOT)"
+	PYTHONPATH=tests HF_HUB_OFFLINE=1 .deps/lerobot-new/bin/python tests/data/generators/make_training_fixtures.py
+	PYTHONPATH=tests .deps/test/bin/python tests/data/generators/make_groot_training_fixtures.py "$(ISAAC_GROOT_N1_6)" "$(ISAAC_GROOT)"
+
+test-upstream-training: site data torch-for-tests env-groot env-lerobot-new
+	$(if $(and $(ISAAC_GROOT),$(ISAAC_GROOT_N1_6)),,$(error give ISAAC_GROOT=a checkout of N1.7, and ISAAC_GROOT_N1_6=one of N1.6))
+	ISAAC_GROOT_N1_7="$(ISAAC_GROOT)" ISAAC_GROOT_N1_6="$(ISAAC_GROOT_N1_6)" \
+	  $(PYTEST) tests/e2e/training/test_train_groot.py tests/e2e/training/test_dataset_oddities.py
 
 check-groot-oracle: env-groot
 	$(if $(ISAAC_GROOT),,$(error give ISAAC_GROOT=a checkout of Isaac-GR00T N1.6, and if you like one without letterboxing))

@@ -38,16 +38,16 @@ void Mixture::add(Catalog catalog, Selection selection, std::optional<double> we
   const Dataset& added = datasets_.emplace_back(std::move(catalog), std::move(selection), reporter);
   added.require_sound(reporter, /*can_skip_episodes=*/datasets_.size() == 1);
   check_same_robot(first(), added, reporter);
-  std::vector<Index>& starts = episode_starts_.emplace_back(1, frames());
+  std::vector<Index>& starts = episode_starts_.emplace_back(1, 0);
   for (Index place = 0; place < std::ssize(added.catalog().episodes); ++place) {
     const Index length = added.frames().start_of(place + 1) - added.frames().start_of(place);
     starts.push_back(starts.back() + std::max<Index>(0, length - whole_chunk_ + 1));
   }
-  if (starts.back() == frames()) {
+  if (starts.back() == 0) {
     fail_in(added.catalog().root, "each of the chosen episodes is shorter than a chunk of {} actions; lower --horizon",
             whole_chunk_);
   }
-  starts_.push_back(starts.back());
+  starts_.push_back(frames() + ceil_div(starts.back(), stride_));
   if (weight) weights_.push_back(*weight);
 }
 
@@ -66,8 +66,9 @@ Index Mixture::episodes() const {
 Mixture::Place Mixture::locate(Index frame) const {
   const Index place = std::ranges::upper_bound(starts_, frame) - starts_.begin() - 1;
   const std::vector<Index>& starts = episode_starts_[place];
-  const Index episode = std::ranges::upper_bound(starts, frame) - starts.begin() - 1;
-  return {datasets_[place], datasets_[place].frames().start_of(episode) + frame - starts[episode]};
+  const Index own = (frame - starts_[place]) * stride_;
+  const Index episode = std::ranges::upper_bound(starts, own) - starts.begin() - 1;
+  return {datasets_[place], datasets_[place].frames().start_of(episode) + own - starts[episode]};
 }
 
 std::string Mixture::name_of(Index frame) const {

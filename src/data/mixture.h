@@ -14,8 +14,9 @@ class Mixture {
     Index frame;
   };
 
-  /// Only the frames from which this many remain in their episode are numbered, so that no chunk needs padding.
-  explicit Mixture(Index whole_chunk = 1) : whole_chunk_(whole_chunk) {}
+  /// Only the frames from which this many remain in their episode are numbered, so that no chunk needs padding. Of
+  /// those, every `stride`th is taken.
+  explicit Mixture(Index whole_chunk = 1, Index stride = 1) : whole_chunk_(whole_chunk), stride_(stride) {}
 
   /// Refuses a dataset whose sizes differ from the first one's. A `weight` is given for all datasets or for none.
   void add(Catalog catalog, Selection selection, std::optional<double> weight, const Reporter& reporter);
@@ -35,8 +36,10 @@ class Mixture {
 
  private:
   Index whole_chunk_;
+  Index stride_;
   std::deque<Dataset> datasets_;
-  std::vector<std::vector<Index>> episode_starts_;  ///< Each dataset has the number of each episode's first frame.
+  /// For each dataset, this counts the frames before each episode that begin a whole chunk.
+  std::vector<std::vector<Index>> episode_starts_;
   std::vector<Index> starts_ = {0};
   std::vector<double> weights_;
 };

@@ -14,6 +14,7 @@ struct BaseOverrides {
   std::optional<Index> horizon;
   std::string dtype;
   Index max_delay = 0;  ///< Real-time chunking is trained for delays of up to this many actions.
+  std::optional<Index> image_size;
 };
 
 /// GR00T is fine-tuned for one embodiment, of which its base may already know something.
@@ -43,6 +44,7 @@ struct TrainingBase {
   std::string default_mode = "full";
   bool has_expert = true;  ///< The modes "expert" and "lora" need one.
   bool takes_relative_actions = true;
+  bool takes_image_size = false;
   bool normalizes_images = false;
   /// The layers that depend on the robot are not padded, so they are always resized to it.
   bool takes_any_robot = false;

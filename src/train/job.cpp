@@ -19,8 +19,9 @@ namespace {
 
 std::unique_ptr<Trainable> open_base(const std::string& checkpoint, const Options& options, const Settings& settings) {
   std::unique_ptr<Trainable> trainable =
-      open_for_training(checkpoint, options, {settings.horizon, settings.dtype, settings.max_delay});
+      open_for_training(checkpoint, options, {settings.horizon, settings.dtype, settings.max_delay, settings.image_size});
   if (settings.max_delay != trainable->base.max_delay) fail("--rtc-max-delay is only for π0.5");
+  if (settings.image_size && !trainable->base.takes_image_size) fail("--image-size is only for SmolVLA");
   if (!settings.modality_config.empty() && !trainable->base.embodiment) fail("--modality-config is only for GR00T");
   if (!options.preprocessing.empty() && !trainable->base.embodiment)
     fail("in training, --preprocessing is only for GR00T");

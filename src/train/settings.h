@@ -17,6 +17,7 @@ struct Settings {
 
   // These settings shape the policy.
   std::optional<Index> horizon;
+  std::optional<Index> image_size;
   std::optional<bool> relative_actions;
   std::string normalize_by = "frames";
   std::string dtype;
@@ -33,6 +34,7 @@ struct Settings {
   Index accumulate = 1;
   std::optional<Index> total_batch;
   bool recompute = false;
+  Index frame_stride = 1;
   bool shuffles = true;
   bool augments = false;
   int workers = 0;

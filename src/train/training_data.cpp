@@ -59,10 +59,12 @@ Episodes::Episodes(const Settings& settings, const TrainingBase& base, const Rep
   for (std::size_t i = 0; i < settings.datasets.size(); ++i) {
     data::Catalog catalog = data::open_catalog(settings.datasets[i], choices, reporter);
     data::check_outside(catalog.root, settings.output);
-    if (i == 0 && base.embodiment) {
-      modalities = choose_modalities(catalog, settings, base, *base.embodiment, reporter);
+    if (i == 0) {
+      if (base.embodiment) modalities = choose_modalities(catalog, settings, base, *base.embodiment, reporter);
       // Isaac-GR00T does not train on the frames whose chunk would reach past the end of the episode.
-      for (data::Mixture* mixture : {&training, &validation}) *mixture = data::Mixture(horizon_of(*modalities));
+      const Index whole_chunk = modalities ? horizon_of(*modalities) : 1;
+      training = data::Mixture(whole_chunk, settings.frame_stride);
+      validation = data::Mixture(whole_chunk);
     }
     data::Selection selection =
         modalities ? select_groups(catalog, choices, *modalities) : select_for(catalog, choices, base);

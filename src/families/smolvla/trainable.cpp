@@ -31,7 +31,7 @@ constexpr std::string_view kInheritedSettings =
     "optimizer_grad_clip_norm scheduler_warmup_steps scheduler_decay_steps scheduler_decay_lr";
 
 /// Returns the base's config with the defaults filled in. For a bare backbone, it describes a new policy.
-Json complete_config(const Loading& loading, const Json& given, bool is_bare) {
+Json complete_config(const Loading& loading, const Json& given, bool is_bare, std::optional<Index> image_size) {
   Document config = Document::parse(kDefaults);
   if (is_bare) {
     const Index side = given["vision_config"].integer_or("image_size", 512, 1, kMaxDim * kMaxDim);
@@ -43,13 +43,14 @@ Json complete_config(const Loading& loading, const Json& given, bool is_bare) {
   } else {
     config.update(Document::parse(given.dump()));
   }
+  if (image_size) config["resize_imgs_with_padding"] = {*image_size, *image_size};
   return Json::parse(config.dump(), given.file());
 }
 
 class SmolVlaTrainable final : public FlowTrainable {
  public:
   SmolVlaTrainable(const Loading& loading, const Json& given, const BaseOverrides& overrides)
-      : config_(complete_config(loading, given, !given.has("type"))) {
+      : config_(complete_config(loading, given, !given.has("type"), overrides.image_size)) {
     if (config_.boolean_or("adapt_to_pi_aloha", false)) {
       loading.warn("converts ALOHA's joints, but the result will take the dataset's as they are");
     }
@@ -64,7 +65,7 @@ class SmolVlaTrainable final : public FlowTrainable {
     base.default_mode = config_["freeze_vision_encoder"].boolean() ? "frozen-vision" : "full";
     if (config_["train_expert_only"].boolean()) base.default_mode = "expert";
     base.takes_relative_actions = false;
-    base.masks_loss = true;
+    base.masks_loss = base.takes_image_size = true;
     read_backbone_files(loading);
     if (given.has("type")) {
       base.weights = std::move(*lerobot::LazyWeights(loading, given, lerobot::reader_without("model.")));

@@ -10,7 +10,7 @@ import pytest
 
 from e2e.support.common import BUILD, ROOT, Case, release_only, report, sinew
 from e2e.support.torch_backend import use_lowering
-from e2e.support.training import SMOLVLA, Run, bare_smolvlm, smolvla_run
+from e2e.support.training import SMOLVLA, Run, act_run, bare_resnet, bare_smolvlm, smolvla_run
 
 DEPS = ROOT / ".deps"
 # For each release, this gives its environment, and the folders to lay over that.
@@ -157,26 +157,33 @@ def test_the_so101_tutorial(tmp_path):
     run_until_lifted(["bash", "-c", settings + "exec " + in_process], tmp_path)
 
 
-@pytest.mark.parametrize("is_bare", [False, True])
-def test_lerobot_gives_sinews_actions_for_a_smolvla_that_sinew_trained(tmp_path, monkeypatch, is_bare):
+RUNS = {
+    "smolvla": smolvla_run,
+    "smolvlm": lambda output: Run(output, bare_smolvlm(output.with_name("bare")), loading=()),
+    "act": act_run,
+    "resnet": lambda output: Run(output, bare_resnet(output.with_name("bare")), loading=("--batch-size", 1)),
+}
+
+
+@pytest.mark.parametrize("base", RUNS)
+def test_lerobot_gives_sinews_actions_for_a_policy_that_sinew_trained(tmp_path, monkeypatch, base):
     use_lowering("plain", monkeypatch)
-    run = (
-        Run(tmp_path / "run", bare_smolvlm(tmp_path / "bare"), loading=()) if is_bare else smolvla_run(tmp_path / "run")
-    )
-    checkpoint = run.train(3, "--learning-rate", 0.01, "--horizon", 5)["checkpoint"]
+    run = RUNS[base](tmp_path / "run")
+    checkpoint = run.train(3, "--learning-rate", 0.001, "--horizon", 5)["checkpoint"]
     report(sinew("dataset", "export", run.dataset, "--output", tmp_path, "--json"))
     files = [tmp_path / name for name in ("observation.json", "noise.npy", "lerobot.npy")]
-    np.save(files[1], np.random.default_rng(0).standard_normal((5, 32 if is_bare else 11), np.float32))
+    np.save(files[1], np.random.default_rng(0).standard_normal((5, 32 if base == "smolvlm" else 11), np.float32))
     # When it is offline, transformers takes a relative folder for the model of that name.
     (tmp_path / "HuggingFaceTB").mkdir()
     (tmp_path / "HuggingFaceTB/SmolVLM2-500M-Video-Instruct").symlink_to(SMOLVLA / "backbone")
     command = [
         RELEASES["0.7"][0] / "bin/python",
-        ROOT / "tests/oracles/upstream/trained_smolvla.py",
+        ROOT / "tests/oracles/upstream/trained_policy.py",
         checkpoint,
         *files,
     ]
     result = subprocess.run(command, cwd=tmp_path, env=variables_for("0.7", tmp_path), capture_output=True, text=True)
     assert result.returncode == 0, result.stderr
-    actions = report(sinew("infer", checkpoint, "--observation", files[0], "--noise", files[1], "--json"))["actions"]
+    noise = ["--noise", files[1]] if base.startswith("smol") else []
+    actions = report(sinew("infer", checkpoint, "--observation", files[0], *noise, "--json"))["actions"]
     np.testing.assert_allclose(actions, np.load(files[2]), rtol=0, atol=2e-4)

@@ -1,13 +1,15 @@
 """Datasets that LeRobot's or Isaac-GR00T's loader reads, though they are not as its writer leaves them."""
 
 import json
+import os
+import subprocess
 
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
 from PIL import Image
 
-from e2e.support.common import assert_refused, edit_json, read_json, read_tensors, report, sinew
+from e2e.support.common import ROOT, assert_refused, edit_json, read_json, read_tensors, report, sinew
 from e2e.support.datasets import DATASETS, EPISODES, FRONT, TABLE, WRIST, copy_dataset, edit_rows
 from e2e.support.training import Run
 
@@ -19,8 +21,28 @@ def warnings_of(folder, *flags):
     return " ".join(one["message"] for one in found["findings"])
 
 
-def assert_sample(folder, episode, frame, original, *flags, samples=SAMPLES):
-    """The frame must have what LeRobot read for the frame `original` of the untouched dataset."""
+def read_upstream(folder, episode, frame):
+    """Returns the sample that upstream's own loader reads from the odd dataset, or None if that loader fails."""
+    is_groots, output = (folder / "meta/modality.json").exists(), folder.parent / f"{episode}-{frame}.npz"
+    python = ROOT / ".deps" / ("groot" if is_groots else "lerobot-new") / "bin/python"
+    words = [folder, episode, frame, FRONT, output, os.environ["ISAAC_GROOT_N1_7"] if is_groots else ""]
+    variables = os.environ | {"PYTHONPATH": str(ROOT / "tests"), "HF_HUB_OFFLINE": "1", "HF_HOME": str(folder.parent)}
+    subprocess.run([python, "-m", "oracles.upstream.read_sample", *map(str, words)], env=variables)
+    return np.load(output) if output.exists() else None
+
+
+def assert_sample(folder, episode, frame, original, *flags, samples=SAMPLES, upstream_reads=True):
+    """The frame must have what LeRobot read for the frame `original` of the untouched dataset.
+
+    `make test-upstream-training` also has upstream's loader read the changed dataset.
+    """
+    if "ISAAC_GROOT_N1_7" in os.environ:
+        theirs = read_upstream(folder, episode, frame)
+        assert (theirs is not None) == upstream_reads
+        if upstream_reads:
+            np.testing.assert_array_equal(theirs["state"], samples["state"][original])
+            np.testing.assert_array_equal(theirs["action"], samples["actions"][original, 0])
+            np.testing.assert_array_equal(theirs["image"][::5, ::5], samples[FRONT][original])
     output = folder.parent / "exported"
     report(
         sinew("dataset", "export", folder, "--episode", episode, "--frame", frame, "--output", output, "--json", *flags)
@@ -115,7 +137,9 @@ def test_an_episode_that_names_the_wrong_table(tmp_path):
 
 def test_isaac_groots_loader_needs_few_columns_and_no_version(tmp_path):
     folder = copy_dataset("v2.1-av1", tmp_path)
-    (folder / "meta/modality.json").write_text("{}")
+    groups = {kind: {"all": {"start": 0, "end": size}} for kind, size in {"state": 5, "action": 4}.items()}
+    (folder / "meta/modality.json").write_text(json.dumps(groups | {"video": {"front": {}}}))
+    (folder / "meta/stats.json").write_text("{}")
     with edit_json(folder / "meta/info.json") as info:
         del info["codebase_version"], info["fps"]
     with edit_rows(folder / "data/chunk-000/episode_000002.parquet") as rows:

@@ -79,3 +79,15 @@ def test_what_only_one_family_can_do(tmp_path):
     for refusing in (run, Run(tmp_path / "run", PI0)):
         assert_refused(refusing.attempt(1, "--dry-run", "--rtc-max-delay", 2), "only for π0.5")
     assert_refused(Run(tmp_path / "run").attempt(1, "--dry-run", "--rtc-max-delay", 4, "--horizon", 4), "less than")
+
+
+def test_a_stride_takes_every_nth_frame_with_its_whole_chunk(tmp_path):
+    def hashes(name, *flags):
+        run = smolvla_run(tmp_path / name)
+        frames = run.train(1, "--no-shuffle", "--normalize-by", "dataset", *flags)["frames"]
+        return frames, read_json(run.output / "setup.json")["batches"]
+
+    (_, every), (frames, strided) = hashes("every"), hashes("strided", "--frame-stride", 3)
+    assert frames == 9
+    for part in ("actions", "state", "images.0"):
+        assert strided[f"1.{part}"] == every[f"3.{part}"]

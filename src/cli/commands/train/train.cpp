@@ -43,6 +43,8 @@ void add_model_flags(CLI::App& command, TrainArguments& arguments) {
                    "Start from random weights, and take only the architecture from the checkpoint.");
   add_number<Index>(command, "--horizon", s.horizon, 1, kMaxHorizon,
                     "Predict this many actions at a time. The default is the checkpoint's number.");
+  add_number<Index>(command, "--image-size", s.image_size, 1, 2048,
+                    "For SmolVLA, resize the images to squares of this many pixels. The default is the checkpoint's size.");
   add_number<Index>(command, "--rtc-max-delay", s.max_delay, 0, kMaxHorizon,
                     "Train a π0.5 for the trained mode of real-time chunking, with delays of up to this many actions.");
   command.add_flag_function(
@@ -205,6 +207,9 @@ void add_train_command(CLI::App& app, Invocation& invocation) {
   add_column_flags(command, s.choices,
                    "Use these cameras, in the order in which the model takes them. The default is all.");
   add_episode_flags(command, s.choices);
+  add_number<Index>(command, "--frame-stride", s.frame_stride, 1, 1'000'000,
+                    "Start samples only at every Nth frame. Each sample still has its whole chunk. The default is 1.")
+      ->group(kDatasetGroup);
   command
       .add_flag("--augment", s.augments,
                 "Apply random crops, rotations and colour jitter to the images, as openpi does.")
