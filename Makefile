@@ -16,7 +16,7 @@ export PYTHONNOUSERSITE := 1
 # Another environment's flags would mix its libraries into the build.
 unexport CFLAGS CXXFLAGS CPPFLAGS LDFLAGS CMAKE_PREFIX_PATH PYTHONPATH
 
-.PHONY: all configure data torch torch-for-tests cuda-build ascend-build demo sim libero train-demo test test-libero test-arm test-x86 test-packages test-lerobot test-lerobot-adapter test-lerobot-commands test-msprobe \
+.PHONY: all configure data torch torch-for-tests cuda-build ascend-build demo sim libero gym train-demo train-smolvla test-gym test test-libero test-arm test-x86 test-packages test-lerobot test-lerobot-adapter test-lerobot-commands test-msprobe \
   sanitize sanitize-build sanitize-core sanitize-server sanitize-threads fuzz install wheel archive site \
   lint format bench bench-profiles bench-porting bench-serve bench-training bench-default-training bench-operators gpu-kit test-gpu-check bench-trained fixtures test-upstream-training check-groot-oracle clean
 .NOTPARALLEL:
@@ -39,13 +39,16 @@ demo: sim
 	@$(BUILD)/bin/sinew eval demo --env tabletop --episodes 30 --videos 1 --output build/demo
 
 # The simulators. The command finds them by these links.
-sim libero: %: all env-%
+sim libero gym: %: all env-%
 	@mkdir -p $(BUILD)/lib/sinew-sim
 	@ln -sfn "$(CURDIR)/.deps/$@" $(BUILD)/lib/sinew-sim/$@
 	$(if $(filter libero,$@),@PYTHONPATH=python .deps/libero/bin/python tools/setup/get_libero_assets.py $(if $(LIBERO_ASSETS),"$(LIBERO_ASSETS)"))
 
 train-demo: sim data torch-for-tests
 	tools/demo/train_demo.sh $(BUILD)
+
+train-smolvla: sim data torch-for-tests
+	tools/demo/train_smolvla.sh $(BUILD)
 
 test: configure env-test env-browser
 	$(TOOLS)/cmake --build --preset $(PRESET) -j $(JOBS)

@@ -35,7 +35,7 @@ class TabletopRobot(Robot):  # type: ignore[misc]
     is_calibrated = True
     is_connected = False
     action_features = dict.fromkeys(JOINTS, float)
-    observation_features = action_features | {"front": (TABLETOP.image_size, TABLETOP.image_size, 3)}
+    observation_features = action_features | {"front": (TABLETOP.cameras[0].height, TABLETOP.cameras[0].width, 3)}
 
     def __init__(self, config: TabletopRobotConfig) -> None:
         super().__init__(config)

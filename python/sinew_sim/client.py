@@ -70,13 +70,15 @@ class Client:
         about = self.metadata.get("sinew")
         return isinstance(about, dict) and about.get("temporal_ensembling") is True
 
-    def infer(self, observation: dict[str, Any], seed: int, elapsed_steps: int) -> tuple[Array, float | None]:
+    def infer(
+        self, observation: dict[str, Any], seed: int, elapsed_steps: int = 0, starts_episode: bool = True
+    ) -> tuple[Array, float | None]:
         """Returns the actions, and the compute time in milliseconds that the policy reports.
 
-        `elapsed_steps` counts the actions since the last call, and is 0 at the start of an episode. Only Sinew's
-        servers are sent that and the seed for the noise.
+        `elapsed_steps` counts the actions since the last call. Only Sinew's servers are sent that and the seed for the
+        noise.
         """
-        timeline = {"elapsed_steps": elapsed_steps, "reset": elapsed_steps == 0}
+        timeline = {"elapsed_steps": elapsed_steps, "reset": starts_episode}
         own = {"seed": seed} | (timeline if self.ensembles else {})
         request = observation | (own if "sinew" in self.metadata else {})
         with contextlib.suppress(OSError, WebSocketException):  # If sending fails, the reply gives a better error.

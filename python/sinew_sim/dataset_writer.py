@@ -67,7 +67,7 @@ def _write_table(file: Path, table: pa.Table) -> None:
 
 class DatasetWriter:
     def __init__(self, folder: Path, suite: Suite, joints: tuple[str, ...]) -> None:
-        self.folder, self.suite, self.joints, self.camera = folder, suite, joints, suite.cameras[0][0]
+        self.folder, self.suite, self.joints, self.camera = folder, suite, joints, suite.cameras[0].names[0]
         self.episodes: list[dict[str, Any]] = []
         self.columns: list[dict[str, Array]] = []
         self.histogram = np.zeros((3, LEVELS), np.int64)
@@ -133,7 +133,7 @@ class DatasetWriter:
         write_json(meta / "info.json", self._info())
 
     def _info(self) -> dict[str, Any]:
-        size = self.suite.sent_size
+        size = self.suite.cameras[0].height
         joints = {"dtype": "float32", "shape": [len(self.joints)], "names": self.joints}
         features = {
             self.camera: {"dtype": "image", "shape": [size, size, 3], "names": ["height", "width", "channels"]},

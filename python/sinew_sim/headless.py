@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib.util
 import os
 import subprocess
 import sys
@@ -33,16 +34,16 @@ def candidates(devices: Path = Path("/dev")) -> list[str]:
     return ["egl", "osmesa"] if has_gpu(devices) else ["osmesa", "egl"]
 
 
-def choose_renderer() -> str:
+def choose_renderer(is_needed: bool = True) -> str:
     """Selects the renderer for future worker processes, and returns its description.
 
-    Each one is tried in a subprocess, because a driver may crash.
+    Each one is tried in a subprocess, because a driver may crash. A Gymnasium environment may need none.
     """
     # The workers already use all cores, so libraries should start no more threads.
     for threads, count in (("LP_NUM_THREADS", "0"), ("OPENBLAS_NUM_THREADS", "1"), ("OMP_NUM_THREADS", "1")):
         os.environ.setdefault(threads, count)
     failures = []
-    for name in candidates():
+    for name in candidates() if importlib.util.find_spec("mujoco") else []:
         variables = {"MUJOCO_GL": name, "PYOPENGL_PLATFORM": name}
         probe = subprocess.run(
             [sys.executable, "-c", PROBE], env=os.environ | variables, capture_output=True, text=True
@@ -51,6 +52,8 @@ def choose_renderer() -> str:
             os.environ.update(variables)
             return f"{name}: {probe.stdout.strip()}"
         failures.append(f"{name}: {(probe.stderr.strip().splitlines() or ['it crashed or hung'])[-1]}")
+    if not is_needed:
+        return "the environment's own"
     raise RefusalError(
         f"MuJoCo cannot render ({'; '.join(failures)}); install OSMesa: the package libosmesa6, "
         "or conda-forge's mesalib=25.0"

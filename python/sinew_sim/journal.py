@@ -9,6 +9,7 @@ import itertools
 import json
 import math
 import os
+import re
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,7 @@ from .plan import Plan
 
 VERSION = 1
 MAX_FILE_BYTES = 16 << 20
+LATER_KEYS = ("prompt", "idle_steps", "jumps", "usual_change")
 OUTCOMES = ("success", "failure", "crash")
 
 
@@ -36,9 +38,14 @@ def _read(file: Path) -> dict[str, Any]:
 
 
 def _read_result(file: Path) -> Result:
-    content, example = _read(file), dataclasses.asdict(Result("success"))
+    example = dataclasses.asdict(Result("success"))
+    content = {name: example[name] for name in LATER_KEYS} | _read(file)
     is_whole = {name: type(value) for name, value in content.items()} == {n: type(v) for n, v in example.items()}
-    times = content["round_trip_ms"] + content["compute_ms"] if is_whole else []
+    times = (
+        content["round_trip_ms"] + content["compute_ms"] + [*content["jumps"], content["usual_change"]]
+        if is_whole
+        else []
+    )
     if not (is_whole and content["outcome"] in OUTCOMES and all(type(t) is float and math.isfinite(t) for t in times)):
         raise RefusalError(f"{file}: is damaged; remove it to play that episode again")
     return Result(**content)
@@ -65,7 +72,8 @@ class Journal:
             before, now = _flat(_read(file)), _flat(settings)
             for name in before | now:
                 # A later Sinew may resume the evaluation, as long as the policy's fingerprint shows the same actions.
-                if before.get(name) != now.get(name) and name != "policy version":
+                is_exempt = name == "policy version" or (name == "policy precision" and name not in before)
+                if before.get(name) != now.get(name) and not is_exempt:
                     raise RefusalError(
                         f"{file}: that evaluation has {name} {json.dumps(before.get(name))[:200]}, "
                         f"but this one has {json.dumps(now.get(name))}; give another --output"
@@ -103,9 +111,16 @@ class Journal:
         write_json(self._file(episode), {"version": VERSION} | dataclasses.asdict(result))
 
 
+def measured_delay(folder: Path) -> float | None:
+    """Returns the delay that an earlier run in this folder measured."""
+    delay = _read(folder / "settings.json").get("delay") if (folder / "settings.json").exists() else None
+    ms = delay.get("ms") if isinstance(delay, dict) and delay.get("is_measured") else None
+    return ms if isinstance(ms, float) and 0 < ms < math.inf else None
+
+
 def default_folder(settings: dict[str, Any], plan: Plan) -> Path:
     """Returns the folder of the same evaluation if it was interrupted or had crashes, and otherwise a new folder."""
     digest = hashlib.sha256(json.dumps([settings, plan.tasks, plan.count]).encode())
-    name = f"{plan.suite.name}-{digest.hexdigest()[:8]}"
+    name = f"{re.sub(r'[^A-Za-z0-9_-]', '-', plan.suite.name)[:100]}-{digest.hexdigest()[:8]}"
     folders = (Path("eval", name if number == 1 else f"{name}-{number}") for number in itertools.count(1))
     return next(folder for folder in folders if not (folder / "finished").exists())

@@ -1,4 +1,4 @@
-"""Runs LIBERO in the same way as LeRobot's and openpi's evaluations."""
+"""Runs LIBERO in the same way as the evaluations of LeRobot, openpi and Isaac-GR00T."""
 
 from __future__ import annotations
 
@@ -58,17 +58,18 @@ def axis_angle(quaternion: Array) -> Array:
 class Libero:
     def __init__(self, suite: Suite) -> None:
         self.suite, self.envs = suite, _import_libero()
+        self.size = suite.rendered_size or 0
         self.task: int | None = None
         self.env: Any = None
 
     def _load(self, task: int) -> None:
         if self.env:
             self.env.close()
-        root, name, size = libero_files.root(), libero_files.task_names(self.suite.name)[task], self.suite.image_size
+        root, name = libero_files.root(), libero_files.task_names(self.suite.name)[task]
         self.states = libero_files.initial_states(root / f"init_files/{self.suite.name}/{name}.pruned_init")
         scene = str(root / f"bddl_files/{self.suite.name}/{name}.bddl")
         self.env = self.envs.OffScreenRenderEnv(
-            bddl_file_name=scene, camera_heights=size, camera_widths=size, ignore_done=True
+            bddl_file_name=scene, camera_heights=self.size, camera_widths=self.size, ignore_done=True
         )
         self.task = task
 
@@ -79,15 +80,18 @@ class Libero:
             self._load(episode.task)
         # The initial state leaves out the furniture, which a reset places at random.
         self.env.seed((episode.seed + episode.trial) % 2**32)
+        self.renders = True
         # LIBERO's own reset swallows every error, and then tries for ever.
         for _ in range(PLACEMENT_ATTEMPTS):
             with contextlib.suppress(RandomizationError):
-                self.env.env.reset()
+                self.seen = self.env.env.reset()
                 break
         else:
             raise RuntimeError("LIBERO could not place the objects")
         self.renders = False
         self._skip_unused_frames()
+        if self.suite.protocol == "groot":  # Isaac-GR00T starts from the random scene, without letting it settle.
+            return
         self.env.set_init_state(self.states[episode.trial])
         for left in reversed(range(SETTLING_STEPS)):
             self.step(IDLE, renders=left == 0)
@@ -97,12 +101,12 @@ class Libero:
 
         Software rendering takes far longer than physics, and a policy sees only one step in five or ten.
         """
-        render, unseen = self.env.sim.render, np.zeros((self.suite.image_size, self.suite.image_size, 3), np.uint8)
+        render, unseen = self.env.sim.render, np.zeros((self.size, self.size, 3), np.uint8)
         self.env.sim.render = lambda **arguments: render(**arguments) if self.renders else unseen
 
     def observe(self) -> Observation:
         images = [np.ascontiguousarray(self.seen[camera][::-1, ::-1]) for camera in CAMERAS]
-        if (size := self.suite.sent_size) != self.suite.image_size:
+        if (size := self.suite.cameras[0].height) != self.size:
             images = [
                 np.asarray(Image.fromarray(one).resize((size, size), Image.Resampling.BILINEAR)) for one in images
             ]

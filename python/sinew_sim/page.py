@@ -7,7 +7,7 @@ from html import escape
 from pathlib import Path
 from typing import Any
 
-from .summary import latency_text, rate_text, shortfall_text
+from .summary import latency_text, motion_fields, rate_text, shortfall_text, videos_in
 
 MARKS = {"success": "✓", "failure": "✗", "crash": "!"}
 
@@ -61,19 +61,21 @@ def results_page(summary: dict[str, Any]) -> str:
     settings, results = summary["settings"], summary["results"]
     title = escape(f"{summary['run']['checkpoint']} on {settings['env']}")
     crashes = {f"Task {one['task']}, trial {one['trial']}": one["error"] for one in results if one["error"]}
-    videos = "".join(_figure(result) for result in results if result["video"])
+    videos = "".join(map(_figure, videos_in(summary)))
     parts = [
         f'<!doctype html><html lang="en"><meta charset="utf-8"><title>{title}</title>',
         f'<meta name="viewport" content="width=device-width"><style>{_style()}</style><h1>{title}</h1>',
         f'<p id="score">{rate_text(summary)}</p>',
-        f"<p>This is the success rate, with its 95% Wilson confidence interval. Latency: {latency_text(summary)}.</p>",
+        "<p>This is the success rate, with its 95% Wilson confidence interval.</p>",
+        f'<section id="timing">{_table(motion_fields(summary) | {"Latency": latency_text(summary)})}</section>',
         f'<p class="crash">Incomplete: {shortfall_text(summary)}.</p>' if shortfall_text(summary) else "",
         f'<p class="crash">The {settings["ablation"]} was ablated.</p>' if settings["ablation"] else "",
         f'<section id="crashes"><h2 class="crash">Crashes: {len(crashes)}</h2>'
         "<p>Crashed episodes do not count towards the success rate.</p>"
         f"{_table(crashes)}</section>" * bool(crashes),
         f'<h2>Tasks</h2><table id="tasks">{"".join(_task_row(task, results) for task in summary["tasks"])}</table>',
-        f'<h2>Videos</h2><div class="grid">{videos}</div>' * bool(videos),
-        f'<section id="settings"><h2>Settings and versions</h2>{_table(settings | summary["run"])}</section></html>',
+        f'<h2>Videos, failures first</h2><div class="grid">{videos}</div>' * bool(videos),
+        '<details id="settings"><summary>Settings and versions</summary>',
+        f"{_table(settings | summary['run'])}</details></html>",
     ]
     return "\n".join(parts) + "\n"

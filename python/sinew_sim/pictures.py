@@ -14,11 +14,18 @@ from PIL import Image
 from .files import atomic_path
 from .interface import Array
 
+USUAL_FPS = 30  # An environment that states no rate is shown at this one.
+LEAST_HEIGHT = 256
+
 
 def side_by_side(images: list[Array]) -> Array:
     """Joins images horizontally. Small ones are enlarged without smoothing, to show what the policy sees."""
-    size = max(len(image) for image in images)
-    return np.hstack([Image.fromarray(image).resize((size, size), Image.Resampling.NEAREST) for image in images])
+    height = max([LEAST_HEIGHT, *map(len, images)]) // 2 * 2  # H.264 needs even sides.
+    sizes = [(max(1, image.shape[1] * height // len(image) // 2) * 2, height) for image in images]
+    enlarged = [
+        Image.fromarray(one).resize(size, Image.Resampling.NEAREST) for one, size in zip(images, sizes, strict=True)
+    ]
+    return np.hstack(enlarged or [np.zeros((height, height, 3), np.uint8)])
 
 
 def as_jpeg(picture: Array) -> bytes:
@@ -27,10 +34,12 @@ def as_jpeg(picture: Array) -> bytes:
 
 
 @contextlib.contextmanager
-def video(file: Path, fps: int) -> Iterator[Callable[[Array], None]]:
+def video(file: Path, fps: float) -> Iterator[Callable[[Array], None]]:
     """Opens an H.264 video, which every browser plays, and yields a function that adds a frame."""
     with atomic_path(file) as partial, av.open(str(partial), "w", options={"movflags": "faststart"}) as container:
-        stream = container.add_stream("libx264", rate=fps, options={"preset": "veryfast", "threads": "1"})
+        stream = container.add_stream(
+            "libx264", rate=round(fps) or USUAL_FPS, options={"preset": "veryfast", "threads": "1"}
+        )
 
         def add(picture: Array) -> None:
             if not stream.codec_context.is_open:

@@ -3,15 +3,30 @@
 from __future__ import annotations
 
 import importlib.metadata
+import math
 import re
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from . import libero_files
-from .interface import Episode, RefusalError, Suite, round_robin_episodes
-from .suites import find_suite
+from .fit import fit_policy
+from .interface import Episode, RefusalError, StoppedError, Suite, round_robin_episodes
+from .workers import Worker
 
 PACKAGES = {"tabletop": ("mujoco",), "libero": ("mujoco", "robosuite", "hf-libero", "libero")}
+
+
+@dataclass(frozen=True)
+class Delay:
+    """Simulated time runs on for this long while the policy computes a chunk."""
+
+    ms: float | None  # This is None until it has been measured.
+    is_measured: bool
+    mode: str  # The robot may "wait", "switch" to the new chunk, or use "rtc".
+
+    def steps(self, fps: float) -> int:
+        # The rounding keeps a delay of exactly three steps from counting as four.
+        return math.ceil(round((self.ms or 0) * fps / 1000, 6))
 
 
 @dataclass(frozen=True)
@@ -22,6 +37,8 @@ class Plan:
     count: int
     cameras: tuple[str, ...]
     ablation: str | None
+    delay: Delay | None = None
+    about: dict[str, Any] = field(default_factory=dict)  # This is empty for a server other than Sinew.
 
     def episodes(self) -> list[Episode]:
         return round_robin_episodes(self.seed, self.tasks, self.count)
@@ -36,20 +53,26 @@ class Plan:
     def rules(self) -> dict[str, Any]:
         """Returns the settings that decide how an episode goes, apart from the policy and the simulator's version."""
         suite = self.suite
-        return {
+        rules: dict[str, Any] = {
             "env": suite.name,
             "protocol": suite.protocol,
             "seed": self.seed,
             "max_steps": suite.max_steps,
             "replan": suite.replan,
-            "rendered_pixels": suite.image_size,
-            "sent_pixels": suite.sent_size,
+            "rendered_pixels": suite.rendered_size,
+            "sent_pixels": suite.cameras[0].height if suite.rendered_size else None,
             "cameras": list(self.cameras),
             "ablation": self.ablation,
         }
+        if suite.gym:
+            rules["gymnasium"] = asdict(suite.gym) | {"rate": suite.fps, "idle_action": suite.idle_action}
+        if self.delay:
+            rules["delay"] = asdict(self.delay)
+        return rules
 
     def versions(self) -> dict[str, str]:
-        found = (next(iter(importlib.metadata.distributions(name=name)), None) for name in PACKAGES[self.suite.family])
+        names = PACKAGES.get(self.suite.family) or ("gymnasium", re.split("[/:.]", self.suite.name)[0], "mujoco")
+        found = (next(iter(importlib.metadata.distributions(name=name)), None) for name in names if name)
         assets = {"assets": libero_files.assets_digest()} if self.suite.family == "libero" else {}
         return {package.name: package.version for package in found if package} | assets
 
@@ -68,47 +91,32 @@ def _choose_tasks(text: str | None, suite: Suite) -> tuple[int, ...]:
     return tuple(sorted(chosen))
 
 
-def _choose_cameras(given: list[str], suite: Suite, known: list[str] | None) -> tuple[str, ...]:
-    """Matches cameras by name, never by order.
-
-    A policy whose cameras are swapped still moves and only scores badly, so the mistake would go unnoticed.
-    """
-    if given:
-        if len(given) != len(suite.cameras) or len(set(given)) != len(given):
-            raise RefusalError(f"--cameras must name {len(suite.cameras)} for {suite.name}, with no camera repeated")
-        candidates = [(name, f"observation.images.{name}") for name in given]
-    else:
-        candidates = list(suite.cameras)  # type: ignore[arg-type]
-    if known is None:
-        return tuple(names[0] for names in candidates)
-    chosen = [next((name for name in names if name in known), "") for names in candidates]
-    if not all(chosen):
-        raise RefusalError(
-            f"the policy has no camera {candidates[chosen.index('')][0]}; use --cameras to name {len(candidates)} of "
-            f"its cameras, with the scene camera first. It has: {', '.join(known)}"
-        )
-    return tuple(chosen)
+def _describe(simulator: Any, *_: object) -> Any:
+    return simulator.describe()
 
 
-def _check_fit(suite: Suite, about: dict[str, Any]) -> None:
-    if about["model"].lower().startswith("gr"):
-        raise RefusalError("GR00T is not evaluated here; run `sinew serve`, and connect Isaac-GR00T's simulators to it")
-    if (about["state_dim"], about["action_dim"]) != (suite.state_dim, suite.action_dim):
-        raise RefusalError(
-            f"the policy has {about['state_dim']} state dimensions and {about['action_dim']} action dimensions, "
-            f"but {suite.name} has {suite.state_dim} and {suite.action_dim}"
-        )
-    if about["horizon"] < suite.replan:
-        raise RefusalError(f"the policy gives {about['horizon']} actions at a time, not {suite.replan}; lower --replan")
+def _completed(suite: Suite) -> Suite:
+    """Adds what only the installed simulator knows."""
+    if suite.family == "libero":
+        return replace(suite, tasks=tuple(map(libero_files.instruction_of, libero_files.task_names(suite.name))))
+    if not suite.gym:
+        return suite
+    worker = Worker(suite, _describe)
+    try:
+        worker.send(None)
+        kind, content = worker.receive()
+    finally:
+        worker.stop()
+    if kind == "crashed":
+        raise StoppedError(f"{suite.name} crashed before its first episode: {content}")
+    described: Suite = content
+    return described
 
 
-def make_plan(options: dict[str, Any], about: dict[str, Any] | None) -> Plan:
+def make_plan(options: dict[str, Any], suite: Suite, about: dict[str, Any] | None) -> Plan:
     """`about` is a Sinew server's description of its policy, and is None for other servers."""
-    known = about["cameras"] if about else None
-    suite = find_suite(options["env"], options["protocol"], known)
-    suite = replace(suite, **{rule: options[rule] for rule in ("replan", "max_steps") if options[rule]})
-    if about:
-        _check_fit(suite, about)
+    suite = _completed(suite)
+    cameras = fit_policy(options, suite, about)
     tasks = _choose_tasks(options["tasks"], suite)
     count = options["episodes"] or suite.trials * len(tasks)
     if suite.max_trials and count > suite.max_trials * len(tasks):
@@ -116,5 +124,14 @@ def make_plan(options: dict[str, Any], about: dict[str, Any] | None) -> Plan:
             f"{suite.name} has {suite.max_trials} initial states for each task, "
             f"so --episodes is at most {suite.max_trials * len(tasks)}"
         )
+    if options["ablate"] == "instruction" and len(set(suite.tasks)) == 1:
+        raise RefusalError(f"{suite.name} has only one instruction to choose from; try another with --prompt")
+    delay = None
+    if (ms := options["delay_ms"]) is not None:
+        if not suite.fps:
+            raise RefusalError(
+                f"{suite.name} has no render_fps in its metadata, so give its steps a second with --rate"
+            )
+        delay = Delay(None if ms == "measured" else ms, ms == "measured", options["on_delay"] or "wait")
     seed = suite.seed if options["seed"] is None else options["seed"]
-    return Plan(suite, seed, tasks, count, _choose_cameras(options["cameras"], suite, known), options["ablate"])
+    return Plan(suite, seed, tasks, count, cameras, options["ablate"], delay, about or {})

@@ -9,10 +9,11 @@ import mujoco
 import numpy as np
 
 from .interface import Array, Episode, Observation, Suite
-from .suites import COLOURS
+from .suites import COLOURS, MOVING_TABLETOP
 
 VIEW_SIZE = 320
 JOINT_SPEED = 1.4  # The speed is in radians per second.
+TURNTABLE_SPEED = 0.15  # In the moving variant, the blocks circle the base at this many radians per second.
 BLOCK_HEIGHT, BLOCK_SPACING = 0.04, 0.1
 HOVER, LIFTED = 0.13, 0.09  # These are heights of the cup and of a lifted block's centre.
 # These lengths must match tabletop.xml.
@@ -48,8 +49,9 @@ class Tabletop:
         self.model = mujoco.MjModel.from_xml_path(str(Path(__file__).with_suffix(".xml")))
         self.data = mujoco.MjData(self.model)
         self.substeps = round(1 / suite.fps / self.model.opt.timestep)
-        self.camera = Camera(self.model, "front", suite.image_size, shadows=False)
+        self.camera = Camera(self.model, "front", suite.cameras[0].height, shadows=False)
         self.viewer: Camera | None = None
+        self.speed = TURNTABLE_SPEED if suite.name == MOVING_TABLETOP else 0
 
     def reset(self, episode: Episode) -> None:
         self.random = np.random.default_rng([episode.seed, episode.task, episode.trial])
@@ -62,6 +64,8 @@ class Tabletop:
         for colour, place in zip(COLOURS, places, strict=True):
             turn = self.random.uniform(0, np.pi / 4)
             self.data.joint(colour).qpos = [*place, BLOCK_HEIGHT / 2, np.cos(turn), 0, 0, np.sin(turn)]
+        # The wanted block moves towards the middle of the table, so that it stays within reach.
+        self.turn = -np.sign(places[episode.task][1]) * self.speed * self.model.opt.timestep
         x, y = _place(self.random, 0.13, 0.2)
         start = joints_for(x, y, self.random.uniform(0.14, 0.22))
         self.data.qpos[:4] = [*start, -start[1] - start[2]]
@@ -91,11 +95,19 @@ class Tabletop:
         move = (goal - start) * min(1.0, JOINT_SPEED * seconds / max(np.abs(goal - start).max(), 1e-9))
         for done in range(1, self.substeps + 1):
             self.data.ctrl[:3] = start + move * done / self.substeps
+            if self.speed and not self.holds():
+                self._carry_blocks()
             mujoco.mj_step(self.model, self.data)
         if self.data.warning.number.any():
             raise FloatingPointError("MuJoCo's physics became unstable")
         lifted = [colour for colour in COLOURS if self.data.joint(colour).qpos[2] > LIFTED]
         return lifted == [self.wanted] if lifted else None
+
+    def _carry_blocks(self) -> None:
+        rotation = np.array([[np.cos(self.turn), -np.sin(self.turn)], [np.sin(self.turn), np.cos(self.turn)]])
+        for colour in COLOURS:
+            place = self.data.joint(colour).qpos
+            place[:2] = rotation @ place[:2]
 
     def expert(self) -> Array:
         """Returns the expert's action: move over the block, press down, and lift.

@@ -14,8 +14,13 @@ def _write(text: str) -> None:
         print(ERASE * sys.stderr.isatty() + text, end="", file=sys.stderr, flush=True)
 
 
+def printable(text: str) -> str:
+    """A server's or an environment's words must not control the terminal."""
+    return "".join(character if character.isprintable() else " " for character in text)
+
+
 def note(text: str) -> None:
-    _write(text + "\n")
+    _write(printable(text) + "\n")
 
 
 def warn(text: str) -> None:

@@ -12,8 +12,8 @@ from multiprocessing import resource_tracker
 from multiprocessing.connection import Connection
 from typing import Any
 
-from .interface import PolicyError, RefusalError, Suite
-from .processes import MINUTES_TO_HANG, end_with_parent, expect_progress
+from .interface import PolicyError, RefusalError, SimulatorError, Suite
+from .processes import end_with_parent, expect_progress
 from .suites import start_simulator
 
 # A job takes the simulator, the connection to the parent, and an order. The connection carries pickles, which is safe
@@ -29,18 +29,18 @@ def _serve(connection: Connection, suite: Suite, job: Job) -> None:
     os.dup2(2, 1)  # Simulators print, and standard output is for the result.
     with contextlib.suppress(EOFError, ConnectionError):
         try:
-            expect_progress()
+            expect_progress(suite.timeout)
             simulator = start_simulator(suite)
             while True:
                 signal.alarm(0)
                 order = connection.recv()
-                expect_progress()
+                expect_progress(suite.timeout)
                 connection.send(("done", job(simulator, connection, order)))
-        except PolicyError as error:
+        except (PolicyError, SimulatorError) as error:
             connection.send(("crashed", str(error)))
         except RefusalError as error:
             connection.send(("refused", str(error)))
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             place = traceback.extract_tb(error.__traceback__)[-1]
             connection.send(("crashed", f"{type(error).__name__}: {error} (in {place.name})"))
         connection.recv()
@@ -50,8 +50,9 @@ def _serve(connection: Connection, suite: Suite, job: Job) -> None:
 class Worker:
     def __init__(self, suite: Suite, job: Job) -> None:
         context = multiprocessing.get_context("spawn")
+        self.timeout = suite.timeout
         self.connection, theirs = context.Pipe()
-        self.process = context.Process(target=_serve, args=(theirs, suite, job), daemon=True)
+        self.process = context.Process(target=_serve, args=(theirs, suite, job))
         resource_tracker.ensure_running()  # Starting the tracker later would reset the signal mask.
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, FROM_TERMINAL)
         self.process.start()
@@ -70,7 +71,7 @@ class Worker:
             self.process.join()
             code = self.process.exitcode or 0
             if code == -signal.SIGALRM:
-                return "crashed", f"the simulator hung for {MINUTES_TO_HANG} minutes"
+                return "crashed", f"the simulator hung, and did not answer within the --timeout of {self.timeout} s"
             return "crashed", f"the simulator ended with {signal.Signals(-code).name if code < 0 else f'status {code}'}"
         if kind == "refused":
             raise RefusalError(content)

@@ -147,7 +147,7 @@ std::string page_of(const Report& data, std::initializer_list<const char*> scrip
   return fmt::format(
       R"(<!doctype html>
 <html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">
-<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'; media-src 'self' file:">
 <title>Sinew</title><style>{}</style><main></main>
 <script type="application/json" id="data">{}</script><script>{}</script></html>
 )",
@@ -158,7 +158,7 @@ void save_tables(const Path& folder, const std::string& name, const Report& repo
   std::map<std::string, Report> tables;
   const auto gather = [&](const Report& result, const Report& first_columns) {
     for (const auto& [key, value] : result.items()) {
-      if (!value.is_array() || is_one_of(key, {"ranks", "warnings"})) continue;
+      if (!value.is_array() || is_one_of(key, {"ranks", "warnings", "interval"})) continue;
       Report& table = tables[key];
       for (const Report& row : value) table.emplace_back(first_columns).update(row);
     }

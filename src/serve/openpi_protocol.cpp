@@ -1,28 +1,47 @@
 #include "serve/openpi_protocol.h"
 
+#include <nlohmann/json.hpp>
+
+#include "graph/precision.h"
 #include "serve/codec.h"
 
 namespace sinew::serve::openpi {
 
 using Map = Message::Map;
 
+nlohmann::ordered_json describe(const Checkpoint& checkpoint) {
+  const PolicyInfo info = checkpoint.info();
+  std::vector<std::string> required;
+  for (const Camera& camera : checkpoint.processing.cameras) {
+    if (camera.use == Camera::Use::required && !camera.keys.empty()) required.push_back(camera.keys[0]);
+  }
+  const auto sizes_of = [](const std::vector<Group>& groups) {
+    auto sizes = nlohmann::ordered_json::object();
+    for (const Group& group : groups) sizes[group.name] = group.size;
+    return sizes;
+  };
+  return {{"version", SINEW_VERSION},
+          {"model", info.model},
+          {"precision", name_of(checkpoint.recipe.precision)},
+          {"cameras", info.cameras},
+          {"required_cameras", required},
+          {"state_dim", info.state_dim},
+          {"action_dim", info.action_dim},
+          {"state_groups", sizes_of(info.state_groups)},
+          {"action_groups", sizes_of(info.action_groups)},
+          {"horizon", info.horizon},
+          {"action_steps", info.action_steps},
+          {"temporal_ensembling", checkpoint.processing.ensemble_coefficient.has_value()},
+          {"noise_rows", info.noise_rows},
+          {"noise_dim", info.noise_dim}};
+}
+
 std::string metadata(const Checkpoint& checkpoint) {
   const std::optional<Json>& own = checkpoint.processing.metadata;
   Message message = own ? Message::of(*own) : Message{Map()};
-  const PolicyInfo info = checkpoint.info();
-  Message::List cameras;
-  for (const std::string& camera : info.cameras) cameras.push_back({camera});
-  const Map about = {{"version", {std::string(SINEW_VERSION)}},
-                     {"model", {info.model}},
-                     {"cameras", {cameras}},
-                     {"state_dim", {Index{info.state_dim}}},
-                     {"action_dim", {Index{info.action_dim}}},
-                     {"horizon", {Index{info.horizon}}},
-                     {"action_steps", {Index{info.action_steps}}},
-                     {"temporal_ensembling", {checkpoint.processing.ensemble_coefficient.has_value()}},
-                     {"noise_rows", {Index{info.noise_rows}}},
-                     {"noise_dim", {Index{info.noise_dim}}}};
-  if (message.find("sinew") == nullptr) std::get<Map>(message.value).emplace_back("sinew", Message{about});
+  if (message.find("sinew") == nullptr) {
+    std::get<Map>(message.value).emplace_back("sinew", Message::of(Json::parse(describe(checkpoint).dump(), "")));
+  }
   return encode(message, ArrayForm::openpi);
 }
 

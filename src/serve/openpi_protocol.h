@@ -8,6 +8,8 @@ namespace sinew::serve::openpi {
 
 /// Encodes the metadata that the server sends when a client connects.
 std::string metadata(const Checkpoint& checkpoint);
+/// Returns what the metadata says about the policy, under its key "sinew".
+nlohmann::ordered_json describe(const Checkpoint& checkpoint);
 
 /// Decodes a request into `job`, which then points into `bytes`.
 void read_request(std::string_view bytes, Job& job);

@@ -6,12 +6,13 @@
 namespace sinew::train {
 
 FrozenCache::FrozenCache(const FrozenCut& cut, const Job& job, const Learner& learner, Index budget)
-    : cut_(cut),
-      job_(job),
-      learner_(learner),
-      program_(learner.device->load_loss({cut.frozen.vision, cut.frozen.main, cut.frozen.features, {}, job.reporter})),
-      file_(make_scratch_file()),
-      budget_(budget) {}
+    : cut_(cut), job_(job), learner_(learner), file_(make_scratch_file()), budget_(budget) {
+  const GraphPair& frozen = cut.frozen;
+  if (FrozenTower::suits(job, learner)) tower_.emplace(frozen, job);
+  program_ =
+      learner.device->load_loss(tower_ ? LossSpec{no_vision_, frozen.main, {}, {}, job.reporter}
+                                       : LossSpec{frozen.vision, frozen.main, frozen.features, {}, job.reporter});
+}
 
 Index FrozenCache::stored_frames() const {
   const std::scoped_lock lock(mutex_);
@@ -57,7 +58,8 @@ std::optional<Example> FrozenCache::find(const Draw& draw) const {
 void FrozenCache::complete(Example& example, bool uses_fused_operators) {
   if (example.has_frozen_results) return;
   // Each frame is computed alone, so that its results do not depend on the batch in which it first came.
-  program_->stage(std::array<const LossInputs*, 1>{&example}, uses_fused_operators);
+  const LossInputs seen = tower_ ? tower_->see(example) : LossInputs();
+  program_->stage(std::array<const LossInputs*, 1>{tower_ ? &seen : &example}, uses_fused_operators);
   const std::vector<Result> results = allocate(example.feed.counts);
   std::vector<std::uintptr_t> addresses;
   for (const Result& result : results) addresses.push_back(reinterpret_cast<std::uintptr_t>(result.buffer.data()));

@@ -5,8 +5,7 @@
 
 #include "base/memory.h"
 #include "train/frozen_cut.h"
-#include "train/job.h"
-#include "train/learner.h"
+#include "train/frozen_tower.h"
 
 namespace sinew::train {
 
@@ -42,6 +41,8 @@ class FrozenCache {
   const FrozenCut& cut_;
   const Job& job_;
   const Learner& learner_;
+  std::optional<FrozenTower> tower_;
+  graph::Graph no_vision_;
   std::unique_ptr<Loss> program_;
   std::unique_ptr<File> file_;
   Index budget_;

@@ -1,5 +1,6 @@
 #include "cli/commands/commands.h"
 #include "cli/support/profile_reports.h"
+#include "inspect/evaluations.h"
 
 namespace sinew::cli {
 namespace {
@@ -8,8 +9,68 @@ struct CompareArguments : ProfileArguments {
   std::optional<double> threshold;
 };
 
+std::string paired_verdict(const Report& report) {
+  constexpr double kSignificant = 0.05;
+  const double difference = report["difference"];
+  const char* finding = difference > 0 ? "The candidate is better" : "The candidate is worse";
+  return fmt::format(
+      "{}: its success rate differs by {:+.1f} points, with a 95% interval of {:+.1f} to {:+.1f} (McNemar's exact test "
+      "gives p = {:.2g}).",
+      report["p_value"] < kSignificant ? finding : "These episodes do not show that the candidate is better or worse",
+      100 * difference, 100 * report["interval"][0].get<double>(), 100 * report["interval"][1].get<double>(),
+      report["p_value"].get<double>());
+}
+
+void save_evaluation_page(const ProfilePaths& paths, const Report& report) {
+  make_folder(paths.output);
+  Report shown = report;
+  for (Report& episode : shown["episodes"]) {
+    for (Report* video : {&episode["baseline_video"], &episode["candidate_video"]}) {
+      if (video->is_string()) *video = std::filesystem::proximate(video->get<std::string>(), paths.output).string();
+    }
+  }
+  const Report page = {{"title", fmt::format("{} against {}", paths.profile, paths.baseline)},
+                       {"verdict", paired_verdict(report)},
+                       {"comparison", shown}};
+  save_report(paths.output, "comparison", report, page_of(page, {"evaluations.js"}));
+}
+
+void print_evaluations(const ProfilePaths& paths, const Report& report) {
+  for (const auto& [label, name, key] : {std::tuple("Baseline", &paths.baseline, "baseline_success_rate"),
+                                         {"Candidate", &paths.profile, "candidate_success_rate"}}) {
+    print_field(label, "{:.1f}% in {}", 100 * report[key].get<double>(), printable(*name));
+  }
+  print_field("Episodes", "{} are paired, and {} are left out because they crashed or have no partner",
+              report["pairs"].get<Index>(), report["unpaired"].get<Index>());
+  fmt::print(
+      "\n{}\n{}{}", paired_verdict(report), table_text("Settings that differ", report["settings"], 2 * kProfileRows),
+      table_text("Episodes that differ", report["episodes"], kProfileRows, {"task", "trial", "baseline", "candidate"}));
+  if (paths.output.empty() && !report["episodes"].empty())
+    fmt::print("\nAdd --output DIR for a page with their videos.\n");
+}
+
+int compare_evaluations(const CompareArguments& arguments, const ProfilePaths& paths) {
+  for (const std::string& path : {paths.baseline, paths.profile}) {
+    if (!evaluation::is_evaluation(path)) fail_in(path, "is not a folder of `sinew eval`, but the other one is");
+  }
+  Report report = evaluation::compare(paths.baseline, paths.profile);
+  const auto net_loss =
+      static_cast<double>(report["only_baseline"].get<Index>() - report["only_candidate"].get<Index>());
+  const bool passes = !arguments.threshold || 100 * net_loss <= *arguments.threshold * report["pairs"].get<double>();
+  report["passed"] = passes;
+  if (!paths.output.empty()) save_evaluation_page(paths, report);
+  arguments.json ? print_json(report) : print_evaluations(paths, report);
+  if (arguments.threshold && !arguments.json) {
+    fmt::print("\n{}: the threshold is {} points.\n", passes ? "Passed" : "Failed", *arguments.threshold);
+  }
+  return status_of(passes);
+}
+
 int run_compare(const CompareArguments& arguments) {
   const ProfilePaths paths = arguments.paths(/*needs_baseline=*/true);
+  if (evaluation::is_evaluation(paths.baseline) || evaluation::is_evaluation(paths.profile)) {
+    return compare_evaluations(arguments, paths);
+  }
   const auto profiles = read_profiles(paths, /*with_timelines=*/false, arguments.reporter());
   Report report = profile::compare(profiles[1], profiles[0], arguments.reporter());
   if (arguments.threshold && profiles[0][0].kernels.empty() && !profiles[1][0].kernels.empty()) {
@@ -38,16 +99,19 @@ int run_compare(const CompareArguments& arguments) {
 }  // namespace
 
 void add_compare_command(CLI::App& app, Invocation& invocation) {
-  const auto [command, arguments] =
-      add_command(app, invocation, run_compare,
-                  {.name = "compare",
-                   .summary = "Compare two profiles, and show what became slower or faster.",
-                   .details = "The command lists the change in time for each phase, operator and kernel. It reads the "
-                              "same profiles as `sinew analyze`.",
-                   .examples = {"sinew compare before after --threshold 5"}});
+  const auto [command, arguments] = add_command(
+      app, invocation, run_compare,
+      {.name = "compare",
+       .summary = "Compare two profiles, or two evaluations.",
+       .details =
+           "For profiles, the command lists the change in time for each phase, operator and kernel. It reads the "
+           "same profiles as `sinew analyze`. For two folders of `sinew eval`, it tests whether the success rates "
+           "differ on the episodes that both have.",
+       .examples = {"sinew compare before after --threshold 5", "sinew compare eval/f32 eval/int8 --output report"}});
   add_profile_flags(command, arguments, /*needs_baseline=*/true);
   add_number(command, "--threshold", arguments.threshold, 0.0, 1e6,
-             "Exit with status 1 if a step is slower than the baseline's by more than this percentage.")
+             "Exit with status 1 if a step is slower than the baseline's by more than this percentage, or if the "
+             "success rate is lower by more than this many points.")
       ->type_name("PERCENT");
 }
 

@@ -22,7 +22,7 @@ void add_profile_flags(CLI::App& command, ProfileArguments& arguments, bool need
       .add_option(
           "PROFILES", arguments.positionals,
           needs_baseline
-              ? "Give the baseline first, and then the profile to compare with it."
+              ? "Give the baseline first, and then the profile or the evaluation to compare with it."
               : "Give a trace file, a profiler's output folder, or a folder that has one of those for each process.")
       ->type_name("")
       ->expected(0, needs_baseline ? 2 : 1);

@@ -7,11 +7,13 @@
 namespace sinew::cli {
 namespace {
 
-/// `make sim` and `make libero` leave links to their environments. LIBERO's also has the tabletop's packages.
+/// `make sim`, `make libero` and `make gym` leave links to their environments.
 std::string simulator_python(const Simulation& simulation) {
   if (!simulation.python.empty()) return simulation.python;
-  const bool is_tabletop = simulation.env == "tabletop";
-  for (const char* name : {is_tabletop ? "sim" : "libero", "libero"}) {
+  const char* own = simulation.env.starts_with("tabletop")  ? "sim"
+                    : simulation.env.starts_with("libero_") ? "libero"
+                                                            : "gym";
+  for (const char* name : {own, "sim", "libero", "gym"}) {
     const Path python = installation_root() / "lib/sinew-sim" / name / "bin/python";
     if (is_file(python)) return python;
   }
@@ -22,8 +24,7 @@ std::string simulator_python(const Simulation& simulation) {
 
 int Simulation::worker_count() const { return workers.value_or(available_cores()); }
 
-void add_simulation_flags(CLI::App& command, Simulation& simulation, const std::vector<std::string>& envs) {
-  add_choice(command, "--env", simulation.env, envs, "Use this simulated environment and its tasks.")->required();
+void add_simulation_flags(CLI::App& command, Simulation& simulation) {
   add_number<Index>(command, "--episodes", simulation.episodes, 1, kMaxEpisodes,
                     "Run this many episodes in total. The tasks take turns.");
   add_number<std::uint64_t>(
@@ -32,7 +33,8 @@ void add_simulation_flags(CLI::App& command, Simulation& simulation, const std::
   add_number(command, "--workers", simulation.workers, 1, 256,
              "Run this many simulators in parallel. The default is one for each core.");
   add_text(command, "--python", simulation.python, "PATH",
-           "Run the simulator in this Python. The default is the one that `make sim` or `make libero` installed, the "
+           "Run the simulator in this Python. The default is the one that `make sim`, `make libero` or `make gym` "
+           "installed, the "
            "one that Sinew is installed in, or python3.");
 }
 

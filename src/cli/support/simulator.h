@@ -19,12 +19,8 @@ struct Simulation {
   int worker_count() const;
 };
 
-inline std::vector<std::string> simulated_environments() {
-  return {"tabletop", "libero_spatial", "libero_object", "libero_goal", "libero_90", "libero_long", "libero_10"};
-}
-
-/// Adds the flags for all of those but `output`.
-void add_simulation_flags(CLI::App& command, Simulation& simulation, const std::vector<std::string>& envs);
+/// Adds the flags for all of those but `env` and `output`.
+void add_simulation_flags(CLI::App& command, Simulation& simulation);
 
 /// Describes a call of python/sinew_sim. `more` is merged into the request.
 HostCall simulator_call(const char* action, const Simulation& simulation, bool as_json, const Report& more = {});

@@ -57,9 +57,9 @@ def test_a_policy_sees_what_lerobots_wrapper_shows(tmp_path, libero_files, suite
     assert not np.array_equal(requests[0]["observation.images.image"], requests[2]["observation.images.image"])
     assert list(map(libero_files.instruction_of, libero_files.task_names(suite))) == seen[suite].tolist()
 
-    from sinew_sim.suites import find_suite
+    from sinew_sim.suites import LIBERO_STEPS
 
-    assert find_suite(suite, "lerobot").max_steps == seen["max_steps"]
+    assert LIBERO_STEPS[suite] == seen["max_steps"]
 
 
 def test_every_initial_state_is_read_as_pytorch_reads_it(libero_files):

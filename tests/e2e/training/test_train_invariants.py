@@ -76,3 +76,17 @@ def test_two_ranks_and_a_killed_run_give_the_weights_of_one(model, tmp_path):
     resumed = killed.attempt(30, *flags)
     assert ("Resuming" in resumed.stderr, report(resumed)["validation_loss"]) == (True, expected["validation_loss"])
     assert relative_difference(killed.state(), one.state()) == 0
+
+
+@pytest.mark.parametrize(("model", "mode"), [("smolvla", "expert"), ("act", "frozen-vision"), ("groot-n1.7", "expert")])
+def test_in_bf16_the_cache_changes_the_losses_no_more_than_that_precision_does(model, mode, tmp_path):
+    """There, a frozen vision tower runs on Sinew's own kernels."""
+
+    def losses(name, *flags):
+        run = RUNS[model](tmp_path / name)
+        run.train(8, "--batch-size", 6, "--mode", mode, *flags)
+        return {"loss": list(run.scalars()["train/loss"].values())}
+
+    exact = losses("exact")
+    rounding = relative_difference(losses("none", "--precision", "bf16", "--cache-gb", 0), exact)
+    assert relative_difference(losses("cached", "--precision", "bf16"), exact) < 3 * rounding

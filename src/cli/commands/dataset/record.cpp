@@ -22,7 +22,9 @@ void add_record_command(CLI::App& group, Invocation& invocation) {
                    .details = "A scripted expert solves the tasks. Its episodes are saved as a dataset in LeRobot's "
                               "format v3.0, which `sinew train` can read.",
                    .examples = {"sinew dataset record --env tabletop --episodes 100 --output demonstrations"}});
-  add_simulation_flags(command, arguments.simulation, {"tabletop"});
+  add_choice(command, "--env", arguments.simulation.env, {"tabletop"}, "Use this simulated environment and its tasks.")
+      ->required();
+  add_simulation_flags(command, arguments.simulation);
   command.get_option("--episodes")->required();
   add_text(command, "--output", arguments.simulation.output, "DIR", "Save the dataset in this folder.")->required();
   add_json_flag(command, arguments);

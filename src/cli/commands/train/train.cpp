@@ -43,8 +43,9 @@ void add_model_flags(CLI::App& command, TrainArguments& arguments) {
                    "Start from random weights, and take only the architecture from the checkpoint.");
   add_number<Index>(command, "--horizon", s.horizon, 1, kMaxHorizon,
                     "Predict this many actions at a time. The default is the checkpoint's number.");
-  add_number<Index>(command, "--image-size", s.image_size, 1, 2048,
-                    "For SmolVLA, resize the images to squares of this many pixels. The default is the checkpoint's size.");
+  add_number<Index>(
+      command, "--image-size", s.image_size, 1, 2048,
+      "For SmolVLA, resize the images to squares of this many pixels. The default is the checkpoint's size.");
   add_number<Index>(command, "--rtc-max-delay", s.max_delay, 0, kMaxHorizon,
                     "Train a π0.5 for the trained mode of real-time chunking, with delays of up to this many actions.");
   command.add_flag_function(
@@ -149,8 +150,8 @@ void add_validation_flags(CLI::App& command, TrainArguments& arguments) {
                     "Measure the loss on up to this many frames, and the action error on a sixteenth as many. The "
                     "default is 256.")
       ->needs(held_out);
-  CLI::Option* env = add_choice(command, "--eval-env", arguments.eval_env, simulated_environments(),
-                                "Measure the success rate in this simulated environment, as `sinew eval` does.");
+  CLI::Option* env = add_text(command, "--eval-env", arguments.eval_env, "NAME",
+                              "Measure the success rate in this simulated environment, as `sinew eval` does.");
   add_number<Index>(command, "--eval-episodes", arguments.eval_episodes, 1, kMaxEpisodes,
                     "Run this many episodes there. The default is 10.")
       ->needs(env);
