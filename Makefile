@@ -92,6 +92,9 @@ test-lerobot-adapter: site env-lerobot
 test-lerobot-commands: site data sim torch-for-tests env-lerobot env-lerobot-new env-lerobot-0.6
 	SINEW_TEST_LEROBOT=1 $(PYTEST) tests/e2e/lerobot
 
+test-gym: gym env-test env-lerobot-new
+	SINEW_TEST_GYM=1 $(PYTEST) tests/e2e/lerobot/test_lerobot_eval.py
+
 test-lerobot: test-lerobot-adapter test-lerobot-commands data torch-for-tests env-lerobot-new
 	$(LEROBOT) tools/checks/check_lerobot_training.py
 	$(PYTEST) tests/e2e/porting/test_dump.py tests/e2e/porting/test_scan.py tests/e2e/families -k "lerobot or preprocessing"

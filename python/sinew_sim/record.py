@@ -30,7 +30,7 @@ def demonstrate(simulator: Tabletop, _: Connection, episode: Episode) -> Recordi
         actions: list[Array] = []
         images, states, outcome = [], [], None
         while outcome is None and len(actions) < TABLETOP.max_steps:
-            [image], state = simulator.observe()
+            [image], state, _ = simulator.observe()
             images.append(image)
             states.append(state)
             actions.append(simulator.expert())

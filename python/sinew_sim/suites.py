@@ -45,7 +45,13 @@ LEROBOTS_ARGUMENTS: dict[str, dict[str, Any]] = {
     "gym_aloha": {"obs_type": "pixels_agent_pos", "render_mode": "rgb_array", "max_episode_steps": 400},
     "gym_pusht": {"obs_type": "pixels_agent_pos", "render_mode": "rgb_array", "max_episode_steps": 300},
 }
-# They then have these cameras, and this many values in their state and their actions.
+# The datasets of these environments have these instructions.
+LEROBOTS_PROMPTS = {
+    "gym_aloha/AlohaTransferCube-v0": "Pick up the cube with the right arm and transfer it to the left arm.",
+    "gym_aloha/AlohaInsertion-v0": "Insert the peg into the socket.",
+    "gym_pusht/PushT-v0": "Push the T-shaped block onto the T-shaped target.",
+}
+# With those arguments, they have these cameras, and this many values in their state and their actions.
 KNOWN_ROBOTS = {"gym_aloha": ({"top": (480, 640)}, 14), "gym_pusht": ({"": (96, 96)}, 2)}
 
 
@@ -113,7 +119,7 @@ def _gymnasium(options: dict[str, Any], about: dict[str, Any] | None) -> Suite:
         options["pixels_key"] or "pixels",
         options["state_key"] or "agent_pos",
         options["success_key"] or "is_success",
-        options["prompt"],
+        LEROBOTS_PROMPTS.get(options["env"]) if options["prompt"] is None else options["prompt"],
     )
     is_usual = not (options["env_args"] or options["pixels_key"] or options["state_key"])
     sizes, dim = KNOWN_ROBOTS.get(package if is_usual else "", ({}, 0))

@@ -50,6 +50,11 @@ def test_the_results_page_has_the_scores_and_its_videos_play(tmp_path, browser):
     assert [text.split(",")[0] for text in browser.texts("#tasks .rate")] == [
         f"{task['successes']} of 2" for task in summary["tasks"]
     ]
+    assert ("for a success on average" in browser.texts("#timing")[0], "mujoco" in browser.texts("body")[0]) == (
+        True,
+        False,
+    )
+    browser.value("document.querySelector('summary').click()")
     assert all(word in browser.texts("#settings")[0] for word in ("mujoco", "3.2.3", "f32", "replan"))
     until(lambda: browser.value("[...document.querySelectorAll('video')].map(one => one.videoWidth)") == [640] * 3)
     frames = summary["results"][0]["steps"] + 1
@@ -64,5 +69,6 @@ def test_a_servers_words_stay_text(tmp_path, browser):
     with openpi_server(lambda _: words) as (url, _):
         assert evaluate(url, tmp_path, "--episodes", 1, "--cameras", words).returncode == 3
     browser.open((tmp_path / "index.html").as_uri())
+    browser.value("document.querySelector('summary').click()")
     assert all(words in browser.texts(part)[0] for part in ("#crashes", "#settings"))
     assert browser.value("document.images.length") == 0
