@@ -181,6 +181,9 @@ bench-training: data torch-for-tests
 	PYTHONPATH=tests .deps/test/bin/python bench/training.py $(BENCH_ARGS); status=$$?; \
 	  $(MAKE) --no-print-directory bench-default-training BENCH_ARGS= && exit $$status
 
+bench-delay: all sim env-test
+	PYTHONPATH=tests .deps/test/bin/python bench/delay.py $(BENCH_ARGS)
+
 bench-serve: all env-test
 	PYTHONPATH=tests .deps/test/bin/python bench/serving.py $(BENCH_ARGS)
 

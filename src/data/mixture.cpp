@@ -18,6 +18,11 @@ void check_same_robot(const Dataset& first, const Dataset& other, const Reporter
     if (width_of(own) != width_of(expected)) {
       fail_in(file, "{:?} has {} values, but in {} it has {}", key_of(own), width_of(own), name, width_of(expected));
     }
+    for (std::size_t i = 0; own.size() == expected.size() && i < own.size(); ++i) {
+      if (own[i].count == expected[i].count) continue;
+      fail_in(other.catalog().root, "part {} of {:?} has {} values, but in {} it has {}", i + 1, key_of(own),
+              own[i].count, name, expected[i].count);
+    }
     const auto [labels, others] = std::pair(labels_of(other.catalog(), own), labels_of(first.catalog(), expected));
     if (labels.empty() || others.empty() || labels == others) continue;
     if (std::ranges::is_permutation(labels, others)) {
@@ -44,8 +49,11 @@ void Mixture::add(Catalog catalog, Selection selection, std::optional<double> we
     starts.push_back(starts.back() + std::max<Index>(0, length - whole_chunk_ + 1));
   }
   if (starts.back() == 0) {
-    fail_in(added.catalog().root, "each of the chosen episodes is shorter than a chunk of {} actions; lower --horizon",
-            whole_chunk_);
+    std::set<Index> numbers;
+    for (const Episode& episode : added.catalog().episodes) numbers.insert(episode.number);
+    fail_in(added.catalog().root,
+            "each of the episodes {} is shorter than a chunk of {} actions; lower --horizon, or choose others",
+            as_ranges(numbers), whole_chunk_);
   }
   starts_.push_back(frames() + ceil_div(starts.back(), stride_));
   if (weight) weights_.push_back(*weight);

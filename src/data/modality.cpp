@@ -118,11 +118,12 @@ std::vector<std::string> Modality::cameras(const std::vector<std::string>& wante
     if (!is_one_of(names[i], catalog_.cameras)) {
       entry.refuse(fmt::format("names {:?}, which is no camera of the dataset", names[i]));
     }
-    if (!goes_by_position) continue;
+  }
+  if (goes_by_position) {
     findings.push_back({Finding::warning, "cameras", std::nullopt,
                         fmt::format("{}: its cameras have other names than the policy's, so they are matched by "
-                                    "position, and {:?} is used for {:?}",
-                                    root_.file().string(), key, wanted[i])});
+                                    "position, and {} are used for {}; give another order with --cameras",
+                                    root_.file().string(), listed, wanted)});
   }
   return names;
 }

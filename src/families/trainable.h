@@ -112,6 +112,8 @@ class Trainable {
   virtual Tuning tuning_of(const std::string& /*weight*/) const { return {}; }
   /// Returns the constant that fills a weight when training from scratch, or nothing for one that starts at random.
   virtual std::optional<float> initial_value(const std::string& weight, const Dims& dims) const;
+  /// Returns the number of inputs that each output of a weight sums, which scales its random start.
+  virtual Index fan_in(const std::string& /*weight*/, const Dims& dims) const { return count_of(dims) / dims[0]; }
 
   /// Converts the weights to the names and types in which upstream loads them.
   virtual TensorMap stored_weights(const TensorMap& weights) const = 0;

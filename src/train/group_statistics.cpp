@@ -71,6 +71,40 @@ Document relative_statistics(const Json& modalities, const Spans& state, const S
   return all;
 }
 
+void require_relative_rows(const Json& stored, const Json& modalities, const Path& folder) {
+  const std::vector<std::string> keys = modalities["action"]["modality_keys"].strings();
+  for (std::size_t i = 0; i < keys.size(); ++i) {
+    if (modalities["action"]["action_configs"].items()[i]["rep"].string() != "RELATIVE") continue;
+    const auto group = stored.find("relative_action") ? stored["relative_action"].find(keys[i]) : std::nullopt;
+    const std::vector<Json> rows = group ? (*group)["min"].items() : std::vector<Json>();
+    if (!rows.empty() && (!rows[0].is_list() || std::ssize(rows) == horizon_of(modalities))) continue;
+    fail_in(folder,
+            "has no statistics of {:?} for chunks of {} relative actions; keep its horizon and its kind of actions, or "
+            "leave out --normalize-by checkpoint",
+            keys[i], horizon_of(modalities));
+  }
+}
+
+/// GR00T clips what lies outside the stored range, so the loss looks healthy even if the units differ.
+void warn_of_clipping(const Json& stored, const Document& computed, const Reporter& reporter) {
+  constexpr double kMargin = 0.1;
+  for (const char* kind : {"state", "action"}) {
+    for (const auto& [key, own] : computed[kind].items()) {
+      const auto [lowest, highest] = std::pair(stored[kind][key]["min"].numbers(), stored[kind][key]["max"].numbers());
+      for (std::size_t i = 0; i < std::min(lowest.size(), highest.size()); ++i) {
+        const double margin = kMargin * (highest[i] - lowest[i]);
+        const auto [low, high] = std::pair(own["q01"][i].get<double>(), own["q99"][i].get<double>());
+        if (margin == 0 || (low >= lowest[i] - margin && high <= highest[i] + margin)) continue;
+        reporter.warn(
+            fmt::format("{}: {}.{}[{}] ranges from {:.3g} to {:.3g} there, but from {:.3g} to {:.3g} in the "
+                        "dataset, and GR00T clips the rest; give --normalize-by frames to avoid that",
+                        stored.file().string(), kind, key, i, lowest[i], highest[i], low, high));
+        break;
+      }
+    }
+  }
+}
+
 }  // namespace
 
 Json group_statistics(const Settings& settings, const TrainingBase& base, const BaseEmbodiment& embodiment,
@@ -89,12 +123,13 @@ Json group_statistics(const Settings& settings, const TrainingBase& base, const 
     const Path file = step_folder(settings.output, saved.back()) / kPolicyFolder / "statistics.json";
     return fitting(Json::read(file, 64 * kMiB)[embodiment.tag]);
   }
-  if (settings.normalize_by == "checkpoint") {
-    if (embodiment.statistics) return fitting(*embodiment.statistics);
+  const bool keeps_stored = settings.normalize_by == "checkpoint";
+  if (keeps_stored && !embodiment.statistics) {
     fail_in(base.folder, "has no statistics for {}, which --normalize-by checkpoint needs", embodiment.tag);
   }
   Settings absolute = settings;
   absolute.relative_actions = false;
+  if (keeps_stored) absolute.normalize_by = "frames";
   const lerobot::Normalization whole = choose_normalization(absolute, base, frames, reporter);
   Document all;
   for (const auto& [kind, spans, summary] :
@@ -102,6 +137,11 @@ Json group_statistics(const Settings& settings, const TrainingBase& base, const 
     for (const auto& [key, span] : *spans) {
       for (const char* name : kNames) all[kind][key][name] = values_in(*summary, name, span.first, span.size);
     }
+  }
+  if (keeps_stored && embodiment.statistics) {
+    require_relative_rows(*embodiment.statistics, modalities, base.folder);
+    warn_of_clipping(fitting(*embodiment.statistics), all, reporter);
+    return *embodiment.statistics;
   }
   all["relative_action"] = relative_statistics(modalities, state, actions, frames, reporter);
   return Json::parse(all.dump(), frames.first().catalog().root);

@@ -18,8 +18,8 @@ namespace sinew::train {
 namespace {
 
 std::unique_ptr<Trainable> open_base(const std::string& checkpoint, const Options& options, const Settings& settings) {
-  std::unique_ptr<Trainable> trainable =
-      open_for_training(checkpoint, options, {settings.horizon, settings.dtype, settings.max_delay, settings.image_size});
+  std::unique_ptr<Trainable> trainable = open_for_training(
+      checkpoint, options, {settings.horizon, settings.dtype, settings.max_delay, settings.image_size});
   if (settings.max_delay != trainable->base.max_delay) fail("--rtc-max-delay is only for π0.5");
   if (settings.image_size && !trainable->base.takes_image_size) fail("--image-size is only for SmolVLA");
   if (!settings.modality_config.empty() && !trainable->base.embodiment) fail("--modality-config is only for GR00T");
@@ -110,8 +110,10 @@ Checkpoint read_back(const Job& job) {
   try {
     job.trainable->load_policy({job.options, Purpose::run, reporter, files, checkpoint});
   } catch (const Error& error) {
-    if (!std::string_view(error.what()).starts_with(folder.path.string())) throw;
-    fail("the trained policy would not load: {}", replace_all(error.what(), folder.path.string() + "/", ""));
+    const std::optional<Index> side = job.settings.image_size;
+    if (!side && !std::string_view(error.what()).starts_with(folder.path.string())) throw;
+    fail("{}the trained policy would not load: {}", side ? fmt::format("with --image-size {}, ", *side) : "",
+         replace_all(error.what(), folder.path.string() + "/", ""));
   }
   return checkpoint;
 }

@@ -44,11 +44,64 @@ Json all_groups(const data::Catalog& catalog, const data::Modality& modality, co
   return Json::parse(config.dump(), catalog.info_file());
 }
 
-bool has_groups_of(const Json& config, const data::Modality& modality) {
+/// Made-up groups are only names for runs of values, so a base suits them only if it has all of them.
+bool suits(const BaseEmbodiment& embodiment, const Json& config, const data::Modality& modality) {
   return std::ranges::all_of(std::array{"state", "action"}, [&](const char* kind) {
-    return std::ranges::all_of(keys_in(config, kind),
-                               [&](const auto& key) { return is_one_of(key, modality.keys(kind)); });
+    const auto fits = [&](const std::string& key) {
+      if (!is_one_of(key, modality.keys(kind))) return false;
+      const auto stored = embodiment.statistics ? (*embodiment.statistics)[kind].find(key) : std::nullopt;
+      return !stored || std::ssize((*stored)["min"].items()) == modality.slice(kind, key).count;
+    };
+    const std::vector<std::string> keys = keys_in(config, kind);
+    return std::ranges::all_of(keys, fits) && (modality.is_stored() || keys.size() == modality.keys(kind).size());
   });
+}
+
+std::optional<Json> inherited_config(const TrainingBase& base, const BaseEmbodiment& embodiment,
+                                     const data::Modality& modality, const Reporter& reporter) {
+  if (!embodiment.modalities) return std::nullopt;
+  if (!suits(embodiment, *embodiment.modalities, modality)) {
+    reporter.warn(fmt::format("{}: has other groups for {} than the dataset, so the result takes the dataset's",
+                              base.folder.string(), embodiment.tag));
+    return std::nullopt;
+  }
+  for (const char* kind : {"video", "state", "action"}) {
+    const std::vector<std::string> used = keys_in(*embodiment.modalities, kind);
+    std::vector<std::string> unused = modality.keys(kind);
+    if (unused.size() <= used.size()) continue;
+    std::erase_if(unused, [&](const std::string& key) { return is_one_of(key, used); });
+    reporter.warn(fmt::format("{}: {} does not use {} of the dataset's {}; to add to it, give --modality-config",
+                              base.folder.string(), embodiment.tag, fmt::join(unused, ", "), kind));
+  }
+  return embodiment.modalities;
+}
+
+Json read_config(const Path& file) {
+  if (file.extension() == ".py") {
+    fail_in(file,
+            "is Python code, which Sinew does not run; write its fields as JSON, as docs/training-groot.md shows");
+  }
+  return Json::read(file);
+}
+
+/// Groups that Sinew made up have the same name even if their values mean different things.
+void warn_of_guessed_anchors(const data::Catalog& catalog, const data::Modality& modality, const Document& actions,
+                             const Reporter& reporter) {
+  for (std::size_t i = 0; !modality.is_stored() && i < actions["modality_keys"].size(); ++i) {
+    const Document& setting = actions["action_configs"][i];
+    const std::string key = actions["modality_keys"][i];
+    if (setting["rep"] != "RELATIVE" || !setting["state_key"].is_null() || !is_one_of(key, modality.keys("state"))) {
+      continue;
+    }
+    const auto own = data::labels_of(catalog, {modality.slice("action", key)});
+    const auto anchors = data::labels_of(catalog, {modality.slice("state", key)});
+    if (own.empty()) {
+      reporter.warn(catalog.info_file().string() +
+                    ": the actions have no names, so all are relative, including any gripper");
+    } else if (!anchors.empty() && own != anchors) {
+      reporter.warn(fmt::format("the actions {} are made relative to the state's {}", own, anchors));
+    }
+  }
 }
 
 /// Returns the chunk's length, if the config gives one.
@@ -66,6 +119,10 @@ std::optional<Index> check_entries(const Json& config) {
         if (!is_one_of(group, keys_in(config, kind.c_str())))
           value.refuse(fmt::format("has {:?}, which is not among modality_keys", group));
       }
+    }
+    for (const std::string& key : entry.strings_or_none("modality_keys")) {
+      if (kind != "language" || key.starts_with("annotation.") || is_listed(key, "task sub_task")) continue;
+      entry["modality_keys"].refuse(fmt::format("has {:?}, but takes task, sub_task or annotation.NAME", key));
     }
     const auto given = entry.find("delta_indices");
     if (!given) continue;
@@ -116,13 +173,13 @@ Document action_configs(const Json& config, const data::Modality& modality, std:
 Json choose_modalities(const data::Catalog& catalog, const Settings& settings, const TrainingBase& base,
                        const BaseEmbodiment& embodiment, const Reporter& reporter) {
   const data::Modality modality(catalog, settings.choices);
-  std::optional<Json> given =
-      settings.modality_config.empty() ? embodiment.modalities : Json::read(settings.modality_config);
-  if (given && settings.modality_config.empty() && !has_groups_of(*given, modality)) {
-    reporter.warn(fmt::format("{}: has other groups for {} than the dataset, so the result takes the dataset's",
-                              base.folder.string(), embodiment.tag));
-    given.reset();
+  if (!modality.is_stored() && is_file(catalog.modality_file())) {
+    reporter.warn(catalog.modality_file().string() +
+                  ": is not used, because --state-key or --action-key chooses the columns");
   }
+  const std::optional<Json> given = settings.modality_config.empty()
+                                        ? inherited_config(base, embodiment, modality, reporter)
+                                        : read_config(settings.modality_config);
   const Json config = given ? *given : all_groups(catalog, modality, settings.choices);
   const Index horizon = settings.horizon.value_or(check_entries(config).value_or(base.horizon));
   if (horizon > embodiment.max_horizon) {
@@ -136,6 +193,7 @@ Json choose_modalities(const data::Catalog& catalog, const Settings& settings, c
   for (Document& entry : result) entry["delta_indices"] = first_steps(1);
   result["action"]["delta_indices"] = first_steps(horizon);
   result["action"]["action_configs"] = action_configs(config, modality, settings.relative_actions);
+  warn_of_guessed_anchors(catalog, modality, result["action"], reporter);
   return Json::parse(result.dump(), config.file());
 }
 
@@ -148,8 +206,17 @@ data::Selection select_groups(const data::Catalog& catalog, const data::Choices&
   const auto is_camera = [&](const std::string& name) { return is_one_of(name, catalog.cameras); };
   if (selection.cameras.size() != keys.size() || !std::ranges::all_of(selection.cameras, is_camera)) {
     fail_in(catalog.info_file(),
-            "has the cameras {}, but the policy takes {}; give the dataset's in that order with --cameras",
+            "has the cameras {}, but the policy takes {}; give the dataset's in that order with --cameras, or "
+            "change the policy's with --modality-config",
             fmt::join(catalog.cameras, ", "), fmt::join(keys, ", "));
+  }
+  for (std::size_t i = 0; i < choices.cameras.size(); ++i) {
+    const std::string own = modality.key_of_camera(choices.cameras[i]);
+    if (own == keys[i] || !is_one_of(own, keys)) continue;
+    selection.findings.push_back(
+        {data::Finding::warning, "camera " + own, std::nullopt,
+         fmt::format("the policy's camera {:?} is trained on {:?}, although it also has one called {:?}", keys[i],
+                     choices.cameras[i], own)});
   }
   return selection;
 }

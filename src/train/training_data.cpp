@@ -80,7 +80,10 @@ Episodes::Episodes(const Settings& settings, const TrainingBase& base, const Rep
       validation.add(std::move(apart), std::move(same), std::nullopt, reporter);
     }
     // The other datasets must have the first one's cameras, and the lists of episodes do not apply to them.
-    choices = {.state_key = choices.state_key, .action_key = choices.action_key, .cameras = selection.cameras};
+    // For GR00T, each one's meta/modality.json says which they are.
+    choices = {.state_key = choices.state_key,
+               .action_key = choices.action_key,
+               .cameras = modalities ? choices.cameras : selection.cameras};
     training.add(std::move(catalog), std::move(selection),
                  settings.dataset_weights.empty() ? std::nullopt : std::optional(settings.dataset_weights[i]),
                  reporter);

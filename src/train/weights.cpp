@@ -44,7 +44,7 @@ void randomize(Trainable& trainable, std::uint64_t seed) {
     const Dims dims = entry.tensor.dims();
     if (dims.empty() || entry.tensor.count() == 0) continue;
     const std::optional<float> constant = trainable.initial_value(name, dims);
-    const Index inputs = count_of(dims) / dims[0];
+    const Index inputs = trainable.fan_in(name, dims);
     weights.replace(name, constant ? filled_tensor(dims, *constant)
                                    : random_tensor(dims, 1 / std::sqrt(static_cast<double>(inputs)), seed, name));
   }

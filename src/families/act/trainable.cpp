@@ -142,6 +142,9 @@ class ActTrainable final : public Trainable {
   void read_weights(const Loading& loading, const Json& given) {
     lerobot::LazyWeights stored(loading, given, lerobot::reader_without("model."));
     base.weights = models::Weights(base.folder / "model.safetensors");
+    if (!(*stored).contains("backbone.conv1.weight")) {
+      fail_in(base.folder, "has no ResNet, but Sinew trains ACT only with cameras; start from timm/resnet18.tv_in1k");
+    }
     for (const auto& [name, entry] : (*stored).entries()) {
       if (name == kVariationalPositions) {
         positions_ = entry.tensor;

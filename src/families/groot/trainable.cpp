@@ -56,14 +56,13 @@ class GrootTrainable final : public Trainable {
       : config_(config),
         is_n1_7_(is_n1_7(config)),
         processor_(read_processor(loading, is_n1_7_)),
-        // Every release of Isaac-GR00T since February 2026 can pad images to squares, but not every one can leave them.
-        letterboxes_(chosen_letterbox(loading.options).value_or(true)),
         language_(is_n1_7_ ? models::groot::n1_7::kLanguage : models::groot::kLanguage) {
     if (config.number_or("noise_beta_beta", 1) != 1) config["noise_beta_beta"].refuse("must be 1 for training");
     if (config.number_or("state_additive_noise_scale", 0) != 0)
       loading.warn("adds noise to its state, but Sinew will not");
     base.folder = loading.files.folder();
     choose_embodiment(loading);
+    letterboxes_ = chosen_letterbox(loading.options).value_or(trained_letterbox());
     base.horizon = overrides.horizon.value_or(std::min(kUsualHorizon, padded_horizon()));
     const Index padded_dim = is_n1_7_ ? n1_7::kPaddedDim : 29;
     base.max_state_dim = config.integer_or("max_state_dim", padded_dim, 1, kMaxDim);
@@ -178,13 +177,20 @@ class GrootTrainable final : public Trainable {
     return weight.ends_with(".b") ? 0 : Trainable::initial_value(weight, dims);
   }
 
+  /// A layer that depends on the embodiment is stored as [embodiments, inputs, outputs].
+  Index fan_in(const std::string& weight, const Dims& dims) const override {
+    return weight.ends_with(".W") && dims.size() == 3 ? dims[1] : Trainable::fan_in(weight, dims);
+  }
+
   TensorMap stored_weights(const TensorMap& weights) const override {
     TensorMap stored;
     for (const auto& [name, tensor] : weights) {
       const std::string& key = base.weights.entries().at(name).stored_name;
-      // A table that is tied to the text head may be stored only under the head's name.
-      if (name == kN17TextHead && base.weights.entries().at(base.token_embeddings).stored_name == key) continue;
-      stored[key] = base.dtype == "bfloat16" ? as_bf16(tensor) : tensor;
+      // The unused text head is tied to the table, and a loader may take either, so both get the trained values.
+      const Tensor& table = weights.at(base.token_embeddings);
+      const bool is_head = name.ends_with(".lm_head.weight") && tensor.dims() == table.dims();
+      const Tensor& own = is_head && table.is_deferred() ? table : tensor;
+      stored[key] = base.dtype == "bfloat16" ? as_bf16(own) : own;
     }
     return stored;
   }
@@ -192,6 +198,13 @@ class GrootTrainable final : public Trainable {
  private:
   Index padded_horizon() const {
     return config_.integer_or("action_horizon", is_n1_7_ ? n1_7::kHorizon : kUsualHorizon, 1, kMaxHorizon);
+  }
+
+  /// A known embodiment keeps its images. A new one gets squares, which every release of Isaac-GR00T since February
+  /// 2026 can make, whereas not every one can leave an image's shape.
+  bool trained_letterbox() const {
+    return !processor_.statistics.has(tag_) ||
+           processor_.options.boolean_or("letter_box_transform", config_.boolean_or("letter_box_transform", true));
   }
 
   void choose_embodiment(const Loading& loading) {
@@ -207,6 +220,13 @@ class GrootTrainable final : public Trainable {
               "has no place for an embodiment {:?}; for a new robot, leave out --embodiment. The tags are {}", tag_,
               fmt::join(tags, ", "));
     }
+    const auto trained = processor_.statistics.members();
+    if (loading.options.embodiment.empty() && trained.size() == 1 && trained[0].first != tag_) {
+      loading.warn(
+          fmt::format("was trained for {0}, but this run starts a new embodiment; to go on with that one, give "
+                      "--embodiment {0}",
+                      trained[0].first));
+    }
     base.embodiment = {tag_, padded_horizon(), processor_.options["modality_configs"].find(tag_),
                        processor_.statistics.find(tag_)};
   }
@@ -214,7 +234,7 @@ class GrootTrainable final : public Trainable {
   Json config_;
   bool is_n1_7_;
   isaac_groot::Processor processor_;
-  bool letterboxes_;
+  bool letterboxes_ = true;
   std::string language_;
   std::string tag_;
   Document ids_;

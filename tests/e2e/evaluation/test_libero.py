@@ -104,3 +104,17 @@ def test_checkpoints_of_both_frameworks_play_with_random_weights(tmp_path):
     assert_refused(evaluate(*lerobot, *flags[2:], "--episodes", 51, env="libero_goal"), "at most 50")
     summary = results(*lerobot, *flags, env="libero_goal")
     assert (summary["settings"]["protocol"], summary["failures"]) == ("lerobot", 2)
+
+
+def test_isaac_groots_conventions(tmp_path):
+    """Its gripper is open at 1 and closed at 0, whereas LIBERO's closes at 1."""
+    openings = {}
+    for gripper in (0, 1):
+        actions = np.float32([[0] * 6 + [gripper]] * 8)
+        with openpi_server(lambda _, actions=actions: {"actions": actions}) as (url, requests):
+            flags = ["--workers", 1, "--protocol", "groot", "--episodes", 1, "--tasks", 0, "--max-steps", 17]
+            summary = results(url, tmp_path / str(gripper), *flags, env="libero_goal")
+        assert (summary["settings"]["replan"], len(requests)) == (8, 3)
+        assert [value.shape for value in requests[0].values() if np.ndim(value) == 3] == [(256, 256, 3)] * 2
+        openings[gripper] = requests[-1]["observation.state"][6]
+    assert openings[0] < 0.01 < 0.03 < openings[1]

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -61,7 +62,7 @@ def test_fifty_steps_follow_upstreams(name, tmp_path):
         np.testing.assert_allclose(list(scalars[f"train/{key}"].values()), expected[key], rtol=tolerance)
     weights = run.weights()["action_head.action_decoder.layer2.W"]
     np.testing.assert_allclose(weights, expected["action_decoder"], rtol=0, atol=1e-5)
-    result = sinew("infer", run.output, "--dataset", run.dataset, "--episode", 2, "--frames", 1)
+    result = sinew("infer", run.output, "--dataset", run.dataset, "--episode", 0, "--frames", 1)
     assert (result.returncode, result.stderr) == (0, "")
 
 
@@ -132,6 +133,7 @@ def test_a_plain_lerobot_dataset_needs_no_modality_file(tmp_path):
         (lambda config: config["action"]["action_configs"][1].update(state_key="arm"), "no group"),
         (lambda config: config["action"].update(action_config=[]), "none of the settings"),
         (lambda config: config["video"].update(modality_keys=["top"]), "--cameras"),
+        (lambda config: config["language"].update(modality_keys=["annotaton.task"]), "annotation.NAME"),
     ],
 )
 def test_a_wrong_modality_config_is_refused(tmp_path, change, message):
@@ -144,3 +146,88 @@ def test_a_wrong_modality_config_is_refused(tmp_path, change, message):
 def test_lerobots_format_is_refused_by_name(tmp_path):
     run = Run(tmp_path / "run", ROOT / "examples/self-test/groot-n1.7/checkpoint", loading=())
     assert_refused(run.attempt(1, "--dry-run"), "only in Isaac-GR00T's")
+
+
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory):
+    run = groot_run(tmp_path_factory.mktemp("trained") / "run", "groot-n1.6")
+    run.train(1, "--preprocessing", "groot-no-letterbox")
+    return run
+
+
+def continued(trained, folder, change=lambda groups: None):
+    shutil.copytree(trained.dataset, folder / "dataset")
+    with edit_json(folder / "dataset/meta/modality.json") as groups:
+        change(groups)
+    return Run(folder / "run", trained.output, folder / "dataset", loading=())
+
+
+def rename_front(groups):
+    groups["video"]["top"] = groups["video"].pop("front") | {"original_key": "observation.images.front"}
+
+
+def test_a_continued_run_keeps_its_images_and_warns_of_nothing(trained, tmp_path):
+    run = continued(trained, tmp_path)
+    result = run.attempt(1, "--normalize-by", "checkpoint")
+    assert (result.returncode, "clips" in result.stderr, "does not use" in result.stderr) == (0, False, False)
+    assert read_json(run.last / "pretrained_model/config.json")["letter_box_transform"] is False
+
+
+@pytest.mark.parametrize(
+    ("change", "flags", "message"),
+    [
+        (lambda groups: groups["action"].update(more={"start": 0, "end": 1}), [], "does not use more of the"),
+        (lambda groups: groups["state"]["base"].update(start=0, end=2), [], "has other groups"),
+        (rename_front, [], '["side", "top"] are used for'),
+        (lambda groups: None, ["--cameras", "observation.images.side,observation.images.front"], "also has one called"),
+        (lambda groups: None, ["--state-key", "observation.state"], "modality.json: is not used"),
+    ],
+)
+def test_a_continued_run_warns_of_what_changes(trained, tmp_path, change, flags, message):
+    result = continued(trained, tmp_path, change).attempt(1, "--dry-run", *flags)
+    assert message in result.stderr
+
+
+def test_statistics_that_do_not_suit_are_named(trained, tmp_path):
+    run = continued(trained, tmp_path)
+    kept = ("--dry-run", "--normalize-by", "checkpoint")
+    assert_refused(run.attempt(1, *kept, "--horizon", 2), "for chunks of 2 relative actions")
+    run.base = shutil.copytree(trained.last / "pretrained_model", tmp_path / "base")
+    with edit_json(run.base / "statistics.json") as statistics:
+        group = statistics["new_embodiment"]["action"]["gripper"]
+        group.update({name: [value / 1000 for value in group[name]] for name in group})
+    assert "action.gripper[0] ranges from" in run.attempt(1, *kept).stderr
+
+
+def test_leaving_the_only_embodiment_is_a_warning(tmp_path):
+    run = groot_run(tmp_path / "run")
+    run.train(1, "--embodiment", "libero_sim")
+    again = Run(tmp_path / "again", run.output, run.dataset, loading=())
+    assert "give --embodiment libero_sim" in again.attempt(1, "--dry-run", "--horizon", 4).stderr
+
+
+def test_each_dataset_says_which_its_cameras_are(trained, tmp_path):
+    def swap(groups):
+        groups["video"] = dict(zip(groups["video"], reversed(groups["video"].values()), strict=True))
+
+    losses = []
+    for name, change in {"same": lambda groups: None, "swapped": swap}.items():
+        other = continued(trained, tmp_path / name, change).dataset
+        run = Run(tmp_path / name / "run", trained.output, trained.dataset, loading=())
+        losses.append(run.train(1, "--dataset", other, "--batch-size", 28)["first_loss"])
+    assert losses[0] != losses[1]
+
+
+def test_dataset_check_reads_the_groups(trained, tmp_path):
+    assert "modality" not in sinew("dataset", "check", trained.dataset).stdout
+    run = continued(trained, tmp_path, lambda groups: groups["state"]["arm"].update(end=99))
+    assert "GR00T cannot use the groups of meta/modality.json" in sinew("dataset", "check", run.dataset).stdout
+
+
+def test_relative_actions_without_names_are_a_warning(tmp_path):
+    run = groot_run(tmp_path / "run", "groot-n1.6")
+    (run.dataset / "meta/modality.json").unlink()
+    with edit_json(run.dataset / "meta/info.json") as info:
+        info["features"]["action"]["names"] = None
+    result = run.attempt(1, "--dry-run", "--state-key", "action")
+    assert "all are relative, including any gripper" in result.stderr

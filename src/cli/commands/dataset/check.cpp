@@ -4,6 +4,7 @@
 #include "base/shortage.h"
 #include "cli/commands/dataset/dataset.h"
 #include "cli/support/report.h"
+#include "data/modality.h"
 #include "data/prefetcher.h"
 #include "data/statistics.h"
 
@@ -42,6 +43,26 @@ void decode_images(const data::Dataset& dataset, bool decodes_all, data::Finding
   }
 }
 
+/// Only GR00T reads meta/modality.json, so a fault in it is a warning.
+void check_groups(const data::Catalog& catalog, data::Findings& findings) {
+  if (!is_file(catalog.modality_file())) return;
+  try {
+    const data::Modality modality(catalog, {});
+    data::Selection selection{.follows_isaac_groot = true};
+    for (const auto& [kind, slices] : {std::pair("state", &selection.state), {"action", &selection.action}}) {
+      for (const std::string& key : modality.keys(kind)) slices->push_back(modality.slice(kind, key));
+    }
+    modality.cameras(modality.keys("video"), selection.findings);
+    const data::Dataset grouped(catalog, selection, {});
+    const auto error = std::ranges::find(grouped.findings().listed, Finding::error, &Finding::severity);
+    if (findings.errors == 0 && error != grouped.findings().listed.end()) fail("{}", error->message);
+  } catch (const Error& error) {
+    if (is_shortage(error)) throw;
+    findings.add({Finding::warning, "modality", std::nullopt,
+                  fmt::format("GR00T cannot use the groups of meta/modality.json: {}", error.what())});
+  }
+}
+
 void print_dataset(const data::Dataset& dataset, const data::Findings& findings) {
   const data::Catalog& catalog = dataset.catalog();
   print_field("Dataset", "LeRobot {}, {} episodes, {} frames at {} fps, {} tasks", printable(catalog.version),
@@ -74,6 +95,7 @@ int run_check(const CheckArguments& arguments) {
   const data::Dataset dataset = open_dataset(arguments, arguments.choices);
   const data::Catalog& catalog = dataset.catalog();
   data::Findings findings = dataset.findings();
+  check_groups(catalog, findings);
   const auto is_usable = [&](const data::Episode& episode) {
     return episode.length != 0 && !findings.faulty_episodes.contains(episode.number);
   };

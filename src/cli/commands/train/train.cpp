@@ -56,7 +56,8 @@ void add_model_flags(CLI::App& command, TrainArguments& arguments) {
              "Compute the normalisation statistics from the training frames, or use those stored in the dataset or in "
              "the checkpoint. The default is frames.");
   add_choice(command, "--dtype", s.dtype, {"float32", "bfloat16"},
-             "Save the weights in this type. The default is the type of the starting checkpoint.");
+             "Save the weights in this type. The default is float32 for ACT, bfloat16 for GR00T, and otherwise the "
+             "type of the starting checkpoint.");
   add_loading_flag(command, arguments.options, "tokenizer");
   add_loading_flag(command, arguments.options, "backbone")
       ->description(
@@ -201,7 +202,8 @@ void add_train_command(CLI::App& app, Invocation& invocation) {
   command.add_flag("--allow-changes", s.allows_changes,
                    "Resume even if the episodes, the seed or the learning rates have changed.");
   add_number<std::uint64_t>(command, "--seed", s.seed, 0, UINT64_MAX,
-                            "Draw all random numbers from this seed. The default is 0.");
+                            "Draw the order of the frames, the noise, the dropout and the augmentation from this "
+                            "seed. The default is 0.");
   command.add_flag(
       "--dry-run", s.is_dry_run,
       "Do not train. Check the checkpoint and the dataset, and time the data loader for up to 10 seconds.");
