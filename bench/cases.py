@@ -36,6 +36,7 @@ MAX_SLOWDOWN_PER_BYTE = 1.5  # This applies to a trace that is five times as lar
 MAX_PROFILING_COST = 0.02
 
 MIN_DIFF_SPEEDUP = 10
+MAX_PORTING_MB = 300
 MAX_DIFF_BASE_MB = 64  # This excludes the largest tensor of each dump.
 MAX_SCAN_SECONDS = 5
 

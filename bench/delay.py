@@ -65,7 +65,7 @@ def draw(results: dict[str, list[Json]]) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--episodes", type=int, default=150, help="Run this many episodes for each point.")
+    parser.add_argument("--episodes", type=int, default=120, help="Run this many episodes for each point.")
     parser.add_argument("--chart", type=Path, default=ROOT / "build/delay.svg", help="Save the chart in this file.")
     arguments = parser.parse_args()
     results: dict[str, list[Json]] = {mode: [] for mode in MODES}

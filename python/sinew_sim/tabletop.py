@@ -13,7 +13,7 @@ from .suites import COLOURS, MOVING_TABLETOP
 
 VIEW_SIZE = 320
 JOINT_SPEED = 1.4  # The speed is in radians per second.
-TURNTABLE_SPEED = 0.15  # In the moving variant, the blocks circle the base at this many radians per second.
+TURNTABLE_SPEED = 0.25  # In the moving variant, the blocks circle the base at this many radians per second.
 BLOCK_HEIGHT, BLOCK_SPACING = 0.04, 0.1
 HOVER, LIFTED = 0.13, 0.09  # These are heights of the cup and of a lifted block's centre.
 # These lengths must match tabletop.xml.

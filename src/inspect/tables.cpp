@@ -41,6 +41,8 @@ constexpr auto kColumnHeadings = std::to_array<std::pair<std::string_view, const
     {"self_us", "Self time"},
     {"host_us", "Host time"},
     {"device_us", "Device time"},
+    {"wait_us", "Waiting"},
+    {"roofline_share", "Share of roofline"},
     {"error", "Relative error"},
     {"distance", "L2 distance"},
     {"nans", "NaNs"},
@@ -72,7 +74,7 @@ std::string encode(const Report& report) { return report.dump(-1, ' ', false, Re
 
 Report largest_first(const Report& rows, const std::string& key) {
   std::vector<std::pair<double, std::size_t>> order;
-  for (const Report& row : rows) order.emplace_back(-row[key].get<double>(), order.size());
+  for (const Report& row : rows) order.emplace_back(-std::abs(row[key].get<double>()), order.size());
   std::ranges::sort(order);
   Report sorted = Report::array();
   for (const auto& [size, place] : order) sorted.push_back(rows[place]);
@@ -107,12 +109,15 @@ std::string table_text(std::string_view title, const Report& rows, std::size_t m
   for (const std::string& key : keys) {
     std::vector<std::string> cells = {heading_of(key)};
     bool is_text = false;
+    // A column of zeros says nothing, unless its numbers are names.
+    bool has_value = is_one_of(key, {"step", "rank", "source", "destination", "task", "trial", "error"});
     for (std::size_t i = 0; i < count; ++i) {
       const Report value = rows[i].value(key, Report());
       cells.push_back(shortened(cell_text(key, value)));
       is_text |= value.is_string();
+      has_value |= value != 0;
     }
-    if (std::all_of(cells.begin() + 1, cells.end(), std::mem_fn(&std::string::empty))) continue;
+    if (!has_value || std::all_of(cells.begin() + 1, cells.end(), std::mem_fn(&std::string::empty))) continue;
     const Index width = width_of(std::ranges::max(cells, {}, width_of));
     for (std::size_t i = 0; i < cells.size(); ++i) {
       const std::string padding(width - width_of(cells[i]), ' ');

@@ -17,6 +17,7 @@ constexpr int kResultsVersion = 1;
 
 /// Serialises a report, and replaces bytes that are not valid UTF-8.
 std::string encode(const Report& report);
+/// Sorts by the size of a value, whatever its sign.
 Report largest_first(const Report& rows, const std::string& key);
 
 std::string cell_text(std::string_view key, const Report& value);

@@ -148,6 +148,7 @@ void StagedRunner::run_denoising(std::span<const Call> batch) {
 }
 
 std::optional<Runner::StageSeconds> StagedRunner::run(std::span<const Call> batch) {
+  if (describer_) describer_->describe(*this, batch);
   Stopwatch watch;
   StageSeconds seconds;
   run_vision(batch);

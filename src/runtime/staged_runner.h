@@ -3,7 +3,7 @@
 #include <functional>
 #include <memory>
 
-#include "runtime/device.h"
+#include "runtime/ceilings.h"
 
 namespace sinew {
 
@@ -26,6 +26,9 @@ class StagedRunner final : public Runner {
   void for_each_probe(const SessionCache& cache,
                       const std::function<void(const std::string&, std::span<const float>)>& visit) const;
 
+  /// Makes Sinew's profiler record the roofline of each stage.
+  void describe_calls(const RunnerSpec& spec, Roofline& roofline) { describer_.emplace(spec, *this, roofline); }
+
  private:
   struct Stage {
     graph::Graph graph;
@@ -43,6 +46,7 @@ class StagedRunner final : public Runner {
   /// Joins one output of the vision graph over the call's cameras.
   Tensor features_of(const Call& call, Index output) const;
 
+  std::optional<RunDescriber> describer_;
   Dumper* dumper_;
   DeviceStatus status_;
   std::vector<std::string> feature_inputs_;

@@ -46,6 +46,7 @@ void Recorder::open(const Path& output) { output_ = output.string().append(kTrac
 void Recorder::record() {
   file_.emplace(partial(), O_WRONLY | O_CREAT | O_TRUNC);
   batch_ = {};
+  has_description_ = false;
   batch_.text = fmt::format(R"({0}{{"ph":"M","name":"process_name",{1},"args":{{"name":"{2}"}}}})"
                             "\n"
                             R"(,{{"ph":"M","name":"thread_name",{1},"args":{{"name":"engine"}}}})"
@@ -100,6 +101,13 @@ void Recorder::end() {
   const auto& [name, start] = open_spans_.back();
   if (contents.host || open_spans_.size() == 1) add_span(batch_.text, "user_annotation", name, start, now());
   open_spans_.pop_back();
+}
+
+void Recorder::describe(std::string_view members) {
+  has_description_ = true;
+  batch_.text += fmt::format(R"(,{{"ph":"M","name":"sinew_engine",{},"args":{{"sinew_engine":{{{}}}}}}})"
+                             "\n",
+                             place_, members);
 }
 
 void Recorder::add_kernels(Kernels kernels) {

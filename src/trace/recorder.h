@@ -42,6 +42,9 @@ class Recorder final : public Tool {
   Recorder* recorder() override { return this; }
 
   const Contents contents;
+  /// Says how the policy runs, as the members of a JSON object. Each file takes one description.
+  void describe(std::string_view members);
+  bool has_description() const { return has_description_; }
   void add_kernels(Kernels kernels);
   void add_module(std::string_view name, std::int64_t start, std::int64_t end);
   void add_memory(std::int64_t time, Index allocated, Index reserved);
@@ -65,6 +68,7 @@ class Recorder final : public Tool {
   Path output_;
   std::optional<File> file_;
   Batch batch_;
+  bool has_description_ = false;
   std::vector<std::pair<std::string, std::int64_t>> open_spans_;
   /// This member is last, so that the writer ends before the members that it uses are destroyed.
   std::future<void> writing_;

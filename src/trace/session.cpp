@@ -76,6 +76,8 @@ Phase::~Phase() {
   if (Session* session = recording) session->guarded([&] { session->tool_->end(); });
 }
 
+bool has_session() { return current != nullptr; }
+
 void end_steps() {
   if (Session* session = current) session->guarded([&] { session->close(); });
 }

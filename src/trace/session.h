@@ -77,6 +77,9 @@ class Phase {
   ~Phase();
 };
 
+/// Tells whether any steps of this process may be recorded.
+bool has_session();
+
 /// Saves any open recording. The thread that ran the steps must call it before it ends.
 void end_steps();
 

@@ -32,6 +32,9 @@ class Task:
     multiplying: float = 0
     loading: float = 0
     elements: int = 4_000_000  # Of a collective, in float32.
+    blocks: int = 8
+    state: str = "static"
+    name: str = ""
 
 
 def stamp(nanoseconds: int) -> str:
@@ -80,16 +83,34 @@ def write_rank(folder: Path, tasks: list[Task], rank: int = 0, step: int = 50) -
         for number, task in enumerate(tasks):
             is_collective = task.core == "HCCL"
             name = f"{task.type}_586_{number}_1" if is_collective else f"aclnn{task.type}_{task.type}AiCore_{task.type}"
+            name = task.name or name
             events += _events_of(number, task, name)
-            times = [stamp(task.start) + "\t", task.duration / 1000, 0, 8]
+            times = [stamp(task.start) + "\t", task.duration / 1000, 0, task.blocks]
             shapes = [f'"{task.inputs}"', "FLOAT", "ND", f'"{task.outputs}"', "FLOAT", "ND"]
             counters = [task.multiplying, task.loading]
-            table.writerow([step, 0, number, 2, name, task.type, "static", task.core, *times, *shapes, *counters])
+            table.writerow([step, 0, number, 2, name, task.type, task.state, task.core, *times, *shapes, *counters])
     names = {HOST: "Python", CANN: "CANN", HARDWARE: "Ascend Hardware", HCCL: "HCCL", OVERLAP: "Overlap Analysis"}
     events += [{"name": "process_name", "pid": p, "tid": 0, "args": {"name": n}, "ph": "M"} for p, n in names.items()]
     events.append({"name": "thread_name", "pid": HCCL, "tid": 0, "args": {"name": "Group 0 Communication"}, "ph": "M"})
     (output / "trace_view.json").write_text(json.dumps(events))
     return folder
+
+
+def add_events(folder: Path, events: list[dict[str, Any]]) -> Path:
+    file = folder / OUTPUT / "trace_view.json"
+    file.write_text(json.dumps([*json.loads(file.read_bytes()), *events]))
+    return folder
+
+
+def plane_tasks(plane: int, peer: int, start: int, *tasks: tuple[str, int, int]) -> list[dict[str, Any]]:
+    """Lays a collective's tasks, each a name, a duration and a size, in a row on one plane."""
+    events = [{"name": "thread_name", "pid": HCCL, "tid": plane + 1, "args": {"name": f"Plane {plane}"}, "ph": "M"}]
+    for name, duration, size in tasks:
+        link = {"Memcpy": "HCCS", "RDMASend": "ROCE"}.get(name, "INVALID_TYPE")
+        details = {"src rank": 0, "dst rank": peer, "size(Byte)": size, "link type": link}
+        events.append(_span(name, HCCL, start, duration, tid=plane + 1, args=details))
+        start += duration
+    return events
 
 
 def write_database(file: Path, tasks: list[Task]) -> Path:

@@ -4,18 +4,13 @@ from __future__ import annotations
 
 import ast
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from . import ascend
+from .edits import Edit, certain_edits
 from .sources import Project, Scope, Source
 
-FLOAT64 = {
-    "torch.float64": "float32",
-    "torch.double": "float32",
-    "torch.DoubleTensor": "FloatTensor",
-    "torch.complex128": "complex64",
-    "torch.cdouble": "complex64",
-}
+FLOAT64 = ("torch.float64", "torch.double", "torch.DoubleTensor", "torch.complex128", "torch.cdouble")
 FLOAT64_REMEDY = "An NPU computes float64 in float32. Use float32, or compute on the host if the precision matters."
 EXTENSIONS = re.compile(r"torch\.utils\.cpp_extension\.(CUDAExtension|load|load_inline)")
 EXTENSION_REMEDY = "Keep a plain PyTorch path, or rewrite the kernel in Ascend C."
@@ -25,16 +20,6 @@ VARIABLES = {
     "PYTORCH_CUDA_ALLOC_CONF": "PYTORCH_NPU_ALLOC_CONF",
 }
 MATMULS = ("matmul", "bmm", "einsum", "baddbmm")
-
-
-@dataclass(frozen=True, order=True)
-class Edit:
-    """A replacement within one line. Columns count UTF-8 bytes, as they do in Python's parser."""
-
-    line: int
-    start: int
-    end: int
-    text: str
 
 
 @dataclass
@@ -66,6 +51,7 @@ class Checker:
         self.findings: list[Finding] = []
         self.methods: list[ast.Attribute] = []
         self.uses_torch = False
+        self.edits = certain_edits(source, project)
         for scope in source.scopes:
             for node in scope.nodes:
                 if isinstance(node, (ast.Name, ast.Attribute)):
@@ -80,19 +66,13 @@ class Checker:
             self._check_method(method)
         for scope in source.scopes if self.uses_torch else []:
             self._check_patterns(scope)
+        # A file that needs a CUDA library or extension would not run on an NPU even with the edits.
+        if any(finding.kind in ("library", "extension") for finding in self.findings):
+            self.findings = [replace(finding, edit=None) for finding in self.findings]
 
-    def _add(
-        self, node: ast.AST, kind: str, what: str, remedy: str, operator: str | None = None, edit: Edit | None = None
-    ) -> None:
+    def _add(self, node: ast.AST, kind: str, what: str, remedy: str, operator: str | None = None) -> None:
         line = node.end_lineno if isinstance(node, ast.Attribute) else node.lineno  # type: ignore[attr-defined]
-        self.findings.append(Finding(self.source.name, line, kind, what, remedy, operator, edit))
-
-    def _replace(self, node: ast.expr | ast.alias, pattern: str, text: str) -> Edit | None:
-        """Returns an edit for the pattern's last match in the node's last line. An aliased name may not match."""
-        line = node.end_lineno or node.lineno
-        start = node.col_offset if line == node.lineno else 0
-        matches = list(re.finditer(pattern.encode(), self.source.lines[line - 1].encode()[start : node.end_col_offset]))
-        return Edit(line, start + matches[-1].start(), start + matches[-1].end(), text) if matches else None
+        self.findings.append(Finding(self.source.name, line, kind, what, remedy, operator, self.edits.get(node)))
 
     def _is_compared(self, node: ast.AST) -> bool:
         parent = self.source.parents[node]
@@ -144,15 +124,13 @@ class Checker:
             self._check_operator(node, name, operator)
 
     def _check_float64(self, node: ast.expr, name: str) -> None:
-        """Only arguments are patched. In a table or a return value, float64 may serve another purpose."""
         parent = self.source.parents[node]
         call = self.source.parents[parent] if isinstance(parent, ast.keyword) else parent
         if self._is_compared(node) or any(
             _is_keyword(word, "device", "'cpu'") for word in getattr(call, "keywords", [])
         ):
             return
-        edit = self._replace(node, r"(?<=\.)\w+$", FLOAT64[name]) if isinstance(call, ast.Call) else None
-        self._add(node, "float64", name, FLOAT64_REMEDY, edit=edit)
+        self._add(node, "float64", name, FLOAT64_REMEDY)
 
     def _check_operator(self, node: ast.AST, name: str, operator: str) -> None:
         verdict = self.operators.judge(operator)
@@ -183,20 +161,16 @@ class Checker:
             )
             return
         equivalent = name.replace("cuda", "npu", 1).replace(member, ascend.RENAMED.get(member, member))
-        pattern, text = (
-            (rf"cuda\.{member}", f"npu.{ascend.RENAMED[member]}") if member in ascend.RENAMED else ("cuda", "npu")
-        )
-        self._add(node, "cuda-only", name, f"Use {equivalent}.", edit=self._replace(node, rf"(?<=\.){pattern}\b", text))
+        self._add(node, "cuda-only", name, f"Use {equivalent}.")
 
     def _check_method(self, node: ast.Attribute) -> None:
         """Checks a method by its name alone, because the scan cannot tell whether the object is a tensor."""
-        if node.attr in ("cuda", "is_cuda"):
-            equivalent = node.attr.replace("cuda", "npu")
-            self._add(
-                node, "cuda-only", f".{node.attr}", f"Use .{equivalent}.", edit=self._replace(node, r"cuda$", "npu")
-            )
+        if node.attr == "cuda":
+            self._add(node, "cuda-only", ".cuda", "Use .npu.")
+        elif node.attr == "is_cuda":
+            self._add(node, "cuda-only", ".is_cuda", "Use .is_npu, unless this guards code that only CUDA can run.")
         elif node.attr == "double" and self.uses_torch:
-            self._add(node, "float64", ".double()", FLOAT64_REMEDY, edit=self._replace(node, "double$", "float"))
+            self._add(node, "float64", ".double()", FLOAT64_REMEDY)
         elif self.uses_torch and self.operators.judge(operator := ascend.CALLS.get(node.attr, node.attr)) == "fallback":
             self._add(
                 node,
@@ -210,22 +184,13 @@ class Checker:
         parent = self.source.parents[node]
         if isinstance(parent, ast.Expr):
             return
-        # Before Python 3.12, each part of an f-string reports the position of the whole string.
-        whole = parent if isinstance(parent, ast.JoinedStr) else node
-        if re.fullmatch(r"cuda(:\d*)?", text) and getattr(whole, "values", [node])[0] is node:
-            edit = self._replace(whole, r"(?<=['\"])cuda(?=[:'\"])", "npu")
-            self._add(node, "cuda-only", f'"{text}"', 'Use the device "npu".', edit=edit)
+        is_at_start = not isinstance(parent, ast.JoinedStr) or parent.values[0] is node
+        if re.fullmatch(r"cuda(:\d*)?", text) and is_at_start:
+            self._add(node, "cuda-only", f'"{text}"', 'Use the device "npu".')
         elif re.fullmatch(r"(?i)((cpu:gloo,)?cuda:)?nccl", text):
-            edit = self._replace(whole, "(?i)(cuda:)?nccl", "npu:hccl" if "cuda" in text else "hccl")
-            self._add(node, "nccl", f'"{text}"', 'Use the "hccl" back end.', edit=edit)
+            self._add(node, "nccl", f'"{text}"', 'Use the "hccl" back end.')
         elif text in VARIABLES:
-            self._add(
-                node,
-                "cuda-only",
-                text,
-                f"The Ascend equivalent is {VARIABLES[text]}.",
-                edit=self._replace(whole, text, VARIABLES[text]),
-            )
+            self._add(node, "cuda-only", text, f"The Ascend equivalent is {VARIABLES[text]}.")
         elif re.fullmatch(r"torch\.cuda\.\w+Tensor", text):
             self._add(node, "cuda-only", text, "Pass a dtype and a device instead.")
         elif re.fullmatch(r"NCCL_\w+", text):
@@ -240,24 +205,11 @@ class Checker:
                 self._add(node, "library", library, remedy)
         for alias, name in zip(node.names, names, strict=True):
             if f"{name}.".startswith("torch.cuda.") and (start or alias.asname):
-                self._add(
-                    alias, "cuda-only", name, "Import it from torch_npu.npu.", edit=self._import_edit(node, alias)
-                )
+                self._add(alias, "cuda-only", name, "Import it from torch_npu.npu.")
         if re.fullmatch(r"torch\b.*\*", names[0]):
             self._add(
                 node, "unknown", names[0], "The scan does not follow wildcard imports. Import by name, and scan again."
             )
-
-    def _import_edit(self, node: ast.Import | ast.ImportFrom, alias: ast.alias) -> Edit | None:
-        if isinstance(node, ast.Import):
-            return self._replace(alias, r"torch\.cuda", "torch_npu.npu")
-        if node.module == "torch":
-            return self._replace(alias, "^cuda", "npu" if alias.asname else "npu as cuda")
-        found = re.search(rb"from\s+(torch\.cuda)\b", self.source.lines[node.lineno - 1].encode())
-        has_equivalents = not any(
-            ascend.ONLY_CUDA.fullmatch(one.name) or one.name in ascend.RENAMED for one in node.names
-        )
-        return Edit(node.lineno, found.start(1), found.end(1), "torch_npu.npu") if found and has_equivalents else None
 
     def _check_dynamic(self, node: ast.Call, scope: Scope) -> None:
         if isinstance(node.func, ast.Name) and node.args:

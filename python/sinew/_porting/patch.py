@@ -6,8 +6,10 @@ import ast
 import difflib
 import re
 
-from .checks import Edit
+from .edits import Edit
 from .sources import Source
+
+IMPORT_LINES = ("try:", "    import torch_npu  # noqa: F401", "except ImportError:", "    pass")
 
 
 def _import_edit(source: Source) -> Edit | None:
@@ -24,7 +26,7 @@ def _import_edit(source: Source) -> Edit | None:
             line = source.lines[node.end_lineno - 1]
             text = line.rstrip("\r\n")
             end = len(text.encode())
-            return Edit(node.end_lineno, end, end, (line[len(text) :] or "\n") + "import torch_npu  # noqa: F401")
+            return Edit(node.end_lineno, end, end, "".join((line[len(text) :] or "\n") + own for own in IMPORT_LINES))
     return None
 
 
@@ -33,7 +35,7 @@ def patch_of(source: Source, edits: set[Edit]) -> str:
     if not edits:
         return ""
     lines = list(source.lines)
-    if any("npu" in edit.text or "hccl" in edit.text for edit in edits) and (added := _import_edit(source)):
+    if added := _import_edit(source):
         edits = edits | {added}
     for edit in sorted(edits, reverse=True):
         line = lines[edit.line - 1].encode()

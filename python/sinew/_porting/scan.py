@@ -13,9 +13,9 @@ from typing import Any
 from . import ascend
 from .checks import EXTENSION_REMEDY, Checker, Finding
 from .patch import patch_of
-from .sources import Project, Source, UnreadableError, files_of
+from .sources import Project, UnreadableError, files_of
 
-VERSION, PLACES_SHOWN = 1, 6
+VERSION, GROUPS_SHOWN = 1, 3
 TITLES = {
     "fallback": "Operators that run on the host",
     "float64": "float64",
@@ -46,22 +46,22 @@ def _check_profile(ran: dict[str, dict[str, int]], operators: ascend.Operators) 
 
 
 def scan(root: Path, operators: ascend.Operators, ran: dict[str, dict[str, int]] | None) -> dict[str, Any]:
-    sources, skipped, findings = [], [], []
-    for file in files_of(root):
-        name = str(file.relative_to(root)) if root.is_dir() else file.name
+    files, skipped, findings, patches = list(files_of(root)), [], [], []
+    if not files:
+        raise UserWarning(f"{root}: holds no Python file")
+    names = {file: str(file.relative_to(root)) if root.is_dir() else file.name for file in files}
+    for file in files:
+        if file.suffix in (".cu", ".cuh"):
+            findings.append(Finding(names.pop(file), 1, "extension", "CUDA source", EXTENSION_REMEDY))
+    project = Project([file for file in names if file.suffix != ".ipynb"])
+    for file, name in names.items():
         try:
-            if file.suffix in (".cu", ".cuh"):
-                findings.append(Finding(name, 1, "extension", "CUDA source", EXTENSION_REMEDY))
-            else:
-                sources.append(Source(file, name))
+            source = project.read(file, name)
         except UnreadableError as error:
             skipped.append({"file": name, "line": error.line, "cause": str(error)})
-    if not (sources or skipped or findings):
-        raise UserWarning(f"{root}: holds no Python file")
-    project, patch = Project(sources), ""
-    for source in sources:
+            continue
         own = sorted(Checker(source, project, operators).findings, key=lambda finding: finding.line or 0)
-        patch += patch_of(source, {finding.edit for finding in own if finding.edit})
+        patches.append(patch_of(source, {finding.edit for finding in own if finding.edit}))
         findings += own
     findings += _check_profile(ran, operators) if ran else []
     counts = collections.Counter[str]()
@@ -78,11 +78,11 @@ def scan(root: Path, operators: ascend.Operators, ran: dict[str, dict[str, int]]
     listing = str(operators.list_file) if operators.listed else None
     return {
         "version": VERSION,
-        "files": len(sources),
+        "files": len(patches),
         "operator_list": listing,
         "findings": rows,
         "skipped": skipped,
-        "patch": patch,
+        "patch": "".join(patches),
     }
 
 
@@ -91,27 +91,40 @@ def _place(row: dict[str, Any]) -> str:
     return f"{row['file']}:{row['line']}{ran}" if row["line"] else str(row["file"])
 
 
-def as_text(result: dict[str, Any]) -> str:
-    lines = [f"Files read: {result['files']}. Findings: {len(result['findings'])}."]
+def _groups(rows: list[dict[str, Any]], key: str) -> dict[str, list[dict[str, Any]]]:
+    groups = collections.defaultdict(list)
+    for row in rows:
+        groups[row[key]].append(row)
+    return groups
+
+
+def _summary_of(rows: list[dict[str, Any]]) -> list[str]:
+    groups = sorted(_groups(rows, "what").values(), key=len, reverse=True)
+    lines = []
+    for first, *others in groups[:GROUPS_SHOWN]:
+        lines.append(f"  {_place(first)}{f' and {len(others)} more' * bool(others)}: {first['what']}")
+        lines.append(f"      {first['remedy']}")
+    return lines + [f"  and {sum(map(len, groups[GROUPS_SHOWN:]))} others"] * (len(groups) > GROUPS_SHOWN)
+
+
+def _list_of(rows: list[dict[str, Any]]) -> list[str]:
+    lines = []
+    for remedy, own in _groups(rows, "remedy").items():
+        lines += [f"  {_place(row)}: {row['what']}{' (in the patch)' * row['patched']}" for row in own]
+        lines.append(f"      {remedy}")
+    return lines
+
+
+def as_text(result: dict[str, Any], lists_all: bool) -> str:
+    findings = result["findings"]
+    lines = [f"Files read: {result['files']}. Findings: {len(findings)}."]
     for kind, title in TITLES.items():
-        groups = collections.defaultdict(list)
-        for row in result["findings"]:
-            if row["kind"] == kind:
-                groups[row["remedy"]].append(row)
-        lines += ["", title] if groups else []
-        for remedy, rows in groups.items():
-            shown = rows[:PLACES_SHOWN] if kind == "unknown" else rows
-            lines += [f"  {_place(row)}: {row['what']}{' (in the patch)' * row['patched']}" for row in shown]
-            if more := sorted({row["what"] for row in rows} - {row["what"] for row in shown}):
-                lines.append(f"  and {', '.join(more)}; --json lists their lines")
-            lines.append(f"      {remedy}")
-    if result["patch"]:
-        lines += [
-            "",
-            "This patch is a minimal migration; fix the other findings by hand. Use --patch to print only the patch.",
-            "",
-        ]
-    return CONTROL.sub("", "\n".join([*lines, result["patch"]]))
+        if rows := [row for row in findings if row["kind"] == kind]:
+            lines += ["", f"{title}: {len(rows)}", *(_list_of if lists_all else _summary_of)(rows)]
+    lines += ["", "Add --all to list every finding."] if findings and not lists_all else [""]
+    if patched := sum(row["patched"] for row in findings):
+        lines.append(f"Add --patch for a patch of the {patched} that are certain. The others need your judgement.")
+    return CONTROL.sub("", "\n".join(lines).rstrip() + "\n")
 
 
 def run(options: dict[str, Any], root: str, torch_npu: str) -> None:
@@ -122,6 +135,7 @@ def run(options: dict[str, Any], root: str, torch_npu: str) -> None:
         print("warning: no torch_npu was found, so most operators are unknown; give --torch-npu", file=sys.stderr)
     for row in result["skipped"]:
         print(CONTROL.sub("", f"warning: {row['file']}:{row['line']}: skipped: {row['cause']}"), file=sys.stderr)
-    sys.stdout.write(
-        json.dumps(result) + "\n" if options["json"] else result["patch"] if options["only_patch"] else as_text(result)
-    )
+    if options["json"]:
+        print(json.dumps(result))
+    else:
+        sys.stdout.write(result["patch"] if options["only_patch"] else as_text(result, options["lists_all"]))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import contextlib
 import io
 import os
 import platform
@@ -49,14 +50,16 @@ class Scope:
     nodes: list[ast.AST] = field(default_factory=list)
 
 
+def _package_of(file: Path) -> list[str]:
+    parts, folder = list[str](), file.absolute().parent
+    while (folder / "__init__.py").is_file() and folder != folder.parent:
+        parts, folder = [folder.name, *parts], folder.parent
+    return parts
+
+
 class Source:
     def __init__(self, file: Path, name: str) -> None:
-        self.name = name
-        # The module's name includes every parent folder that is a package.
-        parts, folder = [file.stem], file.absolute().parent
-        while (folder / "__init__.py").is_file() and folder != folder.parent:
-            parts, folder = [folder.name, *parts], folder.parent
-        self.package, self.module = parts[:-1], ".".join(parts).removesuffix(".__init__")
+        self.name, self.package = name, _package_of(file)
         self.tree = self._parse(file)
         self.parents: dict[ast.AST, ast.AST] = {}
         self.scopes = [Scope()]
@@ -118,8 +121,23 @@ class Source:
 
 
 class Project:
-    def __init__(self, sources: list[Source]) -> None:
-        self.modules = {source.module: source for source in sources}
+    """Syntax trees take a kilobyte for each line, so this keeps only the top-level names of the modules in use."""
+
+    def __init__(self, files: list[Path]) -> None:
+        self.modules = {".".join([*_package_of(file), file.stem]).removesuffix(".__init__"): file for file in files}
+        self._tops: dict[Path, Scope] = {}
+
+    def read(self, file: Path, name: str) -> Source:
+        source = Source(file, name)
+        self._tops[file] = Scope(names=source.scopes[0].names)
+        return source
+
+    def _top_of(self, file: Path) -> Scope:
+        if file not in self._tops:
+            self._tops[file] = Scope()
+            with contextlib.suppress(UnreadableError):
+                self.read(file, "")
+        return self._tops[file]
 
     def resolve(self, node: ast.AST, scope: Scope, hops: int = 0) -> str | None:
         """Returns an expression's fully qualified name in the library that defines it, or None."""
@@ -143,6 +161,6 @@ class Project:
         parts = [*start.split("."), *attributes]
         # Another module of the project may just re-export the name.
         for size in range(len(parts) - 1, 0, -1):
-            if (source := self.modules.get(".".join(parts[:size]))) and parts[size] in source.scopes[0].names:
-                return self._follow(source.scopes[0], parts[size], parts[size + 1 :], hops + 1)
+            if (file := self.modules.get(".".join(parts[:size]))) and parts[size] in self._top_of(file).names:
+                return self._follow(self._top_of(file), parts[size], parts[size + 1 :], hops + 1)
         return ".".join(parts)

@@ -5,6 +5,7 @@
 #include "backends/cpu/peaks.h"
 #include "backends/cpu/winograd.h"
 #include "runtime/staged_runner.h"
+#include "trace/session.h"
 
 namespace sinew::cpu {
 namespace {
@@ -17,8 +18,10 @@ class CpuDevice final : public Device, Roofline {
   std::string_view profiler() const override { return "sinew"; }
 
   std::unique_ptr<Runner> load(const RunnerSpec& spec) override {
-    return std::make_unique<StagedRunner>(spec, compiler(),
-                                          DeviceStatus{.threads = threads().threads(), .simd = arithmetic()});
+    auto runner = std::make_unique<StagedRunner>(spec, compiler(),
+                                                 DeviceStatus{.threads = threads().threads(), .simd = arithmetic()});
+    if (trace::has_session()) runner->describe_calls(spec, *this);
+    return runner;
   }
 
   Backend& compiler() override {

@@ -19,15 +19,22 @@ Report without_zeros(const Report& rows, const char* key) {
   return kept;
 }
 
-std::string rank_text(const Report& r) {
+std::string rank_text(const Report& r, std::size_t ranks_at_hand) {
   std::string text = field_line("Profile", "{}; steps: {}, kernels: {}", field_text(r, "name"),
                                 field_text(r, "step_count"), field_text(r, "kernel_count"));
+  if (r["job_ranks"] > ranks_at_hand) {
+    text += field_line("Ranks", "this profile holds only {} of the job's {} or more ranks", ranks_at_hand,
+                       field_text(r, "job_ranks"));
+  }
+  text += table_text("Stages of a call, against the least time that the hardware allows", r["stages"], kProfileRows);
+  if (!r["stages"].empty()) text += '\n';
   const bool has_kernels = r["span_us"] != 0;
-  text += !has_kernels
-              ? field_line("Device", "the profile has no kernels")
-              : field_line("Device", "{} computing, {} of communication not overlapped, {} overlapped, {} idle",
-                           field_text(r, "computing_us"), field_text(r, "communication_not_overlapped_us"),
-                           field_text(r, "overlapped_us"), field_text(r, "free_us"));
+  text +=
+      !has_kernels
+          ? field_line("Device", "the profile has no kernels")
+          : field_line("Device", "in total, {} computing, {} of communication not overlapped, {} overlapped, {} idle",
+                       field_text(r, "computing_us"), field_text(r, "communication_not_overlapped_us"),
+                       field_text(r, "overlapped_us"), field_text(r, "free_us"));
   if (!r["flops_per_second"].is_null()) {
     text += field_line("Arithmetic", "{}FLOP/s in matmuls, averaged over the whole time",
                        field_text(r, "flops_per_second"));
@@ -37,37 +44,39 @@ std::string rank_text(const Report& r) {
         "Peak memory", "{} allocated{}", field_text(r, "peak_allocated_bytes"),
         r["peak_reserved_bytes"].is_null() ? "" : fmt::format(", {} reserved", field_text(r, "peak_reserved_bytes")));
   }
-  text += table_text(fmt::format("Step time breakdown, for a step of {}", field_text(r, "step_us")),
+  text += table_text(fmt::format("Step time breakdown, for a mean step of {}", field_text(r, "step_us")),
                      without_zeros(r["step_parts"], "mean_us"), kProfileRows);
   if (r["steps"].size() > 1) {
     text +=
         table_text("Steps", r["steps"], kProfileRows,
                    {"step", "computing_us", "communication_not_overlapped_us", "overlapped_us", "free_us", "host_us"});
   }
-  if (r["phases"].size() > 1) text += table_text("Phases", r["phases"], kProfileRows);
-  text += table_text("Cores", without_zeros(r["cores"], "total_us"), kProfileRows);
+  if (r["phases"].size() > 1 && r["stages"].empty())
+    text += table_text("Phases, over all steps", r["phases"], kProfileRows);
+  text += table_text("Cores, over all steps", without_zeros(r["cores"], "total_us"), kProfileRows);
   const bool has_types = !has_kernels || r["operators"].empty() || r["operators"][0]["type"] != "N/A";
-  text += table_text("Device time by operator", r[has_types ? "operators" : "shapes"], kProfileRows,
+  text += table_text("Device time by operator, over all steps", r[has_types ? "operators" : "shapes"], kProfileRows,
                      {"type", "count", "total_us", "share", "mean_us", "flops_per_second"});
   if (!has_kernels) {
-    text += table_text("Host time by operator", r["host_operators"], kProfileRows,
+    text += table_text("Host time by operator, over all steps", r["host_operators"], kProfileRows,
                        {"name", "count", "self_us", "total_us"});
   }
-  text += table_text("Collectives", r["collectives"], kProfileRows);
-  return text + (r["advice"].empty() ? "\nThere is no advice for this profile.\n"
-                                     : advice_text(r["advice"], "Advice, sorted by estimated time saved"));
+  text += table_text("Collectives, over all steps", r["collectives"], kProfileRows);
+  return text + (r["advice"].empty()
+                     ? "\nThere is no advice for this profile.\n"
+                     : advice_text(r["advice"], "Advice, with the estimated time saved over all steps"));
 }
 
 std::string analysis_text(const Report& report) {
-  if (!report.contains("ranks")) return rank_text(report);
+  if (!report.contains("ranks")) return rank_text(report, 1);
   const Report& ranks = report["ranks"];
   const auto slow = std::ranges::find(ranks, report["slow_rank"], [](const Report& rank) { return rank["name"]; });
   return table_text(
-             "Ranks", ranks, 64,
+             "Ranks, with the mean step and then the totals over all steps", ranks, 64,
              {"name", "rank", "step_us", "computing_us", "communication_not_overlapped_us", "overlapped_us", "free_us"})
              .substr(1) +
          advice_text(report["advice"], "Advice on differences between ranks") + "\n" +
-         rank_text(slow != ranks.end() ? *slow : ranks[0]);
+         rank_text(slow != ranks.end() ? *slow : ranks[0], ranks.size());
 }
 
 int run_analyze(const ProfileArguments& arguments) {

@@ -15,9 +15,9 @@ struct DiffArguments : CommandArguments {
 
 int run_diff(const DiffArguments& arguments) {
   if (!arguments.output.empty()) make_folder(arguments.output);
-  const Report report = dump::diff(arguments.expected, arguments.actual, arguments.tolerance, arguments.reporter());
+  const dump::Diff diff = dump::diff(arguments.expected, arguments.actual, arguments.tolerance, arguments.reporter());
   const std::string title = fmt::format("{} against {}", arguments.actual, arguments.expected);
-  return status_of(report_diff(report, title, arguments.output, arguments.json));
+  return status_of(report_diff(diff, title, arguments.output, arguments.json));
 }
 
 }  // namespace

@@ -12,6 +12,7 @@ struct ScanArguments : CommandArguments {
   std::string torch_npu;
   std::string python;
   bool only_patch = false;
+  bool lists_all = false;
 };
 
 Report operators_that_ran(const ScanArguments& arguments) {
@@ -34,6 +35,7 @@ Report operators_that_ran(const ScanArguments& arguments) {
 int run_scan(const ScanArguments& arguments) {
   const Report request = {{"json", arguments.json},
                           {"only_patch", arguments.only_patch},
+                          {"lists_all", arguments.lists_all},
                           {"ran", arguments.profile.empty() ? Report() : operators_that_ran(arguments)}};
   become_host(porting_call(arguments.python, "scan", request, {arguments.project, arguments.torch_npu}));
 }
@@ -46,7 +48,7 @@ void add_scan_command(CLI::App& app, Invocation& invocation) {
                   {.name = "scan",
                    .summary = "List what a PyTorch project must change to run on an Ascend NPU.",
                    .details = "The command reads the project's Python source, and does not run or change it. It "
-                              "suggests a patch for the changes that are mechanical.",
+                              "suggests a patch for the changes that are certain to be right.",
                    .examples = {"sinew scan my_project --target ascend"}});
   add_text(command, "PATH", arguments.project, "", "Give a Python file or a project's folder.")->required();
   add_choice(command, "--target", arguments.target, {"ascend"}, "Check the project for this kind of device.")
@@ -59,6 +61,7 @@ void add_scan_command(CLI::App& app, Invocation& invocation) {
   add_python_flag(command, arguments.python,
                   "Parse the source with this Python, which must be new enough for the project's syntax.");
   command.add_flag("--patch", arguments.only_patch, "Print only the patch.")->excludes("--json");
+  command.add_flag("--all", arguments.lists_all, "List every finding, instead of a summary.")->excludes("--patch");
 }
 
 }  // namespace sinew::cli

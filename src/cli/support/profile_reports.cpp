@@ -57,7 +57,7 @@ Report analyze_profile(const ProfilePaths& paths, const Reporter& reporter) {
 }
 
 void save_profile_report(const Path& folder, const std::string& name, const Report& report, const Report& page) {
-  save_report(folder, name, report, page_of(page, {"timeline.js", "profile.js"}));
+  save_report(folder, name, report, page_of(page, {"events.js", "timeline.js", "timelines.js", "profile.js"}));
 }
 
 std::string comparison_text(const Report& comparison) {
@@ -65,6 +65,13 @@ std::string comparison_text(const Report& comparison) {
   std::string text =
       fmt::format("A step takes {} against the baseline's {}: {:.1f}% {}.\n", field_text(comparison, "profile_step_us"),
                   field_text(comparison, "baseline_step_us"), 100 * std::abs(ratio - 1), ratio > 1 ? "longer" : "less");
+  const double change = comparison["profile_step_us"].get<double>() - comparison["baseline_step_us"].get<double>();
+  text += fmt::format(
+      "Of that change of {}, the operators explain {}. The other {} are unattributed: kernels whose launch\n"
+      "the profile lacks, idle time, and overlap. Every time below is a mean for one step, with the largest change "
+      "first.\n",
+      cell_text("change_us", change), field_text(comparison, "attributed_us"),
+      field_text(comparison, "unattributed_us"));
   for (const auto& [key, title] : {std::pair("step_parts", "Step time breakdown"),
                                    {"phases", "Phases"},
                                    {"operators", "Device time by operator"},

@@ -12,10 +12,14 @@ namespace sinew::cli {
 
 inline void print_json(const Report& report) { fmt::print("{}\n", encode(report)); }
 
+inline void note_saved_report(const Path& stem) {
+  note(fmt::format("Saved {}.html, and the same results as JSON and CSV beside it\n", stem.string()));
+}
+
 inline void save_report(const Path& folder, const std::string& name, const Report& report, std::string_view page) {
   save_tables(folder, name, report);
   write_file(folder / (name + ".html"), page);
-  note(fmt::format("Saved {}.html, and the same results as JSON and CSV beside it\n", (folder / name).string()));
+  note_saved_report(folder / name);
 }
 
 inline std::vector<std::vector<float>> rows_of(const Actions& actions) {

@@ -55,6 +55,7 @@ struct TensorPair {
   double error = 0;
   std::string fault;  ///< This says why the tensor is bad regardless of its error, and is otherwise empty.
   bool is_bad = false;
+  Index place = 0;
 };
 
 struct EntryPair {
@@ -69,7 +70,7 @@ struct EntryPair {
 };
 
 std::string name_of(const Entry& entry) {
-  return !entry.has_path ? entry.name : (entry.path.empty() ? "(model)" : entry.path);
+  return !entry.has_path ? entry.name : (entry.path().empty() ? "(model)" : entry.path());
 }
 
 std::string fault_of(const TensorPair& row) {
@@ -104,12 +105,15 @@ class StepComparison {
     }
   }
 
-  void run(ThreadPool& pool, Report& tensors, const std::function<void(double)>& progress) {
+  /// `add_row` returns the row's place in the table.
+  void run(ThreadPool& pool, const std::function<Index(const Report&)>& add_row,
+           const std::function<void(double)>& progress) {
+    pairs_.reserve(actual_.entries.size());
     std::unordered_map<std::string_view, const Entry*> by_key;
-    for (const Entry& entry : expected_.entries) by_key[entry.key] = &entry;
+    for (const Entry& entry : expected_.entries) by_key[entry.key()] = &entry;
     for (const Entry& entry : actual_.entries) {
       progress(static_cast<double>(&entry - actual_.entries.data()) / static_cast<double>(actual_.entries.size()));
-      const auto match = by_key.extract(entry.key);
+      const auto match = by_key.extract(entry.key());
       if (!match) {
         only_actual.push_back(entry.name);
         continue;
@@ -119,13 +123,13 @@ class StepComparison {
     }
     find_missing_gradients(expected_, actual_, "is missing: no gradient reaches that weight");
     find_missing_gradients(actual_, expected_, "is not expected: the other run gives that weight no gradient");
-    for (const EntryPair& pair : pairs_) {
-      for (const TensorPair& row : pair.rows) {
-        if (row.actual->role != Role::setting) tensors.push_back(describe(*pair.entry, row));
+    for (EntryPair& pair : pairs_) {
+      for (TensorPair& row : pair.rows) {
+        if (row.actual->role != Role::setting) row.place = add_row(describe(*pair.entry, row));
       }
     }
     for (const Entry& entry : expected_.entries) {
-      if (by_key.contains(entry.key)) only_expected.push_back(entry.name);
+      if (by_key.contains(entry.key())) only_expected.push_back(entry.name);
     }
   }
 
@@ -149,6 +153,7 @@ class StepComparison {
               {"cause", cause},
               {"step", place_.step},
               {"rank", place_.rank},
+              {"row", row->place},
               {"position", pair - pairs_.begin()}};
     }
     return nullptr;
@@ -187,6 +192,7 @@ class StepComparison {
     std::unordered_map<std::string_view, const Slot*> by_name;
     for (const Slot& slot : expected.slots) by_name[slot.name] = &slot;
     EntryPair pair{&actual};
+    pair.rows.reserve(actual.slots.size());
     for (const Slot& slot : actual.slots) {
       if (!by_name.contains(slot.name) || by_name[slot.name]->role != slot.role) continue;
       TensorPair& row = pair.rows.emplace_back(TensorPair{by_name[slot.name], &slot});
@@ -262,18 +268,18 @@ class StepComparison {
     if (!has_gradients(other)) return;
     std::set<std::string> known;
     for (const Entry& entry : other.entries) {
-      known.insert(entry.key);
+      known.insert(entry.key());
       for (const Slot& slot : entry.slots) {
-        if (entry.kind == "parameters_grad") known.insert(entry.key + slot.name);
+        if (entry.kind == "parameters_grad") known.insert(entry.key() + slot.name);
       }
     }
     for (const Entry& entry : own.entries) {
       if (entry.kind != "parameters_grad" ||
-          !known.contains(entry.path + (entry.path.empty() ? "forward.0" : ".forward.0"))) {
+          !known.contains(entry.path() + (entry.path().empty() ? "forward.0" : ".forward.0"))) {
         continue;
       }
       for (const Slot& slot : entry.slots) {
-        if (slot.role == Role::output && !known.contains(entry.key + slot.name)) {
+        if (slot.role == Role::output && !known.contains(entry.key() + slot.name)) {
           pairs_.push_back({&entry, {{&slot, &slot, {}, 0, fault, true}}});
         }
       }
@@ -302,8 +308,8 @@ class StepComparison {
     const auto encloses = [](const Entry& outer, const Entry& inner) {
       return outer.has_path && (outer.kind == "forward") == (inner.kind == "forward") &&
              outer.kind != "parameters_grad" &&
-             (!inner.has_path || (outer.path.empty() && !inner.path.empty()) ||
-              inner.path.starts_with(outer.path + "."));
+             (!inner.has_path || (outer.path().empty() && !inner.path().empty()) ||
+              inner.path().starts_with(outer.path() + "."));
     };
     for (const Entry* inner = &first; ++pair != pairs_.end();) {
       if (!encloses(*pair->entry, *inner)) continue;
@@ -375,7 +381,7 @@ std::vector<std::pair<DumpLocation, DumpLocation>> pair_up(const Path& expected,
 
 }  // namespace
 
-Report diff(const Path& expected, const Path& actual, std::optional<double> tolerance, const Reporter& reporter) {
+Diff diff(const Path& expected, const Path& actual, std::optional<double> tolerance, const Reporter& reporter) {
   std::vector<std::string> warnings;
   const std::vector<std::pair<DumpLocation, DumpLocation>> places = pair_up(expected, actual, warnings);
   Report report = {{"version", kResultsVersion}, {"verdict", "agree"}};
@@ -383,7 +389,17 @@ Report diff(const Path& expected, const Path& actual, std::optional<double> tole
        {"first_divergence", "operator", "fault", "cause", "step", "rank", "drift_from", "precision"}) {
     report[key] = nullptr;
   }
-  Report tensors = Report::array();
+  Diff result;
+  double largest_error = -1;
+  std::optional<Index> first_drifting;
+  const auto add_row = [&](const Report& row) {
+    const Index place = result.tensors.size();
+    const double error = std::fmax(0, row["error"].get<double>());
+    if (error > largest_error) std::tie(largest_error, result.worst) = std::pair(error, place);
+    if (!first_drifting && row["status"] == "drift") first_drifting = place;
+    result.tensors.add(row);
+    return place;
+  };
   Report first;
   std::vector<std::string> only_expected, only_actual;
   std::map<Index, RankHistory> histories;
@@ -392,7 +408,7 @@ Report diff(const Path& expected, const Path& actual, std::optional<double> tole
   double done = 0;
   for (const auto& [wanted, given] : places) {
     StepComparison comparison(wanted, given, tolerance, histories[given.rank]);
-    comparison.run(pool, tensors, [&](double share) {
+    comparison.run(pool, add_row, [&](double share) {
       reporter.progress("Comparing", (done + share) / static_cast<double>(places.size()));
     });
     ++done;
@@ -408,10 +424,13 @@ Report diff(const Path& expected, const Path& actual, std::optional<double> tole
     std::ranges::move(comparison.only_actual, std::back_inserter(only_actual));
   }
   reporter.progress("Comparing", 1);
-  if (tensors.empty()) fail("{} and {} have no tensor names in common", expected.string(), actual.string());
+  if (result.tensors.size() == 0) fail("{} and {} have no tensor names in common", expected.string(), actual.string());
 
   if (!report["drift_from"].is_null()) report["verdict"] = "drift";
+  result.focus = report["verdict"] == "drift" ? first_drifting.value_or(result.worst) : result.worst;
   if (!first.is_null()) {
+    result.focus = first["row"];
+    first.erase("row");
     first.erase("position");
     if (first["operator"].get_ref<std::string&>().empty()) first["operator"] = nullptr;
     report.update(first);
@@ -425,8 +444,8 @@ Report diff(const Path& expected, const Path& actual, std::optional<double> tole
   }
   for (const std::string& warning : warnings) reporter.warn(warning);
   report.update({{"whole_tensors", has_whole_tensors}, {"warnings", warnings}});
-  report["tensors"] = std::move(tensors);
-  return report;
+  result.summary = std::move(report);
+  return result;
 }
 
 }  // namespace sinew::dump

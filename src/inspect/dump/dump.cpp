@@ -37,7 +37,7 @@ bool is_entry_kind(std::string_view word) { return is_one_of(word, {"forward", "
 Entry entry_named(std::string_view name, bool is_own) {
   std::vector<std::string_view> words;
   for (const auto word : std::views::split(name, '.')) words.emplace_back(word.begin(), word.end());
-  Entry entry{.name = std::string(name), .key = std::string(name)};
+  Entry entry{.name = std::string(name)};
   const auto kind = std::find_if(words.rbegin(), words.rend(), is_entry_kind);
   const bool is_module = !words.empty() && is_one_of(words[0], {"Module", "Cell"});
   entry.has_path = kind != words.rend() && (is_own || is_module);
@@ -46,9 +46,10 @@ Entry entry_named(std::string_view name, bool is_own) {
   std::span path(words.begin(), kind.base() - 1);
   // msprobe puts the class after the path.
   if (!is_own) path = path.size() < 2 ? path.first(0) : path.subspan(1, path.size() - 2);
-  entry.path = fmt::to_string(fmt::join(path, "."));
-  entry.key = fmt::format("{}{}{}.{}", entry.path, path.empty() ? "" : ".", entry.kind,
-                          kind == words.rbegin() ? "0" : *kind.base());
+  std::string key = fmt::to_string(fmt::join(path, "."));
+  entry.path_size = key.size();
+  key += fmt::format("{}{}.{}", path.empty() ? "" : ".", entry.kind, kind == words.rbegin() ? "0" : *kind.base());
+  if (key != name) entry.other_key = key;
   return entry;
 }
 
@@ -88,6 +89,7 @@ class DumpReader {
       key == "parameters" ? read_values(entry, "parameters", Role::parameter) : json_.skip();
     });
     std::ranges::stable_sort(entry.slots, {}, &Slot::role);
+    entry.slots.shrink_to_fit();
   }
 
   /// msprobe wraps each gradient in a list of one item.
@@ -112,7 +114,7 @@ class DumpReader {
         has_shape = true;
         json_.items([&] { slot.dims.push_back(parse_count(json_.scalar())); });
       } else if (is_list && key == "sample") {
-        json_.items([&] { slot.sample.push_back(parse_statistic(json_.scalar())); });
+        json_.items([&] { slot.sample.push_back(to_float(parse_statistic(json_.scalar()))); });
       } else if (is_list || json_.peek() == '{') {
         read_values(entry, fmt::format("{}.{}", name, key), role);
       } else {
@@ -178,6 +180,6 @@ std::vector<DumpLocation> find_dumps(const Path& root) {
   return found;
 }
 
-Dump read_dump(const Path& file) { return DumpReader(file).dump; }
+Dump read_dump(const Path& file) { return std::move(DumpReader(file).dump); }
 
 }  // namespace sinew::dump

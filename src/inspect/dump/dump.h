@@ -26,7 +26,7 @@ struct Slot {
   /// For msprobe's dumps these counts are 0 or 1, because its statistics only show whether there are any.
   Index nans = 0;
   Index infinities = 0;
-  std::vector<double> sample;
+  std::vector<float> sample;
   std::string file;
   std::string value;  ///< Only a setting has a value.
 
@@ -36,11 +36,16 @@ struct Slot {
 /// One forward or backward call of a module or function. It is listed after the calls that it encloses.
 struct Entry {
   std::string name;
-  std::string key;   ///< A call has the same key in every dump format.
-  std::string path;  ///< This is the module's path in the model.
+  std::string other_key;  ///< It is empty if the key is the name, since a dump can have millions of calls.
+  std::size_t path_size = 0;
   std::string kind;  ///< "forward", "backward" or "parameters_grad".
   bool has_path = true;
   std::vector<Slot> slots;
+
+  /// A call has the same key in every dump format.
+  const std::string& key() const { return other_key.empty() ? name : other_key; }
+  /// Returns the module's path in the model.
+  std::string path() const { return key().substr(0, path_size); }
 };
 
 /// The dump of one step of one rank.

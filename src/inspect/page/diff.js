@@ -42,5 +42,6 @@ plot.onpointermove = event => {
 
 MAIN.append(heading(DATA.title), element("p", {className: `verdict ${DATA.diff.verdict == "agree" ? "good" : "bad"}`}, DATA.verdict),
   ...warnings(DATA.diff.warnings), element("h2", {}, "Relative error of each tensor (by L2 norm), in execution order"), plot,
-  readout, legend(Object.entries(STATUS_COLOURS)), table("tensors", "Tensors", TENSORS, row => (row.status == "good" ? "" : row.status)));
+  readout, legend(Object.entries(STATUS_COLOURS)), table("tensors", "Tensors", TENSORS, row => (row.status == "good" ? "" : row.status),
+    DATA.diff.verdict == "agree" ? null : DATA.focus));
 new ResizeObserver(drawErrors).observe(MAIN);

@@ -40,6 +40,7 @@ const COLUMN_HEADINGS = {
   flops_per_second: "FLOP/s", bytes_per_second: "Bandwidth", loss_us: "Change in time", loss_bytes: "Change in memory",
   free_us: "Idle", bubble_us: "Pipeline bubble", preparing_us: "Time to first kernel", self_us: "Self time",
   host_us: "Host time", device_us: "Device time", error: "Relative error", distance: "L2 distance", nans: "NaNs",
+  wait_us: "Waiting", roofline_share: "Share of roofline",
   "within_0.1_percent": "Within 0.1%", "within_0.5_percent": "Within 0.5%",
 };
 
@@ -48,11 +49,14 @@ function headingOf(key) {
   return words[0].toUpperCase() + words.slice(1).replaceAll("_", " ");
 }
 
-/** Builds a table that can be sorted and filtered. Only its first rows are put in the document. */
-function table(id, title, rows, classOf = () => "") {
+/** Builds a table that can be sorted and filtered. Only its first rows, or those around `focus`, are put in the document. */
+function table(id, title, rows, classOf = () => "", focus = null) {
   if (!rows?.length) return null;
   const MAX_ROWS = 300;
-  const keys = Object.keys(rows[0]).filter(key => rows.some(row => row[key] != null && row[key] !== ""));
+  // A column of zeros says nothing, unless its numbers are names.
+  const keepsZeros = key => ["task", "trial", "source", "destination", "error"].includes(key);
+  const keys = Object.keys(rows[0])
+    .filter(key => rows.some(row => row[key] != null && row[key] !== "" && (row[key] !== 0 || keepsZeros(key))));
   const texts = new Set(keys.filter(key => rows.some(row => typeof row[key] == "string")));
   const [body, more] = [element("tbody"), element("p", {className: "hint"})];
   const filter = rows.length > 12 ? element("input", {type: "search", placeholder: "Filter", oninput: show}) : null;
@@ -63,8 +67,16 @@ function table(id, title, rows, classOf = () => "") {
     const cell = (row, key) =>
       element("td", texts.has(key) ? {className: "text", title: row[key] ?? ""} : {}, cellText(key, row[key]));
     const line = row => element("tr", {className: classOf(row)}, keys.map(key => cell(row, key)));
-    body.replaceChildren(...kept.slice(0, MAX_ROWS).map(line));
-    more.textContent = kept.length > MAX_ROWS ? `Showing ${MAX_ROWS} of ${kept.length} rows. Sort or filter to see the others.` : "";
+    const isFocused = focus != null && kept == rows;
+    const first = isFocused ? Math.max(0, focus - MAX_ROWS / 2) : 0;
+    const shown = kept.slice(first, first + MAX_ROWS).map(line);
+    body.replaceChildren(...shown);
+    more.textContent = shown.length < kept.length ?
+      `Showing rows ${first + 1} to ${first + shown.length} of ${kept.length}. Sort or filter to see the others.` : "";
+    if (!isFocused) return;
+    const row = shown[focus - first];
+    row.classList.add("focus");
+    requestAnimationFrame(() => (body.closest(".scrolls").scrollTop = row.offsetTop - 4 * row.offsetHeight));
   }
   function sortBy(key) {
     const order = texts.has(key) ? (a, b) => (a[key] ?? "").localeCompare(b[key] ?? "") : (a, b) => b[key] - a[key];

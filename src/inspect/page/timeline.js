@@ -1,27 +1,5 @@
-// The zoomable timeline, and the curve of memory under it. src/inspect/profile/timeline.h describes the data.
-const ROW = 15, LABELS = 240, RULER = 20, MAX_TILES = 8;
-
-async function unpack({start, count, data}) {
-  const packed = Uint8Array.from(atob(data), letter => letter.charCodeAt(0));
-  const stream = new Blob([packed]).stream().pipeThrough(new DecompressionStream("deflate"));
-  const bytes = new Uint8Array(await new Response(stream).arrayBuffer());
-  let at = 0;
-  function next() {
-    let value = 0;
-    for (let unit = 1; ; unit *= 128) {
-      value += (bytes[at] & 127) * unit;
-      if (!(bytes[at++] & 128)) return value;
-    }
-  }
-  const [starts, durations, rows, names] = [Float64Array, Float64Array, Uint16Array, Float64Array].map(Of => new Of(count));
-  for (let i = 0; i < count; ++i) {
-    starts[i] = start += next();
-    durations[i] = next();
-    rows[i] = next();
-    names[i] = next();
-  }
-  return {starts, durations, rows, names, count};
-}
+// Draws one rank's events, and the curve of its memory, over the time that a `Timelines` shows.
+const ROW = 15, LABELS = 240, RULER = 20, MAX_ARROWS = 60;
 
 function colourOf(name) {
   let hash = 0;
@@ -30,142 +8,96 @@ function colourOf(name) {
 }
 
 class Timeline {
-  constructor(picture) {
-    Object.assign(this, {picture, from: 0, to: picture.span || 1, unpacked: new Map(), colours: picture.names.map(colourOf)});
-    this.places = [];
+  /** `offset` is where this rank's first event lies on the shared axis. */
+  constructor(view, picture, title, offset) {
+    Object.assign(this, {view, picture, offset, places: [], colours: picture.names.map(colourOf)});
+    this.events = new Events(picture, () => view.redraw());
     picture.order.forEach((row, place) => (this.places[row] = place));
-    [this.ruler, this.canvas, this.curve] = ["ruler", "events", "curve"].map(id => element("canvas", {id}));
-    this.readout = element("div", {className: "readout"});
+    [this.canvas, this.curve] = ["events", "curve"].map(className => element("canvas", {className}));
     const cut = picture.tilesEnd < picture.span ? ` Only the first ${asTime(picture.tilesEnd)} can be zoomed to single events.` : "";
-    const hint = `${picture.events.toLocaleString("en")} events. Scroll to zoom, drag to move, double-click to see all.${cut}`;
-    const hasMemory = picture.memory.length > 0;
-    this.element = element("section", {id: "timeline"}, element("h2", {}, "Timeline"), element("p", {className: "hint"}, hint),
-      this.ruler, element("div", {className: "scrolls"}, this.canvas), this.readout,
-      hasMemory ? [element("h2", {}, "Memory"), this.curve, legend([["allocated", "#3b82f6"], ["reserved", "#b87400"]])] : null);
-    for (const canvas of [this.ruler, this.canvas, this.curve]) this.listen(canvas);
-    this.ready = unpack(picture.overview).then(blocks => {
-      this.overview = blocks;
-      new ResizeObserver(() => this.redraw()).observe(this.canvas.parentNode.parentNode);
+    this.element = element("div", {}, element("p", {className: "hint"}, `${title}: ${picture.events.toLocaleString("en")} events.${cut}`),
+      element("div", {className: "scrolls"}, this.canvas), picture.memory.length ? this.curve : null);
+  }
+
+  get from() { return this.view.from - this.offset; }
+  get to() { return this.view.to - this.offset; }
+  xOf(time) { return LABELS + (time - this.from) * this.view.scale; }
+  yOf(row) { return (this.places[row] + 0.55) * ROW; }
+  forEachBlock(visit) { this.events.forEachBlock(this.from, this.to, visit); }
+
+  blockUnder(x, y) {
+    let found = null;
+    this.forEachBlock(block => {
+      const isUnder = x >= this.xOf(block.start) - 1 && x <= this.xOf(block.start + block.duration) + 1;
+      if (isUnder && x >= LABELS && this.places[block.row] == Math.floor(y / ROW)) found = block;
     });
+    return found;
   }
 
-  listen(canvas) {
-    const timeAt = event => this.from + (event.offsetX - LABELS) / this.scale;
-    canvas.addEventListener("wheel", event => {
-      if (event.offsetX < LABELS) return;  // Over the labels, the wheel scrolls the page.
-      event.preventDefault();
-      const [centre, factor] = [timeAt(event), 1.3 ** Math.sign(event.deltaY)];
-      this.show(centre - (centre - this.from) * factor, centre + (this.to - centre) * factor);
-    }, {passive: false});
-    canvas.onpointermove = event => {
-      const shift = event.movementX / this.scale;
-      if (event.buttons) this.show(this.from - shift, this.to - shift);
-      else if (canvas == this.canvas) this.describe(timeAt(event), Math.floor(event.offsetY / ROW));
-    };
-    canvas.ondblclick = () => this.show(0, this.picture.span);
+  search(text) {
+    this.matches = text ? this.picture.names.map(name => name.toLowerCase().includes(text)) : null;
   }
 
-  show(from, to) {
-    const length = Math.min(Math.max(to - from, 50), this.picture.span || 1);
-    this.from = Math.max(0, Math.min(from, this.picture.span - length));
-    this.to = this.from + length;
-    this.redraw();
-  }
-
-  redraw() {
-    this.frame ??= requestAnimationFrame(() => {
-      this.frame = null;
-      this.draw();
-    });
-  }
-
-  /** Returns the tiles in view, or null if there are too many or some are still being unpacked. */
-  tilesInView() {
-    const {tiles, resolution, tilesEnd} = this.picture;
-    const reaches = (tile, i) => tile.start <= this.to && (tiles[i + 1]?.start ?? Infinity) >= this.from - resolution;
-    const wanted = this.to > tilesEnd ? [] : tiles.filter(reaches);
-    if (!wanted.length || wanted.length > MAX_TILES) return null;
-    for (const tile of this.unpacked.keys()) {
-      if (this.unpacked.size > 4 * MAX_TILES && !wanted.includes(tile)) this.unpacked.delete(tile);
-    }
-    for (const tile of wanted.filter(one => !this.unpacked.has(one))) {
-      this.unpacked.set(tile, null);
-      unpack(tile).then(blocks => {
-        this.unpacked.set(tile, blocks);
-        this.redraw();
-      });
-    }
-    const ready = wanted.map(tile => this.unpacked.get(tile));
-    return ready.includes(null) ? null : ready;
-  }
-
-  /** Calls `visit(start, duration, row, name)` for each block in view. An odd `name` counts merged events. */
-  forEachBlock(visit) {
-    const tiles = this.tilesInView();
-    const {resolution} = this.picture;
-    for (const blocks of [this.overview, ...(tiles ?? [])]) {
-      const {starts, durations, rows, names, count} = blocks;
-      for (let i = 0; i < count && starts[i] <= this.to; ++i) {
-        if (starts[i] + durations[i] < this.from) continue;
-        // The overview has the long events, and the tiles the short ones.
-        const isLong = durations[i] >= resolution && names[i] % 2 == 0;
-        if (!tiles || isLong == (blocks == this.overview)) visit(starts[i], durations[i], rows[i], names[i]);
-      }
-    }
-  }
-
-  nameOf(code) { return code % 2 ? `${(code - 1) / 2} events` : this.picture.names[code / 2]; }
-
-  describe(time, place) {
-    let text = "";
-    const slack = 1 / this.scale;
-    this.forEachBlock((start, duration, row, name) => {
-      if (this.places[row] != place || time < start - slack || time > start + duration + slack) return;
-      text = `${asTime(duration)} at ${(start / 1e6).toFixed(6)} ms: ${this.nameOf(name)}`;
-    });
-    this.readout.textContent = text;
+  scrollTo(row) {
+    const box = this.canvas.parentNode;
+    box.scrollTop = this.yOf(row) - box.clientHeight / 2;
   }
 
   draw() {
     const {rows} = this.picture;
     const [pen, width] = surface(this.canvas, rows.length * ROW);
-    this.scale = (width - LABELS) / (this.to - this.from);
     const filled = new Float64Array(rows.length);
-    const labels = [];
-    this.forEachBlock((start, duration, row, name) => {
-      const right = Math.min(width, LABELS + (start + duration - this.from) * this.scale);
-      const left = Math.max(LABELS, LABELS + (start - this.from) * this.scale);
+    const [labels, launched] = [[], []];
+    this.forEachBlock(block => {
+      const {start, duration, row, code} = block;
+      const [left, right] = [Math.max(LABELS, this.xOf(start)), Math.min(width, this.xOf(start + duration))];
+      const name = this.events.namePlaceOf(code);
+      if (block.launchRow >= 0) launched.push(block);
       // One block for each pixel is enough.
-      if (right - left < 2 && left < filled[row] && left > filled[row] - 2) return;
+      if (right - left < 2 && left < filled[row] && left > filled[row] - 2 && !this.matches?.[name]) return;
       filled[row] = Math.max(right, left + 1);
-      pen.fillStyle = name % 2 ? "#8ea2bd" : this.colours[name / 2];
+      pen.fillStyle = this.matches && !this.matches[name] ? "#8883" : code % 2 ? "#8ea2bd" : this.colours[name];
       pen.fillRect(left, this.places[row] * ROW + 1, Math.max(right - left - (right - left > 3), 1), ROW - 1);
-      if (right - left > 30) labels.push([this.nameOf(name).slice(0, (right - left - 4) / 6.5), left + 2, row]);
+      if (right - left > 30) labels.push([this.events.nameOf(code).slice(0, (right - left - 4) / 6.5), left + 2, row]);
     });
     pen.fillStyle = "#111";
-    for (const [text, x, row] of labels) pen.fillText(text, x, (this.places[row] + 0.55) * ROW);
+    for (const [text, x, row] of labels) pen.fillText(text, x, this.yOf(row));
     rows.forEach(({lane, depth}, row) => {
       if (depth) return;
       pen.fillStyle = INK();
-      pen.fillText(lane, 0, (this.places[row] + 0.55) * ROW, LABELS - 6);
+      pen.fillText(lane, 0, this.yOf(row), LABELS - 6);
       pen.fillStyle = "#8884";
       pen.fillRect(0, this.places[row] * ROW, width, 1);
     });
-    this.drawRuler();
+    pen.rect(LABELS, 0, width, rows.length * ROW);
+    pen.clip();
+    this.drawMarks(pen, launched);
     if (this.picture.memory.length) this.drawMemory();
   }
 
-  drawRuler() {
-    const [pen] = surface(this.ruler, RULER);
-    const least = 130 / this.scale;
-    const step = [1, 2, 5, 10].map(digit => digit * 10 ** Math.floor(Math.log10(least))).find(size => size >= least);
-    const [unit, name] = step >= 1e8 ? [1e9, "s"] : [1e6, "ms"];
-    const digits = Math.max(0, Math.ceil(-Math.log10(step / unit) - 1e-9));
-    for (let tick = Math.ceil(this.from / step); tick * step <= this.to && tick < 2 ** 52; ++tick) {
-      const x = LABELS + (tick * step - this.from) * this.scale;
-      pen.fillRect(x, 6, 1, RULER);
-      pen.fillText(`${(tick * step / unit).toFixed(digits)} ${name}`, x + 4, 10);
+  /** Many arrows would hide the events, so then only the chosen event keeps its own. */
+  drawMarks(pen, launched) {
+    const chosen = this.view.chosen?.timeline == this ? this.view.chosen.block : null;
+    const isChosen = block => chosen && ((block.start == chosen.start && block.row == chosen.row) ||
+      (block.launchRow == chosen.row && block.launch >= chosen.start && block.launch <= chosen.start + chosen.duration));
+    this.arrows = launched.length > MAX_ARROWS ? launched.filter(isChosen) : launched;
+    for (const block of this.arrows) {
+      const [x, y] = [this.xOf(block.start), this.yOf(block.row)];
+      const angle = Math.atan2(y - this.yOf(block.launchRow), x - this.xOf(block.launch));
+      pen.beginPath();
+      pen.moveTo(this.xOf(block.launch), this.yOf(block.launchRow));
+      pen.lineTo(x, y);
+      for (const side of [-0.4, 0.4]) {
+        pen.moveTo(x, y);
+        pen.lineTo(x - 7 * Math.cos(angle + side), y - 7 * Math.sin(angle + side));
+      }
+      Object.assign(pen, {strokeStyle: isChosen(block) ? INK() : "#8889", lineWidth: 1}).stroke();
     }
+    if (!chosen) return;
+    const [left, size] = [this.xOf(chosen.start), Math.max(1, chosen.duration * this.view.scale)];
+    Object.assign(pen, {strokeStyle: INK(), fillStyle: "#d43d3d22", lineWidth: 2});
+    if (chosen.row == null) pen.fillRect(left, 0, size, this.picture.rows.length * ROW);
+    else pen.strokeRect(left, this.places[chosen.row] * ROW + 1, size, ROW - 1);
   }
 
   drawMemory() {
@@ -176,6 +108,10 @@ class Timeline {
     const y = bytes => HEIGHT - 6 - (HEIGHT - 12) * bytes / top;
     pen.textAlign = "right";
     for (const share of [0, 0.5, 1]) pen.fillText(asSize(share * top), LABELS - 8, y(share * top));
+    pen.textAlign = "left";
+    for (const [text, colour, line] of [["Reserved memory", "#b87400", 1], ["Allocated memory", "#3b82f6", 2]]) {
+      Object.assign(pen, {fillStyle: colour}).fillText(text, 0, line * ROW);
+    }
     pen.rect(LABELS, 0, width, HEIGHT);
     pen.clip();
     for (const [column, colour] of [[2, "#b87400"], [1, "#3b82f6"]]) {
@@ -183,7 +119,7 @@ class Timeline {
       pen.beginPath();
       points.forEach((point, i) => {
         for (const time of [point[0], points[i + 1]?.[0] ?? this.picture.span]) {
-          pen.lineTo(Math.max(0, Math.min(width, LABELS + (time - this.from) * this.scale)), y(point[column]));
+          pen.lineTo(Math.max(0, Math.min(width, this.xOf(time))), y(point[column]));
         }
       });
       Object.assign(pen, {strokeStyle: colour, lineWidth: 1.5}).stroke();

@@ -1,22 +1,16 @@
-// Each rule is one small function. docs/profiling.md lists their thresholds.
+// The rules for the host and for kernels on any device.
 #include "inspect/profile/advice.h"
 
 #include <fmt/ranges.h>
 
-#include "inspect/units.h"
+#include "inspect/profile/rules.h"
 
 namespace sinew::profile {
 namespace {
 
-using MaybeAdvice = std::optional<Advice>;
-
 /// Holds one remedy for each Platform.
 using Remedies = std::array<const char*, 3>;
 const char* remedy_for(const Analysis& a, const Remedies& remedies) { return remedies[static_cast<int>(a.platform)]; }
-
-std::string time_and_share(double part, double whole) {
-  return fmt::format("{} ({:.0f}%)", as_time(part), 100 * part / std::max(whole, 1.0));
-}
 
 Tally total_tally(const std::map<std::string, Tally>& tallies) {
   Tally sum;
@@ -36,25 +30,30 @@ std::string describe_slowest(const std::map<std::string, Tally>& tallies) {
 }
 
 MaybeAdvice check_host_bound(const Analysis& a) {
-  const double idle = a.parts[kInRuntime] + a.parts[kInOperators] + a.parts[kElsewhere];
+  // A step also has time before its first kernel and after its last, but the device's figures leave that out.
+  const double idle = std::min(a.parts[kInRuntime] + a.parts[kInOperators] + a.parts[kElsewhere], a.total.free);
   // Idle time that other rules explain is left to those rules.
-  const double left = idle - a.idle_while_compiling - a.synchronising.time;
-  if (a.kernels.empty() || left < 0.1 * a.wall_time() || a.platform == Platform::sinew) return {};
+  const double left = idle - a.idle_while_compiling - a.synchronising.time - a.idling.collecting_garbage;
+  if (a.kernels.empty() || left < 0.1 * a.total.span() || a.platform == Platform::sinew) return {};
   Tally all;
   for (const KernelGroup& group : a.kernels) all += group.tally;
   std::string evidence = fmt::format(
-      "The device is idle for {} while it waits for the host to launch work. Its {} kernels take {} on average.",
-      time_and_share(idle, a.wall_time()), all.count, as_time(all.time / static_cast<double>(all.count)));
-  const auto busiest = std::ranges::max_element(a.host, {}, [](const auto& entry) { return entry.second.self_time; });
-  if (busiest != a.host.end()) {
-    evidence += fmt::format(" The host spends the most time in {}: {}.", busiest->first.substr(0, 60),
-                            as_time(busiest->second.self_time));
+      "The device is idle for {}{} while it waits for the host to launch work. Its {} kernels take {} on average.",
+      time_and_share(idle, a.total.span()),
+      idle < 0.99 * a.total.free ? fmt::format(" of its idle {}", as_time(a.total.free)) : "", all.count,
+      as_time(all.time / static_cast<double>(all.count)));
+  const auto busiest =
+      std::ranges::max_element(a.idling.by_operator, {}, [](const auto& entry) { return entry.second; });
+  if (busiest != a.idling.by_operator.end()) {
+    evidence += fmt::format(" Of the host's operators, {} keeps it waiting longest: {}.", busiest->first.substr(0, 60),
+                            as_time(busiest->second));
   }
   // A launch never takes a millisecond, so the host must be doing something else.
   if (left > 1e6 * static_cast<double>(all.count)) {
     return Advice{"host-bound", left, evidence,
                   "Launch overhead cannot explain that much idle time. Leave start-up out of the profile, and record "
-                  "stacks to see what the host is doing."};
+                  "stacks to see what the host is doing.",
+                  a.idling.longest};
   }
   return Advice{
       "host-bound", left, evidence,
@@ -62,7 +61,8 @@ MaybeAdvice check_host_bound(const Analysis& a) {
                      "batch. Recording stacks and shapes also slows the host.",
                      "Capture the step (torch.npu.graph or TorchAir), bind the process to the NPU's cores "
                      "(CPU_AFFINITY_CONF=1), or use a larger batch. Recording stacks and shapes also slows the host.",
-                     ""})};
+                     ""}),
+      a.idling.longest};
 }
 
 struct FusedForm {
@@ -102,7 +102,8 @@ MaybeAdvice check_fusion(const Analysis& a) {
                 fmt::format("{} {}, which takes {}.", found.count, form.what, as_time(found.time)),
                 a.is_of_engine && a.platform != Platform::sinew
                     ? "Sinew fuses them when the device has a fused operator. `sinew doctor` lists the ones in use."
-                    : remedy_for(a, {form.on_gpu, form.on_ascend, own.c_str()})};
+                    : remedy_for(a, {form.on_gpu, form.on_ascend, own.c_str()}),
+                found.example};
 }
 
 MaybeAdvice check_casts(const Analysis& a) {
@@ -115,7 +116,8 @@ MaybeAdvice check_casts(const Analysis& a) {
       remedy_for(a, {"Keep weights and activations in one dtype, and in the layout that the next operator takes.",
                      "Keep weights and activations in one dtype. To avoid TransData, set "
                      "torch.npu.config.allow_internal_format = False.",
-                     ""})};
+                     ""}),
+      all.longest};
 }
 
 MaybeAdvice check_fallbacks(const Analysis& a) {
@@ -126,7 +128,8 @@ MaybeAdvice check_fallbacks(const Analysis& a) {
   return Advice{"cpu-fallback", total_tally(slow).time,
                 fmt::format("These operators run on the AI CPU or the host: {}.", describe_slowest(slow)),
                 "The usual cause is an int64 or float64 input, so cast it to int32 or float32 first. Otherwise, use "
-                "another operator. `sinew scan` finds the source lines."};
+                "another operator. `sinew scan` finds the source lines.",
+                total_tally(slow).longest};
 }
 
 MaybeAdvice check_fragmentation(const Analysis& a) {
@@ -137,9 +140,9 @@ MaybeAdvice check_fragmentation(const Analysis& a) {
       fmt::format("{} are reserved, but at most {} are allocated. {} calls to allocate or free memory take {}.",
                   as_size(a.memory.reserved), as_size(a.memory.allocated), a.allocating.count,
                   as_time(a.allocating.time)),
-      remedy_for(a,
-                 {"Set PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True, and pad inputs to a few fixed shapes.",
-                  "Set PYTORCH_NPU_ALLOC_CONF=expandable_segments:True, and pad inputs to a few fixed shapes.", ""})};
+      remedy_for(a, {"Set PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True, and pad inputs to a few fixed shapes.",
+                     "Set PYTORCH_NPU_ALLOC_CONF=expandable_segments:True, and pad inputs to a few fixed shapes.", ""}),
+      a.allocating.longest};
 }
 
 /// In a weight-gradient matmul, K is the batch size times the number of tokens. The batch size is inferred from another
@@ -187,6 +190,7 @@ MaybeAdvice check_memory_bound_matmul(const Analysis& a) {
     } else if (m <= 16 && n * k >= 4e6 && k <= 16 * n) {
       own = {"", time / 2, which + " Each weight that it loads is used for at most 16 rows.", more_rows};
     }
+    if (own) own->example = group.tally.longest;
     if (own && (!worst || own->saving > worst->saving)) worst = own;
   }
   if (worst) worst->rule = "memory-bound-product";
@@ -201,7 +205,8 @@ MaybeAdvice check_data_loader(const Analysis& a) {
       fmt::format("The device is idle for {} while it waits for the next batch.",
                   time_and_share(waiting, a.wall_time())),
       "Give the loader more workers (num_workers, or --workers of `sinew train`), pin its memory, and keep the data on "
-      "a local disk."};
+      "a local disk.",
+      a.longest_loading};
 }
 
 MaybeAdvice check_synchronisation(const Analysis& a) {
@@ -212,7 +217,8 @@ MaybeAdvice check_synchronisation(const Analysis& a) {
                             a.synchronising.count, time_and_share(a.synchronising.time, a.wall_time())),
                 fmt::format("Take .item(), .cpu(), nonzero and printing out of the step, and copy from pinned memory "
                             "with non_blocking=True. Unset {}_LAUNCH_BLOCKING.",
-                            a.platform == Platform::ascend ? "ASCEND" : "CUDA")};
+                            a.platform == Platform::ascend ? "ASCEND" : "CUDA"),
+                a.synchronising.longest};
 }
 
 MaybeAdvice check_compilation(const Analysis& a) {
@@ -225,45 +231,61 @@ MaybeAdvice check_compilation(const Analysis& a) {
           a, {"Warm up before measuring, and pad inputs to a few fixed shapes. TORCH_LOGS=recompiles shows the cause.",
               "Call torch.npu.set_compile_mode(jit_compile=False), and set "
               "torch.npu.config.allow_internal_format = False.",
-              ""})};
+              ""}),
+      a.compiling.longest};
 }
 
-MaybeAdvice check_exposed_communication(const Analysis& a) {
-  if (a.total.exposed() <= 0.1 * a.total.span()) return {};
+MaybeAdvice check_dynamic_shapes(const Analysis& a) {
+  const Tally& kernels = a.any_shape_kernels;
+  // If compiling keeps the device waiting, that rule gives the same remedy.
+  if (kernels.count < a.step_count() || check_compilation(a)) return {};
+  return Advice{"dynamic-shapes", std::min(a.idle_while_compiling, a.total.free),
+                fmt::format("{} kernels have dynamic shapes and do not come ready-built, so a new shape can make CANN "
+                            "compile. They take {}.",
+                            kernels.count, as_time(kernels.time)),
+                "Call torch.npu.set_compile_mode(jit_compile=False), and set "
+                "torch.npu.config.allow_internal_format = False.",
+                kernels.longest};
+}
+
+MaybeAdvice check_garbage_collection(const Analysis& a) {
+  if (a.idling.collecting_garbage < 1e6) return {};
   return Advice{
-      "exposed-communication", a.total.exposed(),
-      fmt::format(
-          "Collectives run for {} without overlapping any computation. That includes waiting for the other ranks.",
-          time_and_share(a.total.exposed(), a.total.span())),
-      "Look for a slow rank first. Then overlap the collectives with the backward pass, or accumulate more batches "
-      "between them."};
+      "garbage-collection", a.idling.collecting_garbage,
+      fmt::format("Python collects garbage {} times, during which the device is idle for {}.",
+                  a.collecting_garbage.count, time_and_share(a.idling.collecting_garbage, a.total.span())),
+      "Call gc.freeze() after the set-up, or gc.disable() and then gc.collect() on all ranks at the same step.",
+      a.collecting_garbage.longest};
 }
 
-MaybeAdvice check_small_packets(const Analysis& a) {
-  const Tally& small = a.small_collectives;
-  Index all = 0;
-  for (const auto& [name, collective] : a.collectives) all += collective.tally.count;
-  if (small.count < 4 * a.step_count() || 5 * small.count < all) return {};
-  return Advice{"small-packets",
-                std::min(small.time, a.total.exposed()) *
-                    (1 - static_cast<double>(a.step_count()) / static_cast<double>(small.count)),
-                fmt::format("{} of the {} collectives carry less than 1 MiB each, and take {} in total.", small.count,
-                            all, as_time(small.time)),
-                "Merge them: raise DDP's bucket_cap_mb, shard in larger units, and reduce all metrics in one tensor."};
+MaybeAdvice check_sync_batch_norm(const Analysis& a) {
+  const auto found = a.host.find("SyncBatchNorm");
+  if (found == a.host.end() || found->second.tally.count < 20 * a.step_count()) return {};
+  const Tally& calls = found->second.tally;
+  return Advice{"sync-batch-norm", std::min(calls.time, a.total.free + a.total.exposed()),
+                fmt::format("SyncBatchNorm runs {} times, each with a collective, and takes {} on the host.",
+                            calls.count, as_time(calls.time)),
+                "If each rank's batch is large enough, use plain batch norms: remove convert_sync_batchnorm.",
+                calls.longest};
 }
 
-constexpr std::array kAdviceRules = {
-    check_host_bound,         check_fusion<kRope>, check_fusion<kNorm>,         check_fusion<kAddNorm>,
-    check_fusion<kAttention>, check_fusion<kQkv>,  check_fusion<kGate>,         check_casts,
-    check_fallbacks,          check_fragmentation, check_memory_bound_matmul,   check_data_loader,
-    check_synchronisation,    check_compilation,   check_exposed_communication, check_small_packets};
+std::vector<Rule> general_rules() {
+  return {check_host_bound,         check_fusion<kRope>, check_fusion<kNorm>,       check_fusion<kAddNorm>,
+          check_fusion<kAttention>, check_fusion<kQkv>,  check_fusion<kGate>,       check_casts,
+          check_fallbacks,          check_fragmentation, check_memory_bound_matmul, check_data_loader,
+          check_synchronisation,    check_compilation,   check_dynamic_shapes,      check_garbage_collection,
+          check_sync_batch_norm};
+}
 
 }  // namespace
 
 std::vector<Advice> advise(const Analysis& analysis) {
   std::vector<Advice> all;
-  for (const auto rule : kAdviceRules) {
-    if (MaybeAdvice found = rule(analysis)) all.push_back(std::move(*found));
+  for (const std::vector<Rule>& rules :
+       {general_rules(), rules_for_communication(), rules_for_ascend_cores(), rules_for_the_engine()}) {
+    for (const Rule rule : rules) {
+      if (MaybeAdvice found = rule(analysis)) all.push_back(std::move(*found));
+    }
   }
   std::ranges::stable_sort(all, std::greater(), &Advice::saving);
   return all;

@@ -9,10 +9,14 @@ struct Advice {
   double saving = 0;  ///< The saving is an estimate, in nanoseconds over the whole profile.
   std::string evidence;
   std::string remedy;
+  Interval example;  ///< The timeline shows the fault at this time.
 };
 
 /// Returns the advice for one device, with the largest saving first.
 std::vector<Advice> advise(const Analysis& analysis);
+
+/// The sums over all types of collective. Returns nothing if the profile does not tell how their time divides.
+std::optional<Collective> split_of_collectives(const Analysis& analysis);
 
 struct SlowRank {
   const Analysis* rank;

@@ -47,14 +47,13 @@ enum StepPart : std::uint8_t {
 struct Tally {
   Index count = 0;
   double time = 0;
+  Interval longest;
 
-  void add(double more) {
-    ++count;
-    time += more;
-  }
+  void add(const Interval& one) { *this += {1, static_cast<double>(one.duration), one}; }
   void operator+=(const Tally& other) {
     count += other.count;
     time += other.time;
+    longest.keep_longer(other.longest);
   }
 };
 
@@ -69,11 +68,12 @@ struct KernelGroup {
 
   Tally tally;
   double shortest = kLongest;
-  double longest = 0;
   double flops = 0;
   /// Ascend's hardware counters give the time spent multiplying and the time spent loading.
   double multiplying = 0;
   double loading = 0;
+  double busiest = 0;  ///< The busiest of a core's pipelines works for this long.
+  Index blocks = 0;
 };
 
 /// The totals of a PyTorch operator, a runtime call, or one of Sinew's modules.
@@ -88,6 +88,33 @@ struct HostOperator {
 struct Collective {
   Tally tally;
   double bytes = 0;
+  /// Ascend's level 1 records the tasks that tell how the time divides. `split_time` is that of the collectives with
+  /// tasks.
+  double split_time = 0;
+  double transit = 0;
+  double waiting = 0;
+};
+
+/// What the tasks of Ascend's collectives show.
+struct Transfers {
+  /// Each collective is charged to the rank that it waited for longest, on any plane.
+  std::map<Index, Tally> late_peers;
+  Index groups = 0;
+  /// Large transfers are summed by whether a kernel ran at the time, and by whether their size is aligned.
+  Traffic alone;
+  Traffic during_kernels;
+  Interval longest_during_kernels;
+  Traffic aligned;
+  Traffic unaligned;
+  Tally unaligned_transfers;
+  Tally retransmissions;
+};
+
+/// What the host did while the device had no work, between its first kernel and its last.
+struct Idling {
+  std::map<std::string, double> by_operator;
+  double collecting_garbage = 0;
+  Interval longest;
 };
 
 struct MemoryUse {
@@ -111,6 +138,9 @@ struct Analysis {
   std::string name;
   std::string role;  ///< Ranks with the same role and steps work together.
   std::optional<Index> rank;
+  Index job_ranks = 0;    ///< The job has at least this many ranks.
+  Nanoseconds start = 0;  ///< The timeline begins at this time.
+  std::optional<EngineRun> engine;
   Platform platform = Platform::pytorch;
   bool is_of_engine = false;  ///< This is true if Sinew ran the workload, even if PyTorch's profiler recorded it.
   Index events = 0;
@@ -128,6 +158,8 @@ struct Analysis {
   std::map<std::string, HostOperator> host;
   std::map<std::string, Collective> collectives;
   std::map<Link, Traffic> links;
+  Transfers transfers;
+  Idling idling;
   MemoryUse memory;
 
   std::array<Fusible, kFusions> fusible{};
@@ -135,7 +167,12 @@ struct Analysis {
   Tally compiling;
   double idle_while_compiling = 0;
   Tally allocating;
+  Interval longest_loading;
   Tally small_collectives;
+  Tally collecting_garbage;
+  Tally any_shape_kernels;
+  Tally slowed_kernels;  ///< The time is what a clock below its highest rate cost.
+  double highest_clock = 0;
   std::map<std::string, Tally> reshaping;
   std::map<std::string, Tally> fallbacks;
 

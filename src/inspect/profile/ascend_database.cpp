@@ -1,3 +1,4 @@
+#include <fmt/ranges.h>
 #include <sqlite3.h>
 
 #include <cerrno>
@@ -104,15 +105,20 @@ class DatabaseReader {
     if (!db_.has("TASK") || !db_.has("COMPUTE_TASK_INFO")) return;
     const std::string counters =
         !db_.has("TASK_PMU_INFO")
-            ? "(SELECT NULL globalTaskId, 0 multiplying, 0 loading)"
-            : "(SELECT globalTaskId, max(iif(s.value IN ('aic_mac_ratio', 'mac_ratio'), p.value, 0)) multiplying, "
-              "max(iif(s.value IN ('aic_mte2_ratio', 'mte2_ratio'), p.value, 0)) loading "
-              "FROM TASK_PMU_INFO p JOIN STRING_IDS s ON s.id = p.name GROUP BY globalTaskId)";
+            ? "(SELECT NULL globalTaskId, 0 multiplying, 0 loading, 0 busiest)"
+            : fmt::format(
+                  "(SELECT globalTaskId, max(iif(s.value IN ('aic_mac_ratio', 'mac_ratio'), p.value, 0)) multiplying, "
+                  "max(iif(s.value IN ('aic_mte2_ratio', 'mte2_ratio'), p.value, 0)) loading, "
+                  "max(iif(replace(replace(s.value, 'aic_', ''), 'aiv_', '') IN ('{}'), p.value, 0)) busiest "
+                  "FROM TASK_PMU_INFO p JOIN STRING_IDS s ON s.id = p.name GROUP BY globalTaskId)",
+                  fmt::join(kPipelineCounters, "', '"));
     db_.for_each(
-        "SELECT t.startNs, t.endNs, t.connectionId, t.deviceId, t.streamId, c.name, c.opType, c.taskType, "
-        "c.inputShapes, "
-        "c.outputShapes, multiplying, loading FROM TASK t JOIN COMPUTE_TASK_INFO c USING (globalTaskId) LEFT JOIN " +
-            counters + " USING (globalTaskId)",
+        fmt::format(
+            "SELECT t.startNs, t.endNs, t.connectionId, t.deviceId, t.streamId, c.name, c.opType, c.taskType, "
+            "c.inputShapes, c.outputShapes, multiplying, loading, busiest, {}, {} FROM TASK t JOIN COMPUTE_TASK_INFO c "
+            "USING (globalTaskId) LEFT JOIN {} USING (globalTaskId)",
+            db_.column("COMPUTE_TASK_INFO", {"blockDim", "blockNum"}), db_.column("COMPUTE_TASK_INFO", {"opState"}),
+            counters),
         [&](const SqliteRow& row) {
           Event event = on_device(row, serves_collective(text(row, 5)) ? Kind::signal : Kind::compute,
                                   fmt::format("Stream {}", row.text(4)));
@@ -122,32 +128,50 @@ class DatabaseReader {
           event.shapes = r_.names.of(join_shapes(text(row, 8), text(row, 9)));
           event.multiplying = percent_of(row.real(10));
           event.loading = percent_of(row.real(11));
+          event.busiest = percent_of(row.real(12));
+          event.blocks = blocks_of(row.real(13));
+          event.is_compiled_for_any_shape = text(row, 14) == "dynamic" && !text(row, 5).starts_with("aclnn");
           r_.add(event);
         });
+    db_.select("timestampNs, freq", "AICORE_FREQ", [&](const SqliteRow& row) {
+      r_.add({.start = row.integer(0), .amount = row.real(1), .kind = Kind::clock});
+    });
   }
 
   void read_communication() {
     const std::string table = "COMMUNICATION_OP";
     const auto dtypes = names_in("ENUM_HCCL_DATA_TYPE");
-    db_.select(fmt::format("startNs, endNs, connectionId, {}, opName, {}, {}", db_.column(table, {"deviceId"}),
-                           db_.column(table, {"count"}), db_.column(table, {"dataType"})),
-               table, [&](const SqliteRow& row) {
-                 Event event = on_device(row, Kind::communication, "Collectives");
-                 event.name = r_.names.of(ascend_type_of(text(row, 4)));
-                 if (dtypes.contains(row.integer(6))) event.amount = row.real(5) * bytes_of(dtypes.at(row.integer(6)));
-                 r_.add(event);
-               });
+    db_.select(
+        fmt::format("startNs, endNs, connectionId, {}, opName, {}, {}, {}", db_.column(table, {"deviceId"}),
+                    db_.column(table, {"count"}), db_.column(table, {"dataType"}), db_.column(table, {"groupName"})),
+        table, [&](const SqliteRow& row) {
+          Event event = on_device(row, Kind::communication, fmt::format("Collectives {}", row.text(7)));
+          r_.lanes[event.lane].group = row.text(7);
+          event.name = r_.names.of(ascend_type_of(text(row, 4)));
+          if (dtypes.contains(row.integer(6))) event.amount = row.real(5) * bytes_of(dtypes.at(row.integer(6)));
+          r_.add(event);
+        });
     if (!db_.has("TASK") || !db_.has("COMMUNICATION_TASK_INFO")) return;
     const auto links = names_in("ENUM_HCCL_LINK_TYPE");
+    const std::string tasks = "COMMUNICATION_TASK_INFO";
     db_.for_each(
-        "SELECT t.startNs, t.endNs, NULL, t.deviceId, c.srcRank, c.dstRank, c.size, c.linkType "
-        "FROM TASK t JOIN COMMUNICATION_TASK_INFO c USING (globalTaskId) WHERE c.size > 0",
+        fmt::format("SELECT t.startNs, t.endNs, NULL, t.deviceId, c.srcRank, c.dstRank, c.size, c.linkType, {}, {}, "
+                    "c.taskType FROM TASK t JOIN {} c USING (globalTaskId)",
+                    db_.column(tasks, {"groupName"}), db_.column(tasks, {"planeId"}), tasks),
         [&](const SqliteRow& row) {
-          if (!links.contains(row.integer(7)) || !times_its_transfers(links.at(row.integer(7)))) return;
-          Event event = on_device(row, Kind::transfer, "Transfers");
-          event.name = r_.names.of(fmt::format("{} {}", row.text(4), row.text(5)));
-          event.type = r_.names.of(links.at(row.integer(7)));
-          event.amount = row.real(6);
+          Event event = on_device(row, Kind::signal, fmt::format("Collectives {}, plane {}", row.text(8), row.text(9)));
+          r_.lanes[event.lane].group = row.text(8);
+          r_.lanes[event.lane].plane = row.integer(9);
+          event.name = name(row, 10);
+          event.peer = peer_of(row.integer(5));
+          event.task = task_of(text(row, 10), row.real(6));
+          const auto link = links.find(row.integer(7));
+          if (row.real(6) > 0 && link != links.end() && times_its_transfers(link->second)) {
+            event.kind = Kind::transfer;
+            event.name = r_.names.of(fmt::format("{} {}", row.text(4), row.text(5)));
+            event.type = r_.names.of(link->second);
+            event.amount = row.real(6);
+          }
           r_.add(event);
         });
   }
@@ -161,14 +185,16 @@ class DatabaseReader {
     const bool has_steps = r_.has_host_steps;
     const std::string api = "PYTORCH_API";
     constexpr int kOperator = 50001;
-    db_.select(fmt::format("startNs, endNs, globalTid, name, {}, {}", db_.column(api, {"type"}),
-                           db_.column(api, {"inputShapes"})),
+    const std::unordered_map<std::int64_t, Name> stacks = read_stacks();
+    db_.select(fmt::format("startNs, endNs, globalTid, name, {}, {}, {}", db_.column(api, {"type"}),
+                           db_.column(api, {"inputShapes"}), db_.column(api, {"callchainId"})),
                api, [&](const SqliteRow& row) {
                  if (has_steps && text(row, 3).starts_with("ProfilerStep#")) return;
                  Event event = on_host(
                      row, row.is_null(4) || row.integer(4) == kOperator ? Kind::host_operator : Kind::background,
                      "Python");
                  event.shapes = r_.names.of(join_shapes(text(row, 5)));
+                 if (!row.is_null(6) && stacks.contains(row.integer(6))) event.stack = stacks.at(row.integer(6));
                  r_.add_host(event, text(row, 3));
                });
     if (db_.has(api) && db_.has("CONNECTION_IDS")) {
@@ -183,6 +209,8 @@ class DatabaseReader {
     }
     db_.select("startNs, endNs, globalTid, name", "CANN_API",
                [&](const SqliteRow& row) { r_.add_host(on_host(row, Kind::runtime, "CANN"), text(row, 3)); });
+    db_.select("startNs, endNs, globalTid", "GC_RECORD",
+               [&](const SqliteRow& row) { r_.add_host(on_host(row, Kind::annotation, "Python GC"), "GC"); });
     db_.select("startNs, max(startNs, ifnull(endNs, 0)), globalTid, message", "MSTX_EVENTS",
                [&](const SqliteRow& row) { r_.add_host(on_host(row, Kind::annotation, "Marks"), text(row, 3)); });
   }
@@ -215,6 +243,16 @@ class DatabaseReader {
   }
 
  private:
+  std::unordered_map<std::int64_t, Name> read_stacks() {
+    std::unordered_map<std::int64_t, Name> stacks;
+    if (!r_.keeps_stacks || !db_.has("PYTORCH_CALLCHAINS")) return stacks;
+    db_.for_each(
+        "SELECT id, group_concat(value, ';') FROM (SELECT c.id, s.value FROM PYTORCH_CALLCHAINS c JOIN STRING_IDS s ON "
+        "s.id = c.stack ORDER BY c.id, c.stackDepth) GROUP BY id",
+        [&](const SqliteRow& row) { stacks[row.integer(0)] = r_.names.of(row.text(1)); });
+    return stacks;
+  }
+
   Name name(const SqliteRow& row, int column) const {
     if (row.is_null(column)) return 0;
     const auto found = strings_.find(row.integer(column));

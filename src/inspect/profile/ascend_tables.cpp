@@ -49,6 +49,22 @@ void warn_of_losses(const CsvReader& csv, const Path& file, Recording& r) {
   if (!csv.losses().empty()) r.warn(file, csv.losses());
 }
 
+struct BadRows {
+  Index count = 0;
+  std::string first;
+
+  template <class Read>
+  bool survives(const Read& read) {
+    try {
+      read();
+      return true;
+    } catch (const Error& error) {
+      if (count++ == 0) first = error.what();
+      return false;
+    }
+  }
+};
+
 void read_kernel_table(const Path& file, Recording& r, const Stream::OnRead& on_read) {
   CsvReader csv(file, on_read);
   const Column name = csv.require({"Name", "Op Name"});
@@ -62,20 +78,34 @@ void read_kernel_table(const Path& file, Recording& r, const Stream::OnRead& on_
   const Column multiplying = csv.find({"aic_mac_ratio", "mac_ratio"});
   const Column loading = csv.find({"aic_mte2_ratio", "mte2_ratio"});
 
+  const auto [blocks, state] = std::pair(csv.find({"Block Dim"}), csv.find({"OP State"}));
+  std::vector<Column> pipelines;
+  for (const char* counter : kPipelineCounters) {
+    for (const char* prefix : {"", "aic_", "aiv_"})
+      pipelines.push_back(csv.find({fmt::format("{}{}", prefix, counter)}));
+  }
+  std::erase(pipelines, CsvReader::kAbsent);
+
   // Collectives are taken from the trace if it has them, because it also has their sizes.
   const bool has_collectives = std::ranges::count(r.lanes, Kind::communication, &Lane::kind) != 0;
   TimestampColumn clock(csv, start);
   bool has_types = false;
   Index rows = 0;
+  BadRows bad;
   for (; csv.next(); ++rows) {
-    const std::optional<Nanoseconds> time = clock.read();
+    std::optional<Nanoseconds> time;
+    std::optional<Nanoseconds> lasts;
+    const bool is_sound = bad.survives([&] {
+      time = clock.read();
+      lasts = parse_microseconds(csv.digits(duration));
+      if (!lasts || *lasts < 0) csv.refuse(duration, "which is not a time in microseconds");
+    });
+    if (!is_sound || !lasts) continue;
     if (!time) {
       csv.refuse(start, fmt::format(
                             "so a spreadsheet has rounded the start times, which destroys the order of the kernels; {}",
                             kUseOriginalFile));
     }
-    const std::optional<Nanoseconds> lasts = parse_microseconds(csv.digits(duration));
-    if (!lasts || *lasts < 0) csv.refuse(duration, "which is not a time in microseconds");
     const bool is_collective =
         is_one_of(csv.text(core), {"HCCL", "COMMUNICATION"}) || csv.text(name).starts_with("hcom_");
     if (is_collective && has_collectives) continue;
@@ -89,12 +119,19 @@ void read_kernel_table(const Path& file, Recording& r, const Stream::OnRead& on_
     event.core = core_of(csv.text(core));
     event.multiplying = percent_of(csv.number(multiplying).value_or(0));
     event.loading = percent_of(csv.number(loading).value_or(0));
+    for (const Column column : pipelines)
+      event.busiest = std::max(event.busiest, percent_of(csv.number(column).value_or(0)));
+    event.blocks = blocks_of(csv.number(blocks).value_or(0));
+    // Kernels with this prefix come ready-built.
+    event.is_compiled_for_any_shape = csv.text(state) == "dynamic" && !csv.text(name).starts_with("aclnn");
     const std::string own(device == CsvReader::kAbsent ? "0" : csv.text(device));
     const std::string thread = is_collective ? "Collectives" : fmt::format("Stream {}", csv.digits(stream));
     event.lane = r.lane_of(file, "NPU " + own, thread);
     r.lanes[event.lane].device = own;
     r.add(event);
   }
+  if (bad.count != 0 && bad.count == rows) fail("{}", bad.first);
+  if (bad.count != 0) r.warnings.push_back(fmt::format("{}; {} such rows are left out", bad.first, bad.count));
   if (clock.seems_rounded()) {
     r.warn(file, fmt::format("a spreadsheet seems to have rounded the start times to 10 µs, which destroys the overlap "
                              "and the idle time; the operators' durations are still correct; {}",

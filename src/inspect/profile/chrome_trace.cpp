@@ -21,6 +21,7 @@ constexpr auto kCategories = std::to_array<std::pair<std::string_view, Kind>>({
     {"stack", Kind::background},
     {"enqueue", Kind::background},
     {"dequeue", Kind::background},
+    {"GC", Kind::annotation},
     {"cuda_runtime", Kind::runtime},
     {"cuda_driver", Kind::runtime},
     {"Runtime", Kind::runtime},
@@ -64,6 +65,9 @@ enum TraceField : std::uint8_t {
   kReserved,
   kDeviceType,
   kDeviceId,
+  kStack,
+  kMegahertz,
+  kEngine,
   kFields,
 };
 
@@ -100,6 +104,9 @@ constexpr auto kArgumentKeys = std::to_array<std::pair<std::string_view, TraceFi
     {"Total Reserved", kReserved},
     {"Device Type", kDeviceType},
     {"Device Id", kDeviceId},
+    {"Call stack", kStack},
+    {"MHz", kMegahertz},
+    {"sinew_engine", kEngine},
 });
 
 /// A hash table that is built at compile time.
@@ -147,6 +154,7 @@ class TraceReader {
     JsonStream json(file, on_read);
     texts_ = {};
     json.watch(texts_);
+    json.mend_quotes();
     file_ = file;
     const Index before = r_.events_in_files;
     bool has_events = false;
@@ -166,6 +174,7 @@ class TraceReader {
               fmt::format("ends early, probably because its export was interrupted; its {} complete events are read",
                           r_.events_in_files - before));
     }
+    report_damage(json, r_.events_in_files - before);
     if (!has_events) fail_in(file, "is not a Chrome trace: it has no \"traceEvents\"");
     if (unpaired_ != 0) {
       r_.warn(file, fmt::format("{} events with a separate start and end are left out", std::exchange(unpaired_, 0)));
@@ -177,9 +186,11 @@ class TraceReader {
     Index hardware = 0;
     for (const auto& [id, name] : processes_) hardware += name == "Ascend Hardware" ? 1 : 0;
     if (hardware != 0) r_.platform = Platform::ascend;
+    std::map<std::pair<std::string, Index>, Lane*> threads_of_collectives;
     for (std::uint32_t place = 1; place < r_.lanes.size(); ++place) {
       Lane& lane = r_.lanes[place];
       const std::string id = lane.process;
+      const std::string thread_id = lane.thread;
       if (id == kHostMemory || id == kDeviceMemory) continue;
       if (processes_.contains(id)) lane.process = processes_[id];
       if (threads_.contains(place)) lane.thread = threads_[place];
@@ -190,11 +201,19 @@ class TraceReader {
         lane.device = std::to_string(hardware > 1 ? whole_number(id).value_or(0) & kDeviceBits : 0);
         lane.has_kernels_twice = is_hardware && has_table_;
         const bool is_whole = !is_hardware && !lane.thread.starts_with("Plane");
+        if (!is_hardware) threads_of_collectives[{id, whole_number(thread_id).value_or(0)}] = &lane;
         lane.kind = is_hardware ? Kind::compute : (is_whole ? Kind::communication : Kind::signal);
         if (lane.thread.starts_with("Step Trace") || lane.thread.starts_with("Model")) lane.kind = Kind::signal;
       } else if (lane.process != "Overlap Analysis") {
         lane.kind = lane.process == "CANN" ? Kind::runtime : Kind::annotation;
       }
+    }
+    // The planes of a group have the thread numbers after that of its collectives.
+    std::string group;
+    for (const auto& [id, lane] : threads_of_collectives) {
+      if (lane->kind == Kind::communication) group = fmt::format("{} {}", id.first, id.second);
+      if (lane->thread.starts_with("Plane ")) lane->plane = whole_number(std::string_view(lane->thread).substr(6));
+      lane->group = group;
     }
   }
 
@@ -211,6 +230,7 @@ class TraceReader {
     json.members([&](Key inner) {
       const std::optional<Index> value = whole_number(json.scalar());
       if (inner == "rank") r_.rank = value;
+      if (inner == "world_size") r_.job_ranks = value.value_or(0);
       if (is_own && inner == "version" && value > kSinewTraceVersion) {
         fail_in(file_, "was written by a newer version of Sinew");
       }
@@ -231,6 +251,7 @@ class TraceReader {
 
   void read_field(JsonStream& json, TraceField field) {
     if (field == kFields) return json.skip();
+    if (field == kEngine) return read_engine(json);
     present_ |= 1U << field;
     if (field != kInputs && field != kOutputs) return json.hold(texts_[field], json.scalar());
     std::string& text = shapes_[field - kInputs];
@@ -240,16 +261,55 @@ class TraceReader {
     json.hold(texts_[field], text);
   }
 
+  void read_engine(JsonStream& json) {
+    EngineRun& run = r_.engine.emplace();
+    json.members([&](Key key) {
+      const std::string_view text = json.scalar();
+      const double value = std::clamp(real_number(text).value_or(0), 0.0, 1e12);
+      if (key == "precision") run.precision = text.substr(0, 8);
+      if (key == "faster_precision") run.faster_precision = text.substr(0, 8);
+      for (const auto& [name, member] : {std::pair("speedup", &run.speedup),
+                                         {"steps", &run.steps},
+                                         {"cameras", &run.cameras},
+                                         {"threads", &run.threads},
+                                         {"cores", &run.cores}}) {
+        if (key == name) *member = value;
+      }
+      if (is_one_of(key, {"vision", "prefix", "denoising"})) run.rooflines[std::string(key)] = 1e3 * value;
+    });
+  }
+
+  void read_event(JsonStream& json) {
+    present_ = 0;
+    json.members([&](Key key) {
+      if (key != "args" || json.peek() != '{') return read_field(json, kEventField(key));
+      json.members([&](Key inner) { read_field(json, kArgumentField(inner)); });
+    });
+    ++r_.events_in_files;
+    if (!(*this)[kPhase].empty()) take_event((*this)[kPhase][0]);
+  }
+
   void read_events(JsonStream& json) {
     json.items([&] {
-      present_ = 0;
-      json.members([&](Key key) {
-        if (key != "args" || json.peek() != '{') return read_field(json, kEventField(key));
-        json.members([&](Key inner) { read_field(json, kArgumentField(inner)); });
-      });
-      ++r_.events_in_files;
-      if (!(*this)[kPhase].empty()) take_event((*this)[kPhase][0]);
+      const int depth = json.depth();
+      try {
+        read_event(json);
+      } catch (const JsonStream::Malformed& error) {
+        if (damaged_++ == 0) first_damage_ = error.what();
+        json.skip_to_next_object(depth, {"ph", "name", "cat", "pid", "ts", "args"});
+      }
     });
+  }
+
+  void report_damage(const JsonStream& json, Index events) {
+    if (damaged_ != 0 && events == 0) fail("{}", first_damage_);
+    if (damaged_ != 0) {
+      r_.warnings.push_back(fmt::format("{}; {} such events are left out", first_damage_, std::exchange(damaged_, 0)));
+    }
+    if (json.mended_quotes() != 0) {
+      r_.warn(file_, fmt::format("{} texts hold a quotation mark that is not escaped, and are cut short there",
+                                 json.mended_quotes()));
+    }
   }
 
   std::uint32_t lane() {
@@ -288,6 +348,10 @@ class TraceReader {
       r_.add(event);
     } else if (name == "[memory]") {
       take_memory();
+    } else if (phase == 'C' && name == "AI Core Freq") {
+      Event event = timed(Kind::clock);
+      event.amount = number(kMegahertz).value_or(0);
+      r_.add(event);
     }
   }
 
@@ -310,7 +374,11 @@ class TraceReader {
 
   void take_span(Kind kind, std::string_view name) {
     if (kind == Kind::ignored) return;
+    // Before Kineto, PyTorch's profiler wrote no categories.
+    if (kind == Kind::by_lane && (*this)[kProcess] == "CUDA functions") kind = Kind::compute;
+    if (kind == Kind::by_lane && (*this)[kProcess] == "CPU functions") kind = Kind::host_operator;
     Event event = timed(kind, /*has_duration=*/true);
+    if (r_.keeps_stacks) event.stack = r_.names.of((*this)[kStack]);
     event.link = link_of((*this)[kCorrelation]);
     if (!(*this)[kInputs].empty()) event.shapes = r_.names.of(join_shapes((*this)[kInputs], (*this)[kOutputs]));
     if (kind < Kind::compute) return r_.add_host(event, name);
@@ -318,9 +386,11 @@ class TraceReader {
     if (kind == Kind::by_lane) return take_ascend_span(event, name);
 
     r_.lanes[event.lane].device = (*this)[kProcess];
-    if (kind == Kind::compute && name.starts_with("nccl")) event.kind = Kind::communication;
-    if (event.kind == Kind::compute) event.amount = number(kFlops).value_or(0);
     event.type = r_.names.of(name);
+    const auto [known, is_new] = are_collectives_.try_emplace(event.type);
+    if (is_new) known->second = is_collective_kernel(name);
+    if (kind == Kind::compute && known->second) event.kind = Kind::communication;
+    if (event.kind == Kind::compute) event.amount = number(kFlops).value_or(0);
     event.name = (*this)[kModule].empty() ? event.type : r_.names.of((*this)[kModule]);
     r_.add(event);
   }
@@ -329,6 +399,8 @@ class TraceReader {
     const std::string_view task_type = (*this)[kTaskType];
     if (const std::string_view link = (*this)[kLinkType]; !link.empty()) {
       event.kind = Kind::signal;
+      event.peer = peer_of(whole_number((*this)[kDestination]).value_or(-1));
+      event.task = task_of(name, number(kSize).value_or(0));
       if (number(kSize) > 0 && times_its_transfers(link)) {
         event.kind = Kind::transfer;
         event.amount = number(kSize).value_or(0);
@@ -352,6 +424,9 @@ class TraceReader {
   std::uint32_t present_ = 0;
   std::array<std::uint32_t, 64> recent_lanes_{};
   Index unpaired_ = 0;
+  Index damaged_ = 0;
+  std::string first_damage_;
+  std::unordered_map<Name, bool> are_collectives_;
   std::map<std::string, std::string> processes_;
   std::map<std::uint32_t, std::string> threads_;
 };

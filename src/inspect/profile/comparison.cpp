@@ -77,6 +77,21 @@ Report difference_rows(SizesByName before, SizesByName after, bool is_time) {
   return largest_first(rows, "loss" + unit);
 }
 
+double total_size(const SizesByName& sizes) {
+  double total = 0;
+  for (const auto& [name, amount] : sizes) total += amount.size;
+  return total;
+}
+
+/// Returns the change that the first table of operators or kernels that both sides have adds up to.
+double attributed_change(const StepAverages& before, const StepAverages& after) {
+  for (const auto table : {&StepAverages::on_device, &StepAverages::kernels, &StepAverages::on_host}) {
+    if (!(before.*table).empty() && !(after.*table).empty())
+      return total_size(after.*table) - total_size(before.*table);
+  }
+  return 0;
+}
+
 }  // namespace
 
 Report compare(std::span<const Analysis> baseline, std::span<const Analysis> profile, const Reporter& reporter) {
@@ -114,6 +129,8 @@ Report compare(std::span<const Analysis> baseline, std::span<const Analysis> pro
           {"baseline_step_us", microseconds(was)},
           {"profile_step_us", microseconds(now)},
           {"ratio", now / was},
+          {"attributed_us", microseconds(attributed_change(before, after))},
+          {"unattributed_us", microseconds(now - was - attributed_change(before, after))},
           {"step_parts", both(by_wall ? &StepAverages::parts : &StepAverages::window)},
           {"phases", both(&StepAverages::phases)},
           {"operators", both(&StepAverages::on_device)},

@@ -54,8 +54,9 @@ void FusionFinder::finish(std::span<Fusible, kFusions> found) {
 
 void FusionFinder::match(std::span<Fusible, kFusions> found) {
   const Operation& last = recent_.front();
-  const auto count = [&](Fusion fusion, double time, double saving) {
-    found[fusion] = {found[fusion].count + 1, found[fusion].time + time, found[fusion].saving + saving};
+  const auto count = [&](Fusion fusion, double time, double saving, Nanoseconds start) {
+    const Interval example{start, last.start + static_cast<Nanoseconds>(std::min<double>(last.time, kLongest)) - start};
+    found[fusion] = {found[fusion].count + 1, found[fusion].time + time, found[fusion].saving + saving, example};
   };
   for (const auto& [fusion, run, between] : kFusionPatterns) {
     if (run.back() != last.family) continue;
@@ -63,6 +64,7 @@ void FusionFinder::match(std::span<Fusible, kFusions> found) {
     double time = 0;
     double matmul_time = 0;
     double longest = 0;
+    Nanoseconds start = 0;
     for (const Operation& operation : recent_) {
       if (operation.family == run[left - 1]) {
         --left;
@@ -70,17 +72,18 @@ void FusionFinder::match(std::span<Fusible, kFusions> found) {
         break;
       }
       time += operation.time;
+      start = operation.start;
       longest = std::max(longest, operation.time);
       if (operation.family == family::kMatmul) matmul_time += operation.time;
       if (left == 0) break;
     }
     // The fused operator still needs the time of the matmuls, or of one pass over the data.
-    if (left == 0) count(fusion, time, time - (matmul_time > 0 ? matmul_time : longest));
+    if (left == 0) count(fusion, time, time - (matmul_time > 0 ? matmul_time : longest), start);
   }
 
   if (siblings_age_ >= 0) siblings_age_ = siblings_age_ == kSiblingsToAttention ? -1 : siblings_age_ + 1;
   if (siblings_age_ >= 0 && (last.family == family::kSoftmax || last.family == family::kAttention)) {
-    count(kQkv, siblings_time_, siblings_time_ / 10);
+    count(kQkv, siblings_time_, siblings_time_ / 10, siblings_start_);
     siblings_age_ = -1;
   }
   if (last.family != family::kMatmul) return;
@@ -94,7 +97,7 @@ void FusionFinder::match(std::span<Fusible, kFusions> found) {
     if (operation.family != family::kMatmul || operation.input != last.input) break;
     time += operation.time;
     if (++siblings < 3) continue;
-    std::tie(siblings_time_, siblings_age_) = std::pair(time, 0);
+    std::tie(siblings_time_, siblings_start_, siblings_age_) = std::tuple(time, operation.start, 0);
     break;
   }
 }

@@ -13,6 +13,7 @@ struct Fusible {
   Index count = 0;
   double time = 0;
   double saving = 0;
+  Interval example;
 };
 
 /// Finds sequences of operators in one stream that could be fused.
@@ -21,6 +22,7 @@ class FusionFinder {
   struct Operation {
     char family;
     double time;
+    Nanoseconds start = 0;
     /// This hash is equal for operators whose first inputs have the same shape.
     std::size_t input = 0;
     /// Kernels with the same non-zero PyTorch call number count as one operation.
@@ -37,6 +39,7 @@ class FusionFinder {
   std::optional<Operation> open_;
   /// Three matmuls on the same input count as Q, K and V only if attention follows them.
   double siblings_time_ = 0;
+  Nanoseconds siblings_start_ = 0;
   int siblings_age_ = -1;
 };
 

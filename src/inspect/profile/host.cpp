@@ -22,6 +22,7 @@ const NameTraits& HostTracker::traits_of(Name name) {
   traits.allocates = is_one_of(call, {"cudaMalloc", "cudaFree", "aclrtMalloc", "aclrtMallocAlign32",
                                       "aclMallocMemInner", "aclrtFree", "aclrtMallocPhysical", "aclrtFreePhysical"});
   traits.falls_back = text == "aten::_to_cpu";
+  traits.collects_garbage = is_one_of(text, {"GC", "Python GC"});
   if (text.starts_with(kPhasePrefix)) traits.phase = names_.of(text.substr(kPhasePrefix.size()));
   if (text.starts_with("Optimizer.step")) traits.phase = names_.of("optimizer");
   // Old traces have no autograd engine span around operators such as AddmmBackward.
@@ -57,7 +58,7 @@ HostContext HostTracker::enter(const Event& event) {
     if (context.outer == 0) {
       std::tie(context.outer, context.outer_shapes, context.outer_call) = std::tuple(event.name, event.shapes, calls_);
     }
-    context.inner_time = static_cast<double>(event.duration);
+    context.inner_interval = event.interval();
     last_lane_ = event.lane;
   }
 
@@ -65,7 +66,7 @@ HostContext HostTracker::enter(const Event& event) {
   const bool is_timed = event.kind == Kind::host_operator || event.kind == Kind::runtime;
   if (is_timed) {
     HostOperator& own = totals_[event.name];
-    own.tally.add(static_cast<double>(event.duration));
+    own.tally.add(event.interval());
     own.self_time += static_cast<double>(event.duration);
     const auto parent = std::find_if(stack.rbegin(), stack.rend(), [](const OpenSpan& open) { return open.is_timed; });
     if (parent != stack.rend()) {
@@ -75,22 +76,6 @@ HostContext HostTracker::enter(const Event& event) {
   }
   if (stack.size() < kMaxStackDepth) stack.push_back({event.end(), event.name, is_timed, context});
   return context;
-}
-
-void HostTracker::remember(std::uint64_t link, const HostContext& context) {
-  constexpr std::size_t kGeneration = 100'000;
-  if (launches_[0].size() == kGeneration) {
-    launches_[1].clear();
-    std::swap(launches_[0], launches_[1]);
-  }
-  launches_[0][link] = context;
-}
-
-std::optional<HostContext> HostTracker::recall(std::uint64_t link) const {
-  for (const auto& launches : launches_) {
-    if (const auto found = launches.find(link); found != launches.end()) return found->second;
-  }
-  return std::nullopt;
 }
 
 std::map<std::string, HostOperator> HostTracker::finish() {

@@ -12,7 +12,7 @@ struct HostContext {
   Name inner = 0;  ///< The innermost, such as aten::addmm.
   Name outer_shapes = 0;
   Name inner_shapes = 0;
-  double inner_time = 0;
+  Interval inner_interval;
   /// These are the serial numbers of the outer and inner calls.
   std::uint64_t outer_call = 0;
   std::uint64_t inner_call = 0;
@@ -28,10 +28,11 @@ struct NameTraits {
   bool compiles = false;
   bool allocates = false;
   bool falls_back = false;
+  bool collects_garbage = false;
   Name phase = 0;
 };
 
-/// Follows the host's nested spans, thread by thread, and remembers where each kernel was launched.
+/// Follows the host's nested spans, thread by thread.
 class HostTracker {
  public:
   explicit HostTracker(Names& names) : names_(names), backward_(names.of("backward")) {}
@@ -41,9 +42,6 @@ class HostTracker {
   HostContext enter(const Event& event);
   /// Returns the context at the event's start. With `may_be_any_thread`, it uses the thread whose operator began last.
   HostContext context_at(const Event& event, bool may_be_any_thread = false);
-
-  void remember(std::uint64_t link, const HostContext& context);
-  std::optional<HostContext> recall(std::uint64_t link) const;
 
   HostOperator& totals_of(Name name) { return totals_[name]; }
   std::map<std::string, HostOperator> finish();
@@ -63,9 +61,6 @@ class HostTracker {
   std::vector<NameTraits> traits_;
   std::unordered_map<std::uint32_t, std::vector<OpenSpan>> stacks_;
   std::unordered_map<Name, HostOperator> totals_;
-  /// Launches are kept in two generations, the newer first. Older ones are dropped, because a kernel follows its launch
-  /// closely.
-  std::array<std::unordered_map<std::uint64_t, HostContext>, 2> launches_;
   std::uint64_t calls_ = 0;
   std::uint32_t last_lane_ = 0;
   std::int32_t step_ = kNoStep;

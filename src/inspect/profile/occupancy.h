@@ -37,6 +37,7 @@ class DeviceOccupancy {
     cursor_.reset();
   }
 
+  bool is_computing_at(Nanoseconds now) const { return computes_until_ > now; }
   bool has_begun() const { return end_ != -kLatest; }
   Nanoseconds end() const { return end_; }
 
@@ -45,6 +46,45 @@ class DeviceOccupancy {
   Nanoseconds computes_until_ = -kLatest;
   Nanoseconds communicates_until_ = -kLatest;
   Nanoseconds end_ = -kLatest;
+};
+
+/// Charges the device's idle time to what the host was doing. A host that waits for a busy device is charged nothing.
+class IdleCauses {
+ public:
+  void advance(Nanoseconds now) {
+    const Nanoseconds from = std::max(std::exchange(cursor_, now), busy_until_.value_or(now));
+    if (operator_ != 0 && std::min(now, operator_until_) > from) {
+      pending_[operator_] += static_cast<double>(std::min(now, operator_until_) - from);
+    }
+    pending_garbage_ += static_cast<double>(std::max(from, std::min(now, collects_until_)) - from);
+  }
+
+  /// Idle time counts only once a kernel follows it.
+  void add_work(const Event& event) {
+    if (busy_until_) idling_.longest.keep_longer({*busy_until_, event.start - *busy_until_});
+    busy_until_ = std::max(busy_until_.value_or(event.end()), event.end());
+    idling_.collecting_garbage += std::exchange(pending_garbage_, 0);
+    for (const auto& [name, time] : pending_) by_operator_[name] += time;
+    pending_.clear();
+  }
+
+  void enter_operator(const Event& event) { std::tie(operator_, operator_until_) = std::pair(event.name, event.end()); }
+  void add_collection(const Event& event) { collects_until_ = std::max(collects_until_, event.end()); }
+
+  Idling finish(const Names& names) {
+    for (const auto& [name, time] : by_operator_) idling_.by_operator[names[name]] = time;
+    return std::move(idling_);
+  }
+
+ private:
+  Nanoseconds cursor_ = -kLatest;
+  std::optional<Nanoseconds> busy_until_;
+  Name operator_ = 0;
+  Nanoseconds operator_until_ = -kLatest;
+  Nanoseconds collects_until_ = -kLatest;
+  std::map<Name, double> pending_, by_operator_;
+  double pending_garbage_ = 0;
+  Idling idling_;
 };
 
 /// Divides the steps' wall time by StepPart. A stretch of time counts only once its step turns out to have work after

@@ -99,6 +99,22 @@ std::string_view ascend_type_of(std::string_view name) {
   return size == 0 ? whole : name.substr(0, size);
 }
 
+bool is_collective_kernel(std::string_view name) {
+  // Template arguments name the parts of a kernel, and Triton names a kernel after every node that it fuses.
+  std::string word = ascii_lower(name.substr(0, name.find('<')));
+  word.resize(std::min(word.size(), word.find('(', word.rfind("(anonymous") + 1)));
+  std::erase(word, '_');
+  constexpr std::array kParts = {"nccl",      "rccl",      "msccl",         "nvshmem",  "crossdevicereduce",
+                                 "allreduce", "allgather", "reducescatter", "alltoall", "deepep::"};
+  return !word.starts_with("triton") &&
+         std::ranges::any_of(kParts, [&](const char* part) { return contains(word, part); });
+}
+
+Task task_of(std::string_view name, double bytes) {
+  if (is_one_of(name, {"Notify_Wait", "Notify Wait"})) return Task::wait;
+  return name == "RDMASend" && bytes > 4 ? Task::rdma_payload : Task::other;
+}
+
 Core core_of(std::string_view task_type) {
   if (is_one_of(task_type, {"AI_CORE", "KERNEL_AICORE"})) return Core::cube;
   if (is_one_of(task_type, {"AI_VECTOR_CORE", "KERNEL_AIVEC", "AIV"})) return Core::vector;

@@ -1,6 +1,7 @@
 // Interprets the names and shapes of operators on each platform.
 #pragma once
 
+#include <array>
 #include <vector>
 
 #include "inspect/profile/event.h"
@@ -41,6 +42,17 @@ Core core_of(std::string_view task_type);
 inline bool serves_collective(std::string_view name) {
   return name.ends_with("AicpuKernel") || name.ends_with("AivKernel");
 }
+/// Says whether a GPU kernel is a collective, of NCCL, RCCL, MSCCL, NVSHMEM or an inference engine.
+bool is_collective_kernel(std::string_view name);
+/// Classifies a task of an Ascend collective. An RDMA task of at most four bytes is only a signal.
+Task task_of(std::string_view name, double bytes);
+/// Returns -1 for the numbers that stand for no rank.
+inline std::int32_t peer_of(Index rank) { return rank >= 0 && rank < 1'000'000 ? static_cast<std::int32_t>(rank) : -1; }
+/// These are the counters of the pipelines that compute or move data in an Ascend core, without the prefix "aic_" or
+/// "aiv_".
+constexpr std::array kPipelineCounters = {"mac_ratio",  "vec_ratio",  "mte1_ratio",
+                                          "mte2_ratio", "mte3_ratio", "fixpipe_ratio"};
+inline std::uint16_t blocks_of(double count) { return static_cast<std::uint16_t>(std::clamp(count, 0.0, 65535.0)); }
 /// Says whether a task's duration is its transfer time. An RDMA task ends as soon as it is handed over.
 inline bool times_its_transfers(std::string_view link) {
   return link.starts_with("HCCS") || link == "PCIE" || link == "SIO";

@@ -23,7 +23,7 @@ std::string role_of(const Source& source) {
 }
 
 std::vector<Analysis> analyse_source(const Source& source, Index detail, const Stream::OnRead& on_read) {
-  Recording recording = read_recording(source, on_read);
+  Recording recording = read_recording(source, /*keeps_stacks=*/detail != 0, on_read);
   std::vector<Analysis> analyses = blaming(source.place, [&] { return analyse(recording, detail); });
   for (Analysis& analysis : analyses) {
     analysis.name = analysis.name.empty() ? source.name : fmt::format("{}: {}", source.name, analysis.name);

@@ -18,6 +18,20 @@ std::optional<Index> rank_from_info_file(const Path& folder) {
   return std::nullopt;
 }
 
+void leave_out_strays(Recording& recording) {
+  if (!recording.period.settle()) return;
+  std::tie(recording.first, recording.last) = std::pair(kLatest, -kLatest);
+  recording.events.replay([&](const Event& event) {
+    if (event.kind == Kind::clock) return;
+    if (!recording.period.holds(event)) {
+      ++recording.impossible_events;
+      return;
+    }
+    recording.first = std::min(recording.first, event.start);
+    recording.last = std::max(recording.last, event.end());
+  });
+}
+
 }  // namespace
 
 std::optional<Nanoseconds> parse_microseconds(std::string_view text) {
@@ -51,10 +65,19 @@ Name Names::of(std::string_view text) {
 }
 
 void Recording::add(const Event& event) {
-  if (event.start < -kLatest || event.start > kLatest || event.duration < 0 || event.duration > kLongest) {
+  const bool is_untimed =
+      event.start == 0 && event.duration == 0 && event.kind >= Kind::compute && event.kind <= Kind::fill;
+  if (event.start < -kLatest || event.start > kLatest || event.duration < 0 || event.duration > kLongest ||
+      is_untimed) {
     ++impossible_events;
     return;
   }
+  if (event.kind == Kind::clock) {
+    highest_clock = std::max(highest_clock, event.amount);
+    return events.add(event);
+  }
+  job_ranks = std::max<Index>(job_ranks, Index{event.peer} + 1);
+  period.add(event);
   first = std::min(first, event.start);
   last = std::max(last, event.end());
   has_host_steps |= event.kind == Kind::step;
@@ -90,9 +113,10 @@ void Recording::warn(const Path& file, std::string_view message) {
   warnings.push_back(fmt::format("{}: {}", file.string(), message));
 }
 
-Recording read_recording(const Source& source, const Stream::OnRead& on_read) {
+Recording read_recording(const Source& source, bool keeps_stacks, const Stream::OnRead& on_read) {
   Recording recording;
   recording.warnings = source.warnings;
+  recording.keeps_stacks = keeps_stacks;
   if (!source.database.empty()) {
     read_ascend_database(source.database, recording);
     on_read(source.bytes());
@@ -101,6 +125,7 @@ Recording read_recording(const Source& source, const Stream::OnRead& on_read) {
     read_ascend_tables(source, recording, on_read);
   }
   if (!recording.rank && is_folder(source.place)) recording.rank = rank_from_info_file(source.place);
+  leave_out_strays(recording);
   if (recording.impossible_events != 0) {
     recording.warn(source.place,
                    fmt::format("{} events have an invalid time, and are left out", recording.impossible_events));
@@ -110,7 +135,7 @@ Recording read_recording(const Source& source, const Stream::OnRead& on_read) {
                    fmt::format("has over {} MiB of different names; the later ones are shown as \"(others)\"",
                                Names::kMaxBytes / kMiB));
   }
-  if (recording.events.size() == 0) fail_in(source.place, "holds no event with a timestamp");
+  if (recording.first > recording.last) fail_in(source.place, "holds no event with a timestamp");
   return recording;
 }
 

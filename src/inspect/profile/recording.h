@@ -5,6 +5,7 @@
 #include <set>
 #include <vector>
 
+#include "inspect/profile/period.h"
 #include "inspect/profile/spool.h"
 #include "inspect/streams/stream.h"
 
@@ -44,6 +45,10 @@ struct Lane {
   Kind kind = Kind::ignored;       ///< The lane's `by_lane` events get this kind.
   bool has_kernels_twice = false;  ///< A CSV table lists the same kernels in more detail.
 
+  /// Ascend runs the collectives of each group of ranks in turn, and spreads their tasks over numbered planes.
+  std::string group;
+  std::optional<Index> plane;
+
   bool has_kernels() const { return !device.empty() && process != kDeviceMemory && kind != Kind::signal; }
 };
 
@@ -59,11 +64,28 @@ struct Traffic {
   double time = 0;
 };
 
+/// Sinew's own traces say how the policy ran.
+struct EngineRun {
+  std::string precision;
+  std::string faster_precision;  ///< It is empty if the CPU has no faster one.
+  double speedup = 1;            ///< The faster precision's matmuls have this many times the peak speed.
+  double steps = 0;
+  double cameras = 0;
+  double threads = 0;
+  double cores = 0;
+  std::map<std::string, double> rooflines;  ///< The hardware needs at least this long for each stage of a call.
+};
+
 struct Recording {
   static constexpr Index kMaxLanes = 100'000;
 
+  bool keeps_stacks = false;  ///< Only the timeline shows call stacks, and they are most of a trace's text.
   Platform platform = Platform::pytorch;
   std::optional<Index> rank;
+  Index job_ranks = 0;  ///< The job has at least this many ranks.
+  std::optional<EngineRun> engine;
+  double highest_clock = 0;
+  Period period;
   Names names;
   std::vector<Lane> lanes = {{}};
   Spool events;
@@ -95,7 +117,7 @@ struct Recording {
   std::map<std::pair<std::string, std::string>, std::uint32_t> lane_places_;
 };
 
-Recording read_recording(const Source& source, const Stream::OnRead& on_read);
+Recording read_recording(const Source& source, bool keeps_stacks, const Stream::OnRead& on_read);
 
 /// Reads Chrome traces, as written by Sinew, Kineto and Ascend's tools.
 void read_traces(const Source& source, Recording& recording, const Stream::OnRead& on_read);

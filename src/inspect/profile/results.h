@@ -10,7 +10,7 @@ Report summarise(std::span<const Analysis> ranks);
 /// Returns each rank's timeline and memory curve, which only the HTML page shows.
 Report pictures_of(std::span<const Analysis> ranks);
 
-/// Compares the average step of the two sides. Each table starts with the largest increase.
+/// Compares the average step of the two sides. Each table starts with the largest change.
 Report compare(std::span<const Analysis> baseline, std::span<const Analysis> profile, const Reporter& reporter);
 
 constexpr std::array<const char*, kStepParts> kStepPartNames = {

@@ -45,7 +45,6 @@ Report kernels_by(const Analysis& a, const std::function<Report(const KernelGrou
     auto& [all, time_of_flops] = sums[key_of(group)];
     all.tally += group.tally;
     all.shortest = std::min(all.shortest, group.shortest);
-    all.longest = std::max(all.longest, group.longest);
     all.flops += group.flops;
     if (group.flops > 0) time_of_flops += group.tally.time;
     total += group.tally.time;
@@ -58,7 +57,7 @@ Report kernels_by(const Analysis& a, const std::function<Report(const KernelGrou
                                    {"share", share_of(tally.time, total)},
                                    {"mean_us", microseconds(tally.time / static_cast<double>(tally.count))},
                                    {"min_us", microseconds(sum.all.shortest)},
-                                   {"max_us", microseconds(sum.all.longest)},
+                                   {"max_us", microseconds(static_cast<double>(tally.longest.duration))},
                                    {"flops_per_second", share_of(1e9 * sum.all.flops, sum.time_of_flops)}});
   }
   return largest_first(rows, "total_us");
@@ -77,13 +76,16 @@ Report host_operators_of(const Analysis& a) {
   return largest_first(largest_first(rows, "self_us"), "device_us");
 }
 
-Report advice_rows(const std::vector<Advice>& all) {
+Report advice_rows(const std::vector<Advice>& all, Nanoseconds origin = 0) {
   Report rows = Report::array();
   for (const Advice& advice : all) {
+    const auto [start, duration] = advice.example;
     rows.push_back({{"rule", advice.rule},
                     {"saving_us", microseconds(advice.saving)},
                     {"evidence", advice.evidence},
-                    {"remedy", advice.remedy}});
+                    {"remedy", advice.remedy},
+                    {"example_start_us", or_null(duration >= 0, microseconds(static_cast<double>(start - origin)))},
+                    {"example_duration_us", or_null(duration >= 0, microseconds(static_cast<double>(duration)))}});
   }
   return rows;
 }
@@ -91,9 +93,13 @@ Report advice_rows(const std::vector<Advice>& all) {
 Report communication_of(const Analysis& a) {
   Report collectives = Report::array();
   for (const auto& [name, own] : a.collectives) {
+    const auto part = [&](double time) { return or_null(own.split_time > 0, microseconds(time)); };
     collectives.push_back({{"type", name},
                            {"count", own.tally.count},
                            {"total_us", microseconds(own.tally.time)},
+                           {"transit_us", part(own.transit)},
+                           {"wait_us", part(own.waiting)},
+                           {"idle_us", part(own.tally.time - own.transit - own.waiting)},
                            {"sent_bytes", or_null(own.bytes > 0, own.bytes)}});
   }
   Report links = Report::array();
@@ -108,6 +114,20 @@ Report communication_of(const Analysis& a) {
   return {{"collectives", largest_first(collectives, "total_us")}, {"links", links}};
 }
 
+Report stages_of(const Analysis& a) {
+  Report rows = Report::array();
+  for (const char* stage : {"vision", "prefix", "denoising"}) {
+    if (!a.engine || !a.phases.contains(stage) || !a.engine->rooflines.contains(stage)) continue;
+    const double mean = a.phases.at(stage) / static_cast<double>(a.step_count());
+    rows.push_back({{"stage", stage},
+                    {"mean_us", microseconds(mean)},
+                    {"share", share_of(a.phases.at(stage), a.wall_time())},
+                    {"roofline_us", microseconds(a.engine->rooflines.at(stage))},
+                    {"roofline_share", share_of(a.engine->rooflines.at(stage), mean)}});
+  }
+  return rows;
+}
+
 Report summary_of(const Analysis& a) {
   Tally kernels;
   double flops = 0;
@@ -120,6 +140,7 @@ Report summary_of(const Analysis& a) {
   const auto steps = static_cast<double>(a.step_count());
   Report r = {{"name", a.name},
               {"rank", or_null(a.rank.has_value(), a.rank.value_or(0))},
+              {"job_ranks", or_null(a.job_ranks > 1, a.job_ranks)},
               {"platform", std::array{"pytorch", "ascend", "sinew"}[static_cast<int>(a.platform)]},
               {"events", a.events},
               {"kernel_count", kernels.count}};
@@ -129,7 +150,8 @@ Report summary_of(const Analysis& a) {
             {"flops_per_second", or_null(flops > 0, share_of(1e9 * flops, a.total.span()))},
             {"peak_allocated_bytes", or_null(!a.memory.curve.empty(), a.memory.allocated)},
             {"peak_reserved_bytes", or_null(a.memory.reserved > 0, a.memory.reserved)},
-            {"advice", advice_rows(advise(a))},
+            {"advice", advice_rows(advise(a), a.start)},
+            {"stages", stages_of(a)},
             {"steps", steps_of(a)}});
   for (const char* key : {"step_parts", "phases", "cores"}) r[key] = Report::array();
   for (int part = 0; part < kStepParts; ++part) {
@@ -183,9 +205,11 @@ Report summarise(std::span<const Analysis> ranks) {
 
 Report pictures_of(std::span<const Analysis> ranks) {
   Report all = Report::array();
+  const Nanoseconds origin = std::ranges::min_element(ranks, {}, &Analysis::start)->start;
   for (const Analysis& a : ranks) {
     const Timeline& t = a.timeline;
     Report& own = all.emplace_back(Report{{"span", t.span},
+                                          {"offset", a.start - origin},
                                           {"events", t.events},
                                           {"order", t.order},
                                           {"names", t.names},
@@ -193,6 +217,10 @@ Report pictures_of(std::span<const Analysis> ranks) {
                                           {"tilesEnd", t.tiles_end},
                                           {"overview", tile_of(t.overview)}});
     for (const char* key : {"rows", "tiles", "memory"}) own[key] = Report::array();
+    std::vector<std::uint32_t> calls;
+    for (const Timeline::Call& call : t.calls)
+      calls.insert(calls.end(), {call.caller, call.name, call.shapes, call.stack});
+    own["calls"] = calls;
     for (const Timeline::Row& row : t.rows) own["rows"].push_back({{"lane", row.lane}, {"depth", row.depth}});
     for (const Timeline::Tile& tile : t.tiles) own["tiles"].push_back(tile_of(tile));
     for (const MemoryUse::Point& point : a.memory.curve) {

@@ -1,6 +1,7 @@
 // Analyses a device's events in one pass, in time order.
 #include <numeric>
 
+#include "inspect/profile/collectives.h"
 #include "inspect/profile/host.h"
 #include "inspect/profile/occupancy.h"
 
@@ -26,15 +27,25 @@ class Sweep {
       event.kind = lane.kind;
     }
     if (event.kind == Kind::ignored) return;
+    if (event.kind == Kind::clock) {
+      clock_ = event.amount;
+      return;
+    }
+    if (!r_.period.holds(event)) return;
     wall_.advance(event.start);
+    idle_.advance(event.start);
     Name shown = event.name;
+    if (event.kind >= Kind::compute && event.kind <= Kind::fill) event.link = link_of(event);
     if (event.kind <= Kind::runtime) add_host(event);
     if (event.kind >= Kind::compute && event.kind <= Kind::fill) shown = add_device(event);
     if (event.kind == Kind::transfer) shown = add_transfer(event);
-    if (event.kind == Kind::launch) host_.remember(event.link, host_.context_at(event));
+    if (event.kind == Kind::transfer || event.kind == Kind::signal) {
+      splitter_.add_task(event, lane, device_.is_computing_at(event.start));
+    }
+    if (event.kind == Kind::launch) launches_.remember(event.link, host_.context_at(event));
     if (event.kind == Kind::arrival) arrivals_[event.start + 1] = event.link;
     if (event.kind == Kind::memory || event.kind == Kind::allocation) add_memory(event, lane);
-    if (timeline_ && event.kind <= Kind::transfer) timeline_->add(event, shown);
+    if (timeline_ && event.kind <= Kind::launch) timeline_->add(event, shown);
     end_ = std::max(end_, event.end());
   }
 
@@ -55,6 +66,8 @@ class Sweep {
         phases.contains(names_.of("backward")) && !phases.contains(names_.of("forward")) ? "forward" : "other";
     for (const auto& [phase, time] : phases) a_.phases[phase == 0 ? rest : names_[phase]] += time;
     a_.host = host_.finish();
+    a_.idling = idle_.finish(names_);
+    splitter_.finish();
     if (timeline_) a_.timeline = timeline_->finish();
     return std::move(a_);
   }
@@ -100,39 +113,47 @@ class Sweep {
       marked_phases_[traits.phase] += time;
       a_.is_of_engine |= names_[event.name].starts_with("Phase#");
     }
-    if (traits.loads_data) wall_.add(kLoadingData, event.end());
+    if (traits.loads_data) {
+      wall_.add(kLoadingData, event.end());
+      a_.longest_loading.keep_longer(event.interval());
+    }
     if (event.kind != Kind::annotation) wall_.add(event.kind == Kind::runtime ? kInRuntime : kInOperators, event.end());
-    if (event.link != 0) host_.remember(event.link, context);
+    if (event.link != 0) launches_.remember(event.link, context);
     if (traits.synchronises && event.kind == Kind::runtime) {
       ++a_.synchronising.count;
       synchronised_at_ = event.end();
     }
+    if (traits.collects_garbage) {
+      a_.collecting_garbage.add(event.interval());
+      idle_.add_collection(event);
+    }
     if (traits.compiles && event.start >= compiles_until_) {
-      a_.compiling.add(time);
+      a_.compiling.add(event.interval());
       compiles_until_ = event.end();
       wall_.add_compiling(event.end());
     }
-    if (traits.allocates) a_.allocating.add(time);
+    if (traits.allocates) a_.allocating.add(event.interval());
     if (traits.falls_back && before.inner != 0 && std::exchange(fallen_call_, before.inner_call) != before.inner_call) {
-      a_.fallbacks[names_[before.inner]].add(before.inner_time);
+      a_.fallbacks[names_[before.inner]].add(before.inner_interval);
     }
     if (context.outer_call != before.outer_call) {
       host_phases_[context.phase] += time;
+      idle_.enter_operator(event);
       if (!context.is_backward) {
-        host_runs_[event.lane].add({traits.family, time, first_input(event.shapes)}, host_fusible_);
+        host_runs_[event.lane].add({traits.family, time, event.start, first_input(event.shapes)}, host_fusible_);
       }
     }
   }
 
-  HostContext context_of(const Event& event) {
+  /// Ascend's traces tie a kernel to its launch by an arrow that ends at its start.
+  std::uint64_t link_of(const Event& event) {
     arrivals_.erase(arrivals_.begin(), arrivals_.lower_bound(event.start));
-    const std::uint64_t link = event.link == 0 && arrivals_.contains(event.start) ? arrivals_[event.start] : event.link;
-    return host_.recall(link).value_or(host_.context_at(event));
+    return event.link == 0 && arrivals_.contains(event.start) ? arrivals_[event.start] : event.link;
   }
 
   /// Returns the name to show for the event in the timeline.
   Name add_device(const Event& event) {
-    const HostContext context = context_of(event);
+    const HostContext context = launches_.recall(event.link).value_or(host_.context_at(event));
     const std::int32_t own_step = event.step != kNoStep ? event.step : context.step;
     if (!r_.has_host_steps && !device_.has_begun()) wall_.begin_step(event.end());
     if (own_step != kNoStep || !r_.has_host_steps) count_step(own_step, event.end());
@@ -141,9 +162,11 @@ class Sweep {
     const Nanoseconds idle = device_.advance(event.start, a_.total, step(step_).times);
     if (synchronised_at_ > previous_start_ && synchronised_at_ <= event.start) {
       a_.synchronising.time += static_cast<double>(std::min(idle, kMaxIdleAfterSync));
+      a_.synchronising.longest.keep_longer({event.start - idle, idle});
     }
     previous_start_ = event.start;
     device_.add(event);
+    idle_.add_work(event);
     if (own_step != kNoStep) step_ = own_step;
     StepTimes& current = step(step_);
     current.device_start = current.device_start.value_or(event.start);
@@ -162,9 +185,10 @@ class Sweep {
     const auto time = static_cast<double>(event.duration);
     const std::string& name = names_[event.name];
     Collective& collective = a_.collectives[name];
-    collective.tally.add(time);
+    collective.tally.add(event.interval());
+    splitter_.begin(event, r_.lanes[event.lane], name, collective);
     collective.bytes += event.amount;
-    if (event.amount > 0 && event.amount < Analysis::kSmallPacket) a_.small_collectives.add(time);
+    if (event.amount > 0 && event.amount < Analysis::kSmallPacket) a_.small_collectives.add(event.interval());
     if (name.starts_with("hcom_receive")) {
       current.times.receiving += time;
       a_.total.receiving += time;
@@ -197,6 +221,18 @@ class Sweep {
     return a_.kernels[place->second];
   }
 
+  void add_counters(const Event& event, KernelGroup& group) {
+    const auto time = static_cast<double>(event.duration);
+    group.multiplying += time * event.multiplying / 100;
+    group.loading += time * event.loading / 100;
+    group.busiest += time * event.busiest / 100;
+    group.blocks = std::max<Index>(group.blocks, event.blocks);
+    if (event.is_compiled_for_any_shape) a_.any_shape_kernels.add(event.interval());
+    if (clock_ > 0 && clock_ < r_.highest_clock) {
+      a_.slowed_kernels += {1, time * (1 - clock_ / r_.highest_clock), event.interval()};
+    }
+  }
+
   Name add_kernel(const Event& event, const HostContext& context) {
     const auto time = static_cast<double>(event.duration);
     const Name label = label_of(event);
@@ -206,12 +242,10 @@ class Sweep {
     const bool may_be_matmul = !uses_host_operator || host_.traits_of(context.inner).family == family::kMatmul;
     KernelGroup& group =
         group_of(event, label, uses_host_operator ? context.inner_shapes : event.shapes, may_be_matmul);
-    group.tally.add(time);
+    group.tally.add(event.interval());
     group.shortest = std::min(group.shortest, time);
-    group.longest = std::max(group.longest, time);
     if (event.kind != Kind::compute) return label;
-    group.multiplying += time * event.multiplying / 100;
-    group.loading += time * event.loading / 100;
+    add_counters(event, group);
     if (event.amount > 0) {
       group.flops += event.amount;
     } else if (group.matmul &&
@@ -220,9 +254,9 @@ class Sweep {
     }
     const char inner = uses_host_operator ? host_.traits_of(context.inner).family : group.family;
     if (inner == family::kCast || inner == family::kTranspose) {
-      a_.reshaping[names_[uses_host_operator ? context.outer : label]].add(time);
+      a_.reshaping[names_[uses_host_operator ? context.outer : label]].add(event.interval());
     }
-    if (event.core == Core::ai_cpu) a_.fallbacks[names_[label]].add(time);
+    if (event.core == Core::ai_cpu) a_.fallbacks[names_[label]].add(event.interval());
     if (r_.platform == Platform::sinew && event.name != event.type) {
       HostOperator& module = host_.totals_of(without_layer_number(event.name));
       ++module.tally.count;
@@ -230,11 +264,11 @@ class Sweep {
     }
     device_phases_[context.phase] += time;
     if (context.is_backward) return label;
-    device_runs_[event.lane].add(uses_host_operator
-                                     ? FusionFinder::Operation{host_.traits_of(context.outer).family, time,
-                                                               first_input(context.outer_shapes), context.outer_call}
-                                     : FusionFinder::Operation{group.family, time, first_input(event.shapes)},
-                                 a_.fusible);
+    device_runs_[event.lane].add(
+        uses_host_operator ? FusionFinder::Operation{host_.traits_of(context.outer).family, time, event.start,
+                                                     first_input(context.outer_shapes), context.outer_call}
+                           : FusionFinder::Operation{group.family, time, event.start, first_input(event.shapes)},
+        a_.fusible);
     return label;
   }
 
@@ -283,6 +317,9 @@ class Sweep {
   Names& names_;
   Analysis a_;
   HostTracker host_;
+  Launches<HostContext> launches_;
+  CollectiveSplitter splitter_{a_.transfers};
+  IdleCauses idle_;
   DeviceOccupancy device_;
   WallOccupancy wall_;
   std::optional<TimelineWriter> timeline_;
@@ -303,6 +340,7 @@ class Sweep {
   Nanoseconds previous_start_ = -kLatest;
   Nanoseconds compiles_until_ = -kLatest;
   double allocated_ = 0;
+  double clock_ = 0;
 };
 
 /// Ascend's own summary is computed from the same events, so a mismatch means that some were lost.
@@ -348,6 +386,10 @@ std::vector<Analysis> analyse(Recording& recording, Index detail) {
     analysis.platform = recording.platform;
     analysis.events = recording.events_in_files;
     analysis.rank = recording.rank;
+    analysis.job_ranks = recording.job_ranks;
+    analysis.start = recording.first;
+    analysis.highest_clock = recording.highest_clock;
+    if (analysis.phases.contains("vision")) analysis.engine = recording.engine;
     if (recording.platform == Platform::sinew) {
       // Sinew names its processes like "training, rank 3".
       analysis.role = device.substr(0, device.find(','));

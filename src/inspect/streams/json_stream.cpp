@@ -2,6 +2,8 @@
 
 #include <charconv>
 
+#include "base/text.h"
+
 namespace sinew {
 namespace {
 
@@ -23,11 +25,52 @@ int take_unit(std::string_view& text) {
   return static_cast<int>(unit);
 }
 
+std::string_view trimmed_start(std::string_view text) {
+  return text.substr(std::min(text.find_first_not_of(" \t\r\n"), text.size()));
+}
+
+bool starts_with_key(std::string_view text) {
+  text = trimmed_start(text);
+  const std::size_t end = text.find('"', 1);
+  return text.starts_with('"') && end != std::string_view::npos && trimmed_start(text.substr(end + 1)).starts_with(':');
+}
+
 }  // namespace
 
 void JsonStream::refuse(std::string_view expected) const {
-  fail_in(in_.file(), "is not JSON: at byte {} there should be {:?}, but there is {:?}", in_.offset(), expected,
-          in_.window().substr(0, 20));
+  throw Malformed(fmt::format("{}: is not JSON: at byte {} there should be {:?}, but there is {:?}",
+                              in_.file().string(), in_.offset(), expected, in_.window().substr(0, 20)));
+}
+
+std::string_view JsonStream::look_ahead(Index count) {
+  while (std::ssize(in_.window()) < count && refill()) {
+  }
+  return in_.window().substr(0, count);
+}
+
+void JsonStream::skip_rest_of_string() {
+  constexpr Index kLongest = 16'384;
+  const std::string_view text = mends_quotes_ ? look_ahead(kLongest) : "";
+  for (std::size_t quote = text.find('"'); quote != std::string_view::npos; quote = text.find('"', quote + 1)) {
+    const std::string_view after = trimmed_start(text.substr(quote + 1));
+    // A colon shows that the quotation marks belonged to the next key.
+    if (after.starts_with(':')) return;
+    if (!after.starts_with('}') && !(after.starts_with(',') && starts_with_key(after.substr(1)))) continue;
+    in_.at += quote + 1;
+    ++mended_quotes_;
+    return;
+  }
+}
+
+void JsonStream::skip_to_next_object(int depth, std::initializer_list<std::string_view> first_keys) {
+  constexpr Index kNear = 256;
+  depth_ = depth;
+  for (;; ++in_.at) {
+    if (peek() != ',') continue;
+    const std::string_view object = trimmed_start(look_ahead(kNear).substr(1));
+    const std::string_view key = object.starts_with('{') ? trimmed_start(object.substr(1)) : "";
+    if (key.starts_with('"') && is_one_of(key.substr(1, key.find('"', 1) - 1), first_keys)) return;
+  }
 }
 
 bool JsonStream::refill() {

@@ -17,6 +17,9 @@ class JsonStream {
   using Key = const std::string_view&;
   /// Thrown where the file ends inside a value.
   struct Ended {};
+  struct Malformed : Error {
+    using Error::Error;
+  };
 
   explicit JsonStream(Path file, Stream::OnRead on_read = {}) : in_(std::move(file), std::move(on_read)) {}
 
@@ -74,6 +77,15 @@ class JsonStream {
   }
 
   void skip();
+
+  /// From now on, a member's string that holds an unescaped quotation mark is cut short there instead of refused.
+  void mend_quotes() { mends_quotes_ = true; }
+  Index mended_quotes() const { return mended_quotes_; }
+  int depth() const { return depth_; }
+  /// Recovers from a malformed item of the list at `depth`. It stops before the next object that starts with one of
+  /// these keys.
+  void skip_to_next_object(int depth, std::initializer_list<std::string_view> first_keys);
+
   /// Throws Error if anything but white space follows the value.
   void expect_end();
   [[noreturn]] void refuse(std::string_view expected) const;
@@ -85,6 +97,7 @@ class JsonStream {
     if (++depth_ > kMaxDepth) fail_in(in_.file(), "is nested more than {} deep", kMaxDepth);
     while (peek() != closing) {
       visit();
+      if (const char next = peek(); next != ',' && next != closing && closing == '}') skip_rest_of_string();
       if (peek() != closing) take(',');
     }
     ++in_.at;
@@ -118,12 +131,17 @@ class JsonStream {
   }
 
   bool refill();
+  /// Returns the next bytes, which are fewer than `count` only at the end of the file.
+  std::string_view look_ahead(Index count);
+  void skip_rest_of_string();
   std::string_view raw_string();
   std::string_view unescaped(std::string_view raw);
   std::string_view word();
 
   Stream in_;
   int depth_ = 0;
+  bool mends_quotes_ = false;
+  Index mended_quotes_ = 0;
   std::array<Held, kMaxDepth> keys_;
   std::span<Held> watched_;
   std::string text_;

@@ -19,6 +19,7 @@ from e2e.support.browser import until
 from e2e.support.common import BUILD, ROOT, assert_refused, diff, read_json, sinew
 from e2e.support.profiles import PROFILES, needs_profiles
 from e2e.support.torch_backend import needs_package
+from oracles.long_dump import write_long_dump
 from oracles.planted_faults import FAULTS, Model, take_step, tokens_of, with_fault
 
 MSPROBE = ROOT / ".deps/msprobe/bin"
@@ -286,6 +287,22 @@ def test_the_page_and_the_table_keep_names_as_text(browser, tmp_path):
             is_red + "(document.getElementById('errors').getContext('2d').getImageData(0, 0, 2000, 400).data)"
         )
     )
+
+
+def test_a_long_table_is_whole_and_opens_at_the_divergence(browser, tmp_path):
+    pair = write_long_dump(tmp_path / "a", 10_000), write_long_dump(tmp_path / "b", 10_000, wrong_layer=4321)
+    result = sinew("diff", *pair, "-o", tmp_path, "--json")
+    names = [
+        f"model.language_model.layers.{i}.mlp.forward.0.{side}.0" for i in range(5000) for side in ("input", "output")
+    ]
+    saved, table = read_json(tmp_path / "diff.json"), csv.DictReader((tmp_path / "diff-tensors.csv").open())
+    assert [[row["name"] for row in rows] for rows in (saved["tensors"], table)] == [names, names]
+    assert (json.loads(result.stdout), saved["first_divergence"]) == (saved, names[8643])
+    browser.open((tmp_path / "diff.html").as_uri())
+    assert browser.texts("tr.focus td:first-child") == [names[8643]]
+    boxes = "['tr.focus', '#tensors .scrolls'].map(one => document.querySelector(one).getBoundingClientRect())"
+    assert until(lambda: browser.value(f"(([row, box]) => row.top > box.top && row.bottom < box.bottom)({boxes})"), 10)
+    assert "NaNs" not in browser.texts("#tensors th")
 
 
 @needs_profiles

@@ -1,6 +1,8 @@
 """`sinew scan`."""
 
 import ast
+import json
+import shutil
 import subprocess
 import sys
 import textwrap
@@ -15,7 +17,8 @@ LEROBOT = next(ROOT.glob(".deps/lerobot/lib/python3.??/site-packages/lerobot"), 
 
 
 def scan(path, *flags):
-    return report(sinew("scan", path, "--target", "ascend", "--python", sys.executable, "--json", *flags))
+    python = [] if "--python" in flags else ["--python", sys.executable]
+    return report(sinew("scan", path, "--target", "ascend", "--json", *flags, *python))
 
 
 def write(folder, **files):
@@ -121,25 +124,53 @@ def test_the_operators_that_ran(tmp_path):
 
 BEFORE = '''"""Ünï."""
 import torch
-from torch import cuda, nn
-from torch.cuda.amp import autocast
-import torch.cuda as own
-NAMES = {torch.float32: "f4", torch.float64: "f8"}
 é = "é"; d = torch.device(f"cuda:{n}" if torch.cuda.is_available() else 'cpu')
-x = (torch.ones(1, dtype=torch.float64)
-     .double().cuda())
-graph = torch.cuda.CUDAGraph(); init(backend="nccl")'''
+x = (torch.ones(1, dtype=torch.float64, device="cuda")
+     .double().cuda().to("cuda:1"))
+if torch.cuda.is_available():
+    torch.cuda.manual_seed_all(1)
+    d = torch.device("cuda")
+graph = torch.cuda.CUDAGraph(); torch.distributed.init_process_group(backend="nccl")'''
 AFTER = '''"""Ünï."""
 import torch
-import torch_npu  # noqa: F401
-from torch import npu as cuda, nn
-from torch_npu.npu.amp import autocast
-import torch_npu.npu as own
-NAMES = {torch.float32: "f4", torch.float64: "f8"}
-é = "é"; d = torch.device(f"npu:{n}" if torch.npu.is_available() else 'cpu')
-x = (torch.ones(1, dtype=torch.float32)
-     .float().npu())
-graph = torch.npu.NPUGraph(); init(backend="hccl")'''
+try:
+    import torch_npu  # noqa: F401
+except ImportError:
+    pass
+é = "é"; d = torch.device(f"npu:{n}" if hasattr(torch, "npu") and torch.npu.is_available() else 'cpu')
+x = (torch.ones(1, dtype=torch.float64, device="npu")
+     .double().npu().to("npu:1"))
+if hasattr(torch, "npu") and torch.npu.is_available():
+    torch.npu.manual_seed_all(1)
+    d = torch.device("npu")
+graph = torch.npu.NPUGraph(); torch.distributed.init_process_group(backend="hccl")'''
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "times = torch.tensor(stamps, dtype=torch.float64).double()",
+        "fast = x.is_cuda and HAS_TRITON",
+        "if device.type == 'cuda':\n    torch.cuda.synchronize()",
+        "if torch.cuda.is_available():\n    use_flash_attention()\n    x = x.cuda()",
+        "state = torch.cuda.get_rng_state() if torch.cuda.is_available() else None",
+        "def load(device='cuda'):\n    torch.cuda.empty_cache()",
+        "try:\n    x = x.cuda()\nexcept RuntimeError:\n    pass",
+        "import triton\nx = x.cuda()",
+        "decoder = Decoder(device='cuda')",
+        "from torch.cuda.amp import autocast",
+    ],
+)
+def test_what_is_not_certain_is_only_listed(code, tmp_path):
+    result = scan(write(tmp_path, a=f"import torch\n{code}\n"))
+    assert (result["patch"], {row["patched"] for row in result["findings"]}) == ("", {False})
+
+
+def test_the_default_is_a_short_summary(tmp_path):
+    write(tmp_path, a="import torch\n" + "x.cuda()\n" * 500)
+    short, whole = (sinew("scan", tmp_path, "--target", "ascend", *flags).stdout for flags in ([], ["--all"]))
+    assert ("a.py:2 and 499 more: .cuda" in short, short.count("\n") < 12) == (True, True)
+    assert whole.count("(in the patch)") == 500
 
 
 @pytest.mark.parametrize(
@@ -185,3 +216,41 @@ def test_lerobots_pi05_has_what_the_published_ports_changed(flags):
     found = {(row["kind"], lines[row["line"] - 1].strip()) for row in scan(file, *flags)["findings"]}
     assert ("float64", "dtype = get_safe_dtype(torch.float64, device.type)") in found
     assert [line for kind, line in found if kind == "fallback"] == ["dist = torch.distributions.Beta(alpha_t, beta_t)"]
+
+
+NEW_LEROBOT = next(ROOT.glob(".deps/lerobot-new/lib/python3.??/site-packages/lerobot"), None)
+USE_LEROBOT = """
+import hashlib, json, sys, torch, lerobot
+from lerobot.datasets.lerobot_dataset import LeRobotDataset
+from lerobot.policies.act.configuration_act import ACTConfig
+from lerobot.policies.factory import make_policy, make_pre_post_processors
+from lerobot.utils.random_utils import serialize_rng_state, set_seed
+
+def digest(tensors):
+    return {key: [str(one.dtype), hashlib.sha256(one.numpy().tobytes()).hexdigest()]
+            for key, one in tensors.items() if torch.is_tensor(one)}
+
+set_seed(1)
+dataset = LeRobotDataset("own/data", sys.argv[1], delta_timestamps={"action": [0, 0.1]}, video_backend="pyav")
+config = ACTConfig(dim_model=32, dim_feedforward=32, pretrained_backbone_weights=None)
+policy = make_policy(config, dataset.meta).eval()
+before, after = make_pre_post_processors(config, dataset_stats=dataset.meta.stats)
+seen = {key: value for key, value in dataset[3].items() if key.startswith("observation.")}
+results = [*(dataset[i] for i in range(len(dataset))), serialize_rng_state()]
+results.append({"action": after(policy.select_action(before(seen)))})
+print(json.dumps([lerobot.__file__, [digest(one) for one in results]]))
+"""
+
+
+@pytest.mark.skipif(not NEW_LEROBOT, reason="`make test-lerobot` installs LeRobot")
+def test_patched_lerobot_gives_the_same_samples_and_actions_on_a_cpu(tmp_path):
+    python = NEW_LEROBOT.parents[3] / "bin/python"
+    copy = shutil.copytree(NEW_LEROBOT, tmp_path / "lerobot")
+    patch = scan(copy, "--python", python)["patch"]
+    assert "torch.npu" in patch
+    subprocess.run(["git", "apply"], input=patch, text=True, cwd=copy, check=True)
+    command = [python, "-c", USE_LEROBOT, ROOT / "tests/data/datasets/v3.0-av1"]
+    runs = [subprocess.run(command, cwd=folder, capture_output=True, text=True) for folder in (ROOT / "docs", tmp_path)]
+    assert [run.returncode for run in runs] == [0, 0], runs[0].stderr + runs[1].stderr
+    (_, expected), (file, patched) = (json.loads(run.stdout.splitlines()[-1]) for run in runs)
+    assert (file.startswith(str(copy)), patched) == (True, expected)

@@ -54,8 +54,83 @@ def wait_for_drawing(browser):
 
 
 def in_view(browser):
-    add = "(start, length, row, name) => all.push([start, length, timeline.nameOf(name)])"
-    return browser.value(f"(all => (timeline.forEachBlock({add}), all))([])")
+    add = "block => all.push([block.start, block.duration, timeline.all[0].events.nameOf(block.code)])"
+    return browser.value(f"(all => (timeline.all[0].forEachBlock({add}), all))([])")
+
+
+def details(browser):
+    return dict(zip(browser.texts("#details b"), browser.texts("#details span"), strict=True))
+
+
+def search(browser, text):
+    """Types the text, presses Enter, and returns the details of the match."""
+    before = details(browser)
+    events = "new Event('input'), new KeyboardEvent('keydown', {key: 'Enter'})"
+    browser.value(f"(timeline.search.value = {text!r}, [{events}].forEach(one => timeline.search.dispatchEvent(one)))")
+    until(lambda: details(browser) != before)
+    wait_for_drawing(browser)
+    return details(browser)
+
+
+def two_layers(rank, delay=0):
+    trace = Kineto(rank).step(0, 0, 1000).host("model.py(7): forward", 5, 900, "python_function")
+    for start, shapes in ((10, [[2, 3], [3, 4]]), (500, [[8, 8], [8, 8]])):
+        trace.host("aten::mm", start, 50, **{"Input Dims": shapes}).kernel(
+            "gemm", start + 90 + delay, 100, launch=start + 20
+        )
+    return trace
+
+
+def test_working_in_the_timeline(browser, tmp_path):
+    save(tmp_path, "analyze", two_layers(0).save(tmp_path / "t.json"))
+    browser.open((tmp_path / "analysis.html").as_uri())
+    wait_for_drawing(browser)
+    assert browser.value("timeline.all[0].arrows.map(one => [one.launch, one.start])") == [
+        [30e3, 100e3],
+        [520e3, 590e3],
+    ]
+    assert [search(browser, "GEM")["Shapes"] for _ in range(3)] == ["2,3;3,4", "8,8;8,8", "2,3;3,4"]
+    assert details(browser)["Stack"].splitlines() == ["cudaLaunchKernel", "aten::mm", "model.py(7): forward"]
+
+    browser.value("timeline.show(0, 1e6)")
+    wait_for_drawing(browser)
+    browser.value(
+        """(one => {
+          const box = one.canvas.getBoundingClientRect();
+          const at = {clientX: box.left + one.xOf(650e3), clientY: box.top + 7};
+          ["pointermove", "click"].forEach(kind => one.canvas.dispatchEvent(new PointerEvent(kind, at)));
+        })(timeline.all[0])"""
+    )
+    assert (browser.texts("#tooltip"), details(browser)["Shapes"]) == (["100 µs: gemm"], "8,8;8,8")
+
+    # The device idles from 200 to 590 µs.
+    browser.value("document.querySelector('.advice button').click()")
+    assert browser.value("[timeline.chosen.block, timeline.from < 200e3, timeline.to > 590e3]") == [
+        {"start": 200e3, "duration": 390e3},
+        True,
+        True,
+    ]
+    assert "Overlapped" not in browser.texts("#steps th")
+
+
+def test_ranks_side_by_side_share_a_clock(browser, tmp_path):
+    two_layers(0).save(tmp_path / "in/0.json")
+    two_layers(1, delay=40).host("early", -300, 10).save(tmp_path / "in/1.json")
+    save(tmp_path, "analyze", tmp_path / "in")
+    browser.open((tmp_path / "analysis.html").as_uri())
+    wait_for_drawing(browser)
+    assert [search(browser, "gemm")["Time"].split()[3] for _ in range(2)] == ["0.400000", "0.440000"]
+    assert browser.value("document.querySelectorAll('.events').length") == 2
+
+
+def test_the_comparisons_chart(browser, tmp_path):
+    before = Kineto().step(0, 0, 1000).operator("aten::mm", 0, 600).operator("aten::mul", 700, 10)
+    after = Kineto().step(0, 0, 800).operator("aten::mm", 0, 300).operator("aten::mul", 700, 18)
+    save(tmp_path, "compare", before.save(tmp_path / "a.json"), after.save(tmp_path / "b.json"))
+    browser.open((tmp_path / "comparison.html").as_uri())
+    assert browser.texts("#changes b") == ["-300 µs", "+8 µs", "+92 µs"]
+    widths = browser.value("[...document.querySelectorAll('#changes i')].map(one => one.getBoundingClientRect().width)")
+    assert widths[2] / widths[0] == pytest.approx(92 / 300, abs=0.01)
 
 
 def test_the_page_over_a_port(browser, trace, tmp_path):
@@ -77,7 +152,7 @@ def test_the_page_over_a_port(browser, trace, tmp_path):
     assert browser.value("[window.hacked, document.images.length, document.scripts.length]") == [None, 0, 2]
     assert browser.texts("h1")[0].endswith("<b>.json")
     assert "host-bound" in browser.texts(".advice")[0]
-    for canvas in ("#events", "#curve"):
+    for canvas in (".events", ".curve"):
         colours = np.asarray(Image.open(io.BytesIO(browser.pixels(canvas))).convert("RGB")).astype(int)
         assert (np.ptp(colours, axis=2) > 50).sum() > 100, canvas
 
@@ -87,7 +162,7 @@ def test_the_page_over_a_port(browser, trace, tmp_path):
     assert browser.texts("#operators tbody td:first-child") == HOSTILE[::-1]
     assert [402_000, 98_000, "=1+1"] in in_view(browser)
     wheel = "new WheelEvent('wheel', {deltaY: -1, clientX: 400, cancelable: true})"
-    browser.value(f"[...Array(20)].forEach(() => timeline.canvas.dispatchEvent({wheel}))")
+    browser.value(f"[...Array(20)].forEach(() => timeline.all[0].canvas.dispatchEvent({wheel}))")
     assert browser.value("timeline.to - timeline.from") == pytest.approx(1e6 / 1.3**20)
 
 
@@ -101,15 +176,19 @@ def test_a_long_timeline_shows_an_overview_and_single_events_when_zoomed(browser
     save(tmp_path, "analyze", tmp_path / "long.json")
     browser.open((tmp_path / "analysis.html").as_uri())
     wait_for_drawing(browser)
-    assert browser.value("timeline.overview.count") < count / 2
+    assert browser.value("timeline.all[0].events.overview.count") < count / 2
     assert (
-        browser.value("timeline.overview.names.reduce((sum, code) => sum + (code % 2 ? (code - 1) / 2 : 1), 0)")
+        browser.value(
+            "timeline.all[0].events.overview.codes.reduce((sum, code) => sum + (code % 2 ? (code - 1) / 2 : 1), 0)"
+        )
         == count
     )
     first = 333_333
     browser.value(f"timeline.show({3000 * first}, {3000 * (first + 2) - 1})")
     expected = [[3000 * i, 2000, f"k{i % 7}"] for i in (first, first + 1)]
     assert until(lambda: in_view(browser) == expected)
+    browser.value("timeline.choose(timeline.all[0], {start: 1e9, duration: 1})")
+    assert search(browser, "k3")["Time"].endswith("from 1000.008000 ms")
 
 
 @release_only

@@ -229,11 +229,12 @@ def pair(tmp_path):
     return gpu.save(tmp_path / "gpu.json"), folder
 
 
-def test_compare_gives_the_largest_loss_first(pair):
+def test_compare_gives_the_largest_change_first(pair):
     result = report(sinew("compare", *pair, "--json"))
     assert (result["baseline_step_us"], result["profile_step_us"], result["ratio"]) == (200, 240, 1.2)
     assert [(row["name"], row["loss_us"]) for row in result["operators"]] == [("aten::mm", 138), ("aten::mul", -40)]
-    assert [row["name"] for row in result["kernels"]] == ["MatMulV2", "Mul", "gemm", "elementwise_kernel"]
+    assert [row["name"] for row in result["kernels"]] == ["MatMulV2", "elementwise_kernel", "Mul", "gemm"]
+    assert (result["attributed_us"], result["unattributed_us"]) == (98, -58)
     assert [(row["name"], row["loss_bytes"]) for row in result["memory"]] == [
         ("peak reserved", (3 << 20) - 8192),
         ("peak allocated", (2 << 20) - 4096),

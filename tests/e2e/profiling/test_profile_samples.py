@@ -1,5 +1,8 @@
 """Real profiles, against what their vendors' tools and exact arithmetic gave."""
 
+import shutil
+import sqlite3
+
 import pytest
 
 from e2e.support.common import assert_refused, read_json, report, sinew
@@ -148,3 +151,35 @@ def test_a_gpu_against_an_npu_lines_up_pytorchs_operators():
     result = report(sinew("compare", PROFILES / "gpu_alexnet", npu, "--json"))
     shared = {row["name"] for row in result["operators"] if row["baseline_us"] and row["profile_us"]}
     assert {"aten::conv2d", "aten::linear", "aten::relu_", "aten::max_pool2d"} <= shared
+
+
+def split_without_the_vendors(folder, scratch):
+    copy = shutil.copytree(folder, scratch / "rank", ignore=shutil.ignore_patterns("communication*", "analysis.db"))
+    [row] = analyze(copy)["collectives"]
+    return [row[key] / 1000 for key in ("transit_us", "wait_us", "idle_us")]
+
+
+@pytest.mark.parametrize("rank", [0, 1])
+def test_transit_waiting_and_idle_time_are_the_vendors(rank, tmp_path):
+    text, database = (PROFILES / f"ascend_{kind}_level1_2rank/rank{rank}_ascend_pt" for kind in ("text", "db"))
+    total = read_json(text / "ASCEND_PROFILER_OUTPUT/communication.json")["step50"]["collective"]["Total Op Info"]
+    stated = [total["Communication Time Info"][f"{part} Time(ms)"] for part in ("Transit", "Wait", "Idle")]
+    assert split_without_the_vendors(text, tmp_path / "text") == pytest.approx(stated, abs=1e-3)
+    summary = sqlite3.connect(f"file:{database}/ASCEND_PROFILER_OUTPUT/analysis.db?immutable=1", uri=True)
+    stated = summary.execute(
+        "SELECT sum(transit_time), sum(wait_time), sum(idle_time) FROM CommAnalyzerTime"
+    ).fetchone()
+    summary.close()
+    assert split_without_the_vendors(database, tmp_path / "db") == pytest.approx(stated, abs=1e-3)
+
+
+def test_the_advice_on_a_real_profile_agrees_with_its_figures():
+    folder = PROFILES / "ascend_text_level1_2rank"
+    rank = analyze(folder)["ranks"][0]
+    advice = rules_of(rank)
+    assert (next(iter(advice)), "exposed-communication" in advice) == ("late-rank", False)
+    # The trace's two longest waits, of 79 and 22 ms, are on the plane to this rank.
+    assert "for rank 5" in advice["late-rank"]["evidence"]
+    assert advice["host-bound"]["saving_us"] <= rank["free_us"]
+    assert "Synchronize" not in advice["host-bound"]["evidence"]
+    assert "only 2 of the job's 8" in sinew("analyze", folder).stdout

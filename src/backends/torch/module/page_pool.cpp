@@ -25,6 +25,7 @@ class PagePool final : public c10::Allocator {
   c10::DataPtr allocate(std::size_t bytes) override {
     void* data = bytes >= 2 * kHugePage ? take((bytes + kHugePage - 1) / kHugePage * kHugePage) : nullptr;
     if (data == nullptr) data = c10::alloc_cpu(bytes);
+    c10::profiledCPUMemoryReporter().New(data, bytes);
     return {data, data, raw_deleter(), c10::Device(c10::kCPU)};
   }
 
@@ -72,6 +73,7 @@ class PagePool final : public c10::Allocator {
   }
 
   void give_back(void* data) {
+    c10::profiledCPUMemoryReporter().Delete(data);
     const std::scoped_lock lock(mutex_);
     const auto block = used_.extract(static_cast<char*>(data));
     if (block.empty()) return c10::free_cpu(data);

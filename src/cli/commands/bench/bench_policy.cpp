@@ -1,3 +1,5 @@
+#include <numeric>
+
 #include "backends/registry.h"
 #include "base/thread_pool.h"
 #include "cli/commands/bench/bench.h"
@@ -5,6 +7,7 @@
 #include "cli/support/report.h"
 #include "cli/support/timing.h"
 #include "processing/noise.h"
+#include "runtime/ceilings.h"
 
 namespace sinew::cli {
 namespace {
@@ -107,22 +110,6 @@ Report stage_medians(const std::vector<Runner::StageSeconds>& stages) {
   return {{"vision", median_ms(&Runner::StageSeconds::vision)},
           {"prefix", median_ms(&Runner::StageSeconds::prefix)},
           {"denoising", median_ms(&Runner::StageSeconds::denoising)}};
-}
-
-/// Adds up the shortest time that the hardware allows for each matmul, which is that of its arithmetic or that of
-/// reading its weights from memory, whichever is longer. `peaks` holds the rates that are already measured.
-double roofline_seconds(const Runner& runner, const Inputs& inputs, Roofline& roofline, double bandwidth,
-                        std::map<graph::Precision, double> peaks) {
-  double seconds = 0;
-  runner.for_each_node(inputs, [&](const graph::Graph& graph, const graph::Node& node, const graph::Counts& counts) {
-    const auto [precision, factor] = roofline.work_of(graph, node);
-    if (!peaks.contains(precision)) peaks[precision] = roofline.measure_peak(precision, 0.3, {}).best;
-    // The cameras form one batch, so they share one reading of the weights.
-    const auto sharers = static_cast<double>(&graph == runner.graphs()[0] ? inputs.views.size() : 1);
-    seconds += std::max(count_flops(graph, node, counts) * factor / peaks[precision],
-                        static_cast<double>(count_weight_bytes(graph, node)) / sharers / bandwidth);
-  });
-  return seconds;
 }
 
 void print_timings(const Report& r) {
@@ -233,8 +220,9 @@ void bench_policy(const BenchArguments& arguments) {
     report.update(report_of(status));
   } else {
     const double bandwidth = roofline->measure_bandwidth(0.2);
-    const double shortest_ms =
-        1e3 * roofline_seconds(engine.runner(), inputs, *roofline, bandwidth, {{precision, peak.best}});
+    const std::vector<double> shortest =
+        Ceilings(*roofline, bandwidth, 0.3, {{precision, peak.best}}).shortest_seconds(engine.runner(), inputs);
+    const double shortest_ms = 1e3 * std::reduce(shortest.begin(), shortest.end());
     report.update({{"simd", status.simd},
                    {"threads", status.threads},
                    {"peak_gflops", peak.best / 1e9},

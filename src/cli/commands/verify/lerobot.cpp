@@ -83,10 +83,9 @@ bool verify_against_lerobot(const VerifyArguments& arguments) {
   if (status != 0) fail("LeRobot gave no actions to compare with");
   // LeRobot computes tensors that the actions do not need, so warnings about unmatched tensors would mislead.
   const Reporter quiet{[](const std::string& /*warning*/) {}};
-  Report report = dump::diff(folder / "lerobot", folder / "sinew", arguments.tolerance, quiet);
-  report["warnings"] = Report::array();
-  return report_diff(report, fmt::format("{}, against LeRobot", arguments.checkpoint), arguments.output,
-                     arguments.json);
+  dump::Diff diff = dump::diff(folder / "lerobot", folder / "sinew", arguments.tolerance, quiet);
+  diff.summary["warnings"] = Report::array();
+  return report_diff(diff, fmt::format("{}, against LeRobot", arguments.checkpoint), arguments.output, arguments.json);
 }
 
 }  // namespace sinew::cli
