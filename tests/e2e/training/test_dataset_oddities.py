@@ -31,18 +31,19 @@ def read_upstream(folder, episode, frame):
     return np.load(output) if output.exists() else None
 
 
-def assert_sample(folder, episode, frame, original, *flags, samples=SAMPLES, upstream_reads=True):
+def assert_sample(folder, episode, frame, original, *flags, samples=SAMPLES, upstream="agrees"):
     """The frame must have what LeRobot read for the frame `original` of the untouched dataset.
 
-    `make test-upstream-training` also has upstream's loader read the changed dataset.
+    `make test-upstream-training` also has upstream's loader read the changed dataset. It then agrees, or fails, or
+    takes another image.
     """
     if "ISAAC_GROOT_N1_7" in os.environ:
         theirs = read_upstream(folder, episode, frame)
-        assert (theirs is not None) == upstream_reads
-        if upstream_reads:
+        assert (theirs is None) == (upstream == "fails")
+        if theirs is not None:
             np.testing.assert_array_equal(theirs["state"], samples["state"][original])
             np.testing.assert_array_equal(theirs["action"], samples["actions"][original, 0])
-            np.testing.assert_array_equal(theirs["image"][::5, ::5], samples[FRONT][original])
+            assert np.array_equal(theirs["image"][::5, ::5], samples[FRONT][original]) == (upstream == "agrees")
     output = folder.parent / "exported"
     report(
         sinew("dataset", "export", folder, "--episode", episode, "--frame", frame, "--output", output, "--json", *flags)
@@ -56,10 +57,12 @@ def assert_sample(folder, episode, frame, original, *flags, samples=SAMPLES, ups
 
 def keep_rows(folder, kept):
     with edit_rows(folder / TABLE) as rows:
-        rows[:] = [rows[i] for i in kept]
+        rows[:] = [rows[i] | {"index": place} for place, i in enumerate(kept)]
     with edit_rows(folder / EPISODES) as episodes:
         for episode in episodes:
             episode["length"] = sum(row["episode_index"] == episode["episode_index"] for row in rows)
+            episode["dataset_from_index"] = sum(row["episode_index"] < episode["episode_index"] for row in rows)
+            episode["dataset_to_index"] = episode["dataset_from_index"] + episode["length"]
 
 
 @pytest.mark.parametrize("jitter", [0, 0.003])
@@ -71,7 +74,7 @@ def test_trimmed_rows_take_the_frames_at_their_timestamps(tmp_path, jitter):
             row["timestamp"] += jitter
     assert "the frame at its timestamp" in warnings_of(folder)
     for frame, original in enumerate([16, 17, 20, 21]):
-        assert_sample(folder, 2, frame, original)
+        assert_sample(folder, 2, frame, original, upstream="fails" if jitter else "agrees")
 
 
 def test_a_video_at_twice_the_rate(tmp_path):
@@ -85,26 +88,26 @@ def test_a_video_at_twice_the_rate(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "change",
+    ("change", "upstream"),
     [
-        lambda row: row.update(timestamp=row["timestamp"] + 0.05),
-        lambda row: row.update(timestamp=row["timestamp"] + 1 / 30),
-        lambda row: row.update(timestamp=row["timestamp"] + 1.7e9),
-        lambda row: row.update(timestamp=1.7e9),
-        lambda row: row.update(timestamp=0.0),
-        lambda row: row.update(timestamp=None if row["frame_index"] == 3 else row["timestamp"]),
-        lambda row: row.update(frame_index=row["index"] + 1),
-        lambda row: (row.pop("timestamp"), row.pop("frame_index")),
+        (lambda row: row.update(timestamp=row["timestamp"] + 0.05), "fails"),
+        (lambda row: row.update(timestamp=row["timestamp"] + 1 / 30), "takes another image"),
+        (lambda row: row.update(timestamp=row["timestamp"] + 1.7e9), "fails"),
+        (lambda row: row.update(timestamp=1.7e9), "fails"),
+        (lambda row: row.update(timestamp=0.0), "takes another image"),
+        (lambda row: row.update(timestamp=None if row["frame_index"] == 3 else row["timestamp"]), "agrees"),
+        (lambda row: row.update(frame_index=row["index"] + 1), "agrees"),
+        (lambda row: (row.pop("timestamp"), row.pop("frame_index")), "fails"),
     ],
 )
-def test_with_a_frame_for_each_row_the_clock_does_not_matter(tmp_path, change):
+def test_with_a_frame_for_each_row_the_clock_does_not_matter(tmp_path, change, upstream):
     folder = copy_dataset("v3.0-av1", tmp_path)
     with edit_rows(folder / TABLE) as rows:
         for row in rows:
             change(row)
     assert "at its timestamp" not in warnings_of(folder)
-    assert_sample(folder, 0, 8, 8)
-    assert_sample(folder, 2, 0, 13)
+    assert_sample(folder, 0, 8, 8, upstream=upstream)
+    assert_sample(folder, 2, 1, 14, upstream=upstream)
 
 
 @pytest.mark.parametrize(
@@ -165,7 +168,7 @@ def test_a_state_in_several_columns(tmp_path):
             "gripper": {"dtype": "float32", "shape": [1]},
             "joints": {"dtype": "float32", "shape": [4]},
         }
-    assert_sample(folder, 1, 2, 11, "--state-key", "joints,gripper")
+    assert_sample(folder, 1, 2, 11, "--state-key", "joints,gripper", upstream="fails")
     assert_refused(sinew("dataset", "check", folder), "several with commas")
     assert_refused(sinew("dataset", "check", folder, "--state-key", "joints,joints"), "twice")
 
