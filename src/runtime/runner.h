@@ -34,7 +34,8 @@ struct DeviceStatus {
   std::string simd;
   std::string pytorch_version;
   Index buckets = 0;
-  bool is_captured = false;  ///< Calls replay a graph that was captured at start-up.
+  bool is_captured = false;     ///< Calls replay a graph that was captured at start-up.
+  bool rounds_float32 = false;  ///< The device multiplies float32 matrices in float16.
   std::vector<std::string> fused_operators;
   std::vector<std::string> dropped_operators;  ///< These fused operators failed their check, and are not used.
 };

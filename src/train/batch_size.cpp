@@ -61,7 +61,7 @@ std::vector<BatchTrial> try_batch_sizes(const Job& job, Objective& objective, co
   job.reporter.progress("Trying batch sizes", 1);
   if (trials.empty()) {
     throw DeviceFailure("not even one sample fits into " + learner.device_name +
-                        "'s memory; try --recompute, or --mode lora or expert");
+                        "'s memory; try --recompute, --fsdp with several devices, or --mode lora or expert");
   }
   return trials;
 }

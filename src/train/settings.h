@@ -34,6 +34,7 @@ struct Settings {
   Index accumulate = 1;
   std::optional<Index> total_batch;
   bool recompute = false;
+  bool is_sharded = false;
   Index frame_stride = 1;
   bool shuffles = true;
   bool augments = false;

@@ -69,6 +69,7 @@ Trainer::Trainer(Job& job, const Learner& learner, const std::optional<trace::Du
                                  {"noise_shape", objective_.noise_dims()},
                                  {"time_distribution", {time.alpha, time.scale, time.offset}},
                                  {"recomputes", job.settings.recompute},
+                                 {"is_sharded", job.settings.is_sharded},
                                  {"step", position_.step},
                                  {"betas", optimizer.betas},
                                  {"epsilon", optimizer.epsilon},
@@ -90,7 +91,9 @@ Index Trainer::trained_values() const {
 void Trainer::load_state() {
   const TensorMap& parameters = objective_.parameters();
   std::set<std::pair<std::string, std::string>> all(owned_.begin(), owned_.end());
-  for (const auto& [name, tensor] : parameters) all.emplace("weights", name);
+  for (const auto& [name, tensor] : parameters) {
+    if (!job_.settings.is_sharded) all.emplace("weights", name);
+  }
   double done = 0;
   for (const auto& [kind, name] : all) {
     if (folder_.saved()) {
@@ -174,7 +177,8 @@ std::pair<nlohmann::json, double> Trainer::step(data::Prefetcher<Example>& examp
     }
     waited += watch.seconds();
     // DDP's first reduction moves the gradients into its buckets. Until then, they would take their memory twice.
-    const bool reduces = first + position_.batch_size == share || timed_steps_ == 0;
+    // Sharded ranks exchange gradients in every batch.
+    const bool reduces = first + position_.batch_size == share || timed_steps_ == 0 || job_.settings.is_sharded;
     if (reduces && learner_.greatest(unreadable ? 1 : 0) != 0) {
       const bool any_ran_out = learner_.greatest(ran_out ? 1 : 0) != 0;
       save();

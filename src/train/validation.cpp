@@ -17,6 +17,7 @@ std::optional<double> validation_loss(const Job& job, Objective& objective, cons
   learner.ask("begin", {{"seed", 0}, {"total", draws.size()}, {"scale", job.loss_scale(draws)}});
   learner.ask("swap_average");
   std::string fault;
+  Index batches = 0;
   for (Index done = 0; done < count && fault.empty(); done += batch_size) {
     std::vector<Example> batch(std::min(batch_size, count - done));
     try {
@@ -27,8 +28,11 @@ std::optional<double> validation_loss(const Job& job, Objective& objective, cons
     }
     objective.stage(batch);
     learner.ask("forward", {{"first", first + done}, {"count", batch.size()}});
+    ++batches;
     job.reporter.progress("Validating", static_cast<double>(done + std::ssize(batch)) / static_cast<double>(count));
   }
+  const Index most_batches = ceil_div(ceil_div(std::ssize(draws), learner.ranks), batch_size);
+  for (; job.settings.is_sharded && batches < most_batches; ++batches) learner.ask("repeat_forward");
   learner.ask("swap_average");
   const nlohmann::json loss = learner.ask("mean_loss");
   if (learner.greatest(fault.empty() ? 0 : 1) != 0 && fault.empty()) fault = "another rank cannot read a frame";

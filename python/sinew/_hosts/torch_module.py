@@ -52,6 +52,8 @@ def load(folder: Path, device: str) -> None:
         raise SetupError(f"{folder}: was built for PyTorch {built.get('torch')}, but this is {version}; {REBUILD}")
     if has_npu:
         _import("torch_npu", NPU_REMEDY)
+        # Older chips would otherwise compile each operator for each new shape, and could not capture it.
+        sys.modules["torch"].npu.set_compile_mode(jit_compile=False)
     try:
         ctypes.CDLL(str(folder / "libsinew_torch.so"))
     except OSError as error:

@@ -20,6 +20,7 @@ from torch.nn.parallel import DistributedDataParallel
 from torch.utils.checkpoint import checkpoint
 
 from .._porting.snapshot import describe_machine
+from .torch_shards import Shards
 
 COLLECTIVES = {"cpu": "gloo", "cuda": "nccl", "npu": "hccl"}
 
@@ -67,14 +68,19 @@ def _engines_memory(address: int, like: torch.Tensor) -> torch.Tensor:
 class Loss(torch.nn.Module):  # type: ignore[misc]
     """Returns the loss of each sample of the staged batch."""
 
-    def __init__(self, handle: int, weights: list[torch.nn.Parameter], recomputes: bool) -> None:
+    def __init__(self, handle: int, weights: list[torch.nn.Parameter], recomputes: bool, shards: Shards | None) -> None:
         super().__init__()
+        self.shards = shards
         self.handle, self.weights, self.recomputes = handle, torch.nn.ParameterList(weights), recomputes
 
     def forward(self, noise: torch.Tensor, times: torch.Tensor, scale: float = 1) -> torch.Tensor:
         """`scale` makes up for the actions that the first term leaves out."""
-        recomputes = self.recomputes and torch.is_grad_enabled()
-        first, *others = _run_graph(self.handle, [*self.weights, noise, times], recomputes)
+        self.count = len(noise)
+        if self.shards:
+            first, *others = self.shards.run_graph(self.handle, [*self.weights], [noise, times])
+        else:
+            recomputes = self.recomputes and torch.is_grad_enabled()
+            first, *others = _run_graph(self.handle, [*self.weights, noise, times], recomputes)
         return sum((term.float().mean((1, 2)) for term in others), first.mean((1, 2)) * scale)
 
 
@@ -105,6 +111,7 @@ class Learner:
         noise_shape: list[int],
         time_distribution: tuple[float, float, float],
         recomputes: bool,
+        is_sharded: bool,
         step: int,
         betas: tuple[float, float],
         epsilon: float,
@@ -118,16 +125,22 @@ class Learner:
         """
         self.noise_shape, self.clip, self.ema = noise_shape, clip or math.inf, ema
         self.time_distribution = time_distribution
-        self.weights = {name: torch.nn.Parameter(torch.empty(shape, device=self.device)) for name, shape, *_ in shapes}
-        weights = list(self.weights.values())
-        self.loss = self.shared_loss = Loss(handle, weights, recomputes)
+        self.shards = Shards([shape for _, shape, *_ in shapes]) if is_sharded and self.ranks > 1 else None
+        self.uses_ddp = self.ranks > 1 and not self.shards
+        self.weights = {
+            name: torch.nn.Parameter(
+                torch.empty(0 if self.shards and not self.shards.is_own(place) else shape, device=self.device)
+            )
+            for place, (name, shape, *_) in enumerate(shapes)
+        }
+        self.loss = self.shared_loss = Loss(handle, list(self.weights.values()), recomputes, self.shards)
         alike: dict[tuple[float, float], list[torch.nn.Parameter]] = {}
         for name, _, rate, decay in shapes:
-            alike.setdefault((rate, decay), []).append(self.weights[name])
+            alike.setdefault((rate, decay), []).extend([self.weights[name]] if self.weights[name].numel() else [])
         self.rate_factors = [rate for rate, _ in alike]
         groups = [{"params": own, "weight_decay": weight_decay * decay} for (_, decay), own in alike.items()]
         options = {"betas": tuple(betas), "eps": epsilon, "fused": True}
-        if self.ranks == 1:
+        if not self.uses_ddp:
             self.optimizer = local = torch.optim.AdamW(groups, **options)
         else:
             from torch.distributed.optim import ZeroRedundancyOptimizer  # This is slow to import.
@@ -197,16 +210,21 @@ class Learner:
 
     def backward(self, first: int, count: int, reduces: bool) -> None:
         own = slice(first, first + count)
-        with contextlib.nullcontext() if reduces or self.ranks == 1 else self.shared_loss.no_sync():
+        with contextlib.nullcontext() if reduces or not self.uses_ddp else self.shared_loss.no_sync():
             losses = self.shared_loss(self.noise[own], self.times[own], self.scale)
             # DDP divides the gradients by the number of ranks.
-            (losses.sum() * (self.ranks / len(self.losses))).backward()
+            (losses.sum() * ((self.ranks if self.uses_ddp else 1) / len(self.losses))).backward()
         self.losses[own] = losses.detach()
 
     def forward(self, first: int, count: int) -> None:
         own = slice(first, first + count)
         with torch.no_grad():
             self.losses[own] = self.loss(self.noise[own], self.times[own], self.scale)
+
+    def repeat_forward(self) -> None:
+        """Runs the last batch again, so that a rank with no batch left still lends its weights."""
+        with torch.no_grad():
+            self.loss(*self.draw(0, self.loss.count))
 
     def mean_loss(self) -> float | None:
         if self.ranks > 1:
@@ -222,16 +240,25 @@ class Learner:
                 self.state[name]["ema"].copy_(before)
             else:
                 weight.data.zero_()
-            if self.ranks > 1:
+            if self.uses_ddp:
                 dist.all_reduce(weight.data)
+
+    def _clip_gradients(self) -> torch.Tensor:
+        weights = [weight for weight in self.weights.values() if weight.grad is not None]
+        foreach = self.device.type != "npu"
+        norm = torch.nn.utils.get_total_norm([weight.grad for weight in weights], foreach=foreach).to(self.device)
+        if self.shards:
+            dist.all_reduce(squares := norm.square())
+            norm = squares.sqrt()
+        torch.nn.utils.clip_grads_with_norm_(weights, self.clip, norm, foreach=foreach)
+        return norm
 
     def update(self, rate: float, must_stop: bool) -> dict[str, Any]:
         """Takes an optimiser step, but changes nothing if the loss or the gradient is not finite."""
         shared = torch.cat([self.losses, self.losses.new_full((1,), must_stop)])
         if self.ranks > 1:
             dist.all_reduce(shared)
-        norm = torch.nn.utils.clip_grad_norm_(self.weights.values(), self.clip, foreach=self.device.type != "npu")
-        *losses, stops, norm = torch.cat([shared, norm[None]]).tolist()
+        *losses, stops, norm = torch.cat([shared, self._clip_gradients()[None]]).tolist()
         loss = sum(losses) / len(losses)
         if math.isfinite(loss + norm):
             for group, factor in zip(self.optimizer.param_groups, self.rate_factors, strict=True):
@@ -239,7 +266,7 @@ class Learner:
             self.optimizer.step()
             for kinds in self.state.values() if self.ema else ():
                 kinds["ema"].lerp_(kinds["weights"].detach(), 1 - self.ema)
-        self.loss.zero_grad(set_to_none=self.ranks == 1)  # With DDP, the gradients are views of its buckets.
+        self.loss.zero_grad(set_to_none=not self.uses_ddp)  # With DDP, the gradients are views of its buckets.
         result = {"loss": _finite(loss), "gradient_norm": _finite(norm), "must_stop": stops > 0}
         if self.accelerator:
             result |= {
@@ -273,7 +300,8 @@ class Learner:
         """Returns the relative difference between the staged sample's gradients and those of the previous call."""
         try:
             self.loss(*self.draw(0, 1)).sum().backward()
-            gradients = torch.cat([weight.grad.flatten()[:4096] for weight in self.weights.values()]).cpu()
+            own = [weight.grad for weight in self.weights.values() if weight.grad is not None]
+            gradients = torch.cat([gradient.flatten()[:4096] for gradient in own]).cpu()
         finally:
             self.loss.zero_grad()
         before, self.gradients = self.gradients, gradients

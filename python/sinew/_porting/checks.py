@@ -33,6 +33,11 @@ class Finding:
     edit: Edit | None = None
 
 
+def _ties_to_cuda(finding: Finding) -> bool:
+    is_only_ignored = finding.what in VARIABLES or finding.what.startswith(("torch.backends.", "NCCL_"))
+    return finding.kind in ("library", "extension", "cuda-only", "nccl") and not is_only_ignored
+
+
 def _called(node: ast.AST) -> str:
     """Returns the last component of the called function's name."""
     function = node.func if isinstance(node, ast.Call) else None
@@ -66,8 +71,8 @@ class Checker:
             self._check_method(method)
         for scope in source.scopes if self.uses_torch else []:
             self._check_patterns(scope)
-        # A file that needs a CUDA library or extension would not run on an NPU even with the edits.
-        if any(finding.kind in ("library", "extension") for finding in self.findings):
+        # Code that is half converted is worse than code that is not, so a file is patched whole or not at all.
+        if any(_ties_to_cuda(finding) and not finding.edit for finding in self.findings):
             self.findings = [replace(finding, edit=None) for finding in self.findings]
 
     def _add(self, node: ast.AST, kind: str, what: str, remedy: str, operator: str | None = None) -> None:

@@ -14,6 +14,8 @@ from .sources import SCOPES, Project, Scope, Source
 NEEDS_DEVICE = ("synchronize", "set_device", "current_device", "current_stream", "Stream", "Event", "CUDAGraph")
 HOUSEKEEPING = (*NEEDS_DEVICE, "manual_seed", "manual_seed_all", "empty_cache")
 NAMES_GPU = re.compile(r"(?i)cuda|gpu|nccl")
+# A file that catches PyTorch's error for a missing GPU may be probing for one.
+EXPECTS_NO_GPU = re.compile(r"(except|suppress)\b[^:\n]*(AssertionError|RuntimeError)")
 
 
 @dataclass(frozen=True, order=True)
@@ -66,7 +68,7 @@ class _Editor:
         called, method = self._called(node), getattr(node.func, "attr", "")
         named = {word.arg: word.value for word in node.keywords}
         first = node.args[0] if node.args else None
-        if method == "cuda" and not called:
+        if method == "cuda" and not called and not self.project.defines_cuda_method:
             return self._replace(node.func, "cuda$", "npu")
         if method == "to" and not called:
             return self._device(first or named.get("device"))
@@ -118,7 +120,8 @@ class _Editor:
 
 def certain_edits(source: Source, project: Project) -> Edits:
     """Maps the node of each finding that can be patched to its edit."""
-    if not any(NAMES_GPU.search(line) for line in source.lines):
+    text = "".join(source.lines)
+    if not NAMES_GPU.search(text) or EXPECTS_NO_GPU.search(text):
         return {}
     found = (edits for scope in source.scopes for edits in _Editor(source, project, scope).find())
     return {node: edit for edits in found for node, edit in edits.items()}

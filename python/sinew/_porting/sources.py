@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import contextlib
+import functools
 import io
 import os
 import platform
@@ -126,6 +127,15 @@ class Project:
     def __init__(self, files: list[Path]) -> None:
         self.modules = {".".join([*_package_of(file), file.stem]).removesuffix(".__init__"): file for file in files}
         self._tops: dict[Path, Scope] = {}
+
+    @functools.cached_property
+    def defines_cuda_method(self) -> bool:
+        """If so, `x.cuda()` may be called on something that has no `npu` method."""
+        for file in self.modules.values():
+            with contextlib.suppress(OSError):
+                if file.is_file() and file.stat().st_size <= MAX_FILE_BYTES and b"def cuda(" in file.read_bytes():
+                    return True
+        return False
 
     def read(self, file: Path, name: str) -> Source:
         source = Source(file, name)

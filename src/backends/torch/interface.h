@@ -60,7 +60,7 @@ inline auto fields(InputPointers& v) { auto& [a, b] = v; return std::tie(a, b); 
 inline auto fields(View& v) { auto& [a, b, c, d, e] = v; return std::tie(a, b, c, d, e); }
 inline auto fields(Sample& v) { auto& [a, b, c] = v; return std::tie(a, b, c); }
 inline auto fields(Call& v) { auto& [a, b, c, d] = v; return std::tie(a, b, c, d); }
-inline auto fields(Status& v) { auto& [a, b, c, d, e, f, g, h] = v; return std::tie(a, b, c, d, e, f, g, h); }
+inline auto fields(Status& v) { auto& [a, b, c, d, e, f, g, h, i] = v; return std::tie(a, b, c, d, e, f, g, h, i); }
 // clang-format on
 
 template <std::size_t kIndex = 0>

@@ -127,6 +127,7 @@ struct Status {
   Index buckets = 0;
   bool is_captured = false;
   bool resizes = true;  ///< If the device cannot resize images, no call may have a canvas.
+  bool rounds_float32 = false;
   std::vector<std::string> fused;
   std::vector<std::string> dropped;
 };

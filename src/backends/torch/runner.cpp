@@ -42,6 +42,9 @@ TorchRunner::TorchRunner(const RunnerSpec& spec, const std::string& device, int 
       warn_(spec.reporter),
       executable_(program_for(spec, device, threads), main_, vision_, spec.reporter) {
   if (!executable_.status().resizes) canvases_.clear();
+  if (executable_.status().rounds_float32 && spec.recipe.precision == graph::Precision::f32) {
+    warn_(device + " multiplies float32 matrices in float16, so f32 is hardly more accurate than f16 there");
+  }
 }
 
 Program TorchRunner::program_for(const RunnerSpec& spec, const std::string& device, int threads) const {
@@ -100,6 +103,7 @@ DeviceStatus TorchRunner::status() const {
           .pytorch_version = own.pytorch,
           .buckets = own.buckets,
           .is_captured = own.is_captured,
+          .rounds_float32 = own.rounds_float32,
           .fused_operators = own.fused,
           .dropped_operators = own.dropped};
 }

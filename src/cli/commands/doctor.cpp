@@ -95,7 +95,7 @@ class Examination {
         engine.checkpoint().model.steps > 0 ? read_npy(folder / "noise.npy").floats() : std::vector<float>();
     const Actions actions = engine.run(engine.prepare(observation), noise);
     const std::vector<float> expected = read_npy(folder / "actions.npy").floats();
-    const bool is_float = options_.precision == "f32";
+    const bool is_float = options_.precision == "f32" && !engine.runner().status().rounds_float32;
     const double error =
         is_float ? largest_difference(actions, expected) : relative_error(actions, expected, !noise.empty());
     const double limit = is_float ? test.tolerance : kHalfLimit;
@@ -133,7 +133,7 @@ void print_findings(const Report& r) {
     const std::string outcome =
         one.contains("failure")
             ? text(one, "failure")
-            : fmt::format("{} {:.1e}, limit {:.0e}", one["precision"] == "f32" ? "largest error" : "relative error",
+            : fmt::format("{} {:.1e}, limit {:.0e}", one["limit"] == kHalfLimit ? "relative error" : "largest error",
                           one["error"].get<double>(), one["limit"].get<double>());
     print_field(one["passed"].get<bool>() ? "  PASS" : "  FAIL", "{:<12}{:<5}{}", text(one, "model"),
                 text(one, "precision"), outcome);

@@ -385,6 +385,10 @@ class TraceReader {
     event.amount = number(kCount).value_or(0) * bytes_of((*this)[kDtype]);
     if (kind == Kind::by_lane) return take_ascend_span(event, name);
 
+    if (is_one_of((*this)[kProcess], {"", "null", "-1"})) {
+      ++r_.impossible_events;
+      return;
+    }
     r_.lanes[event.lane].device = (*this)[kProcess];
     event.type = r_.names.of(name);
     const auto [known, is_new] = are_collectives_.try_emplace(event.type);

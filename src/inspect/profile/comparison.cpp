@@ -24,6 +24,10 @@ struct StepAverages {
       amounts[name].count += static_cast<double>(count) / steps;
     };
     warnings.insert(warnings.end(), a.warnings.begin(), a.warnings.end());
+    if (a.has_host_steps && a.steps.contains(kNoStep) &&
+        a.steps.at(kNoStep).times.computing > 0.2 * a.total.computing) {
+      has_work_outside_steps = true;
+    }
     wall += a.wall_time() / steps;
     span += a.total.span() / steps;
     has_host_steps &= a.has_host_steps;
@@ -54,6 +58,7 @@ struct StepAverages {
   double span = 0;
   bool has_host_steps = true;
   bool has_steps = true;
+  bool has_work_outside_steps = false;
   std::set<std::string> roles;
   std::vector<std::string> warnings;
   SizesByName window, parts, phases, kernels, on_device, on_host, allocations, peaks;
@@ -101,6 +106,10 @@ Report compare(std::span<const Analysis> baseline, std::span<const Analysis> pro
   if (!before.has_steps || !after.has_steps) {
     warnings.emplace_back(
         "a profile with no step markers counts as one step, so both profiles must hold the same work");
+  }
+  if (before.has_work_outside_steps || after.has_work_outside_steps) {
+    warnings.emplace_back(
+        "much of a profile's computing lies outside its marked steps, which inflates its operators' means");
   }
   if (before.roles.size() > 1 || after.roles.size() > 1) {
     warnings.emplace_back(

@@ -8,7 +8,7 @@ void Period::add(const Event& event) {
   if (slots_.size() > kMaxSlots) return;
   Slot& slot = slots_[event.start / kGap];
   ++slot.events;
-  slot.has_step |= event.kind == Kind::step;
+  slot.has_step |= event.kind == Kind::step && event.start != 0;
   last_end_ = std::max(last_end_, event.end());
 }
 

@@ -65,10 +65,12 @@ Name Names::of(std::string_view text) {
 }
 
 void Recording::add(const Event& event) {
+  // A negative count that was written as an unsigned one is larger than this.
+  constexpr double kLargestAmount = 1e18;
   const bool is_untimed =
       event.start == 0 && event.duration == 0 && event.kind >= Kind::compute && event.kind <= Kind::fill;
   if (event.start < -kLatest || event.start > kLatest || event.duration < 0 || event.duration > kLongest ||
-      is_untimed) {
+      is_untimed || std::abs(event.amount) > kLargestAmount) {
     ++impossible_events;
     return;
   }
@@ -127,8 +129,8 @@ Recording read_recording(const Source& source, bool keeps_stacks, const Stream::
   if (!recording.rank && is_folder(source.place)) recording.rank = rank_from_info_file(source.place);
   leave_out_strays(recording);
   if (recording.impossible_events != 0) {
-    recording.warn(source.place,
-                   fmt::format("{} events have an invalid time, and are left out", recording.impossible_events));
+    recording.warn(source.place, fmt::format("{} events have an invalid time, size or device, and are left out",
+                                             recording.impossible_events));
   }
   if (recording.names.is_full()) {
     recording.warn(source.place,

@@ -4,6 +4,7 @@
 #include "inspect/profile/collectives.h"
 #include "inspect/profile/host.h"
 #include "inspect/profile/occupancy.h"
+#include "inspect/units.h"
 
 namespace sinew::profile {
 namespace {
@@ -353,6 +354,29 @@ void check_against_summary(const Recording& recording, Analysis& analysis) {
                   stated / 1e3, analysis.total.computing / 1e3));
 }
 
+/// A time that is off by only seconds could be real, so its event is kept.
+void warn_of_doubtful_times(Analysis& a) {
+  constexpr double kSecond = 1e9;
+  Tally all;
+  for (const KernelGroup& group : a.kernels) all += group.tally;
+  const auto longest = static_cast<double>(all.longest.duration);
+  if (all.count > 10 && longest > kSecond && longest > 10 * (all.time - longest)) {
+    a.warnings.push_back(
+        fmt::format("one kernel takes {}, over ten times as long as all others together; if the profiler "
+                    "mistimed it, the totals are wrong",
+                    as_time(longest)));
+  }
+  double in_steps = 0;
+  for (const auto& [number, step] : a.steps) in_steps += step.on_host;
+  const auto pause = static_cast<double>(a.idling.longest.duration);
+  if (a.has_host_steps && a.platform != Platform::sinew && pause > kSecond && pause > 10 * in_steps) {
+    a.warnings.push_back(
+        fmt::format("the device pauses once for {}, over ten times as long as all steps together; if "
+                    "the profiler mistimed a kernel, the idle time is wrong",
+                    as_time(pause)));
+  }
+}
+
 }  // namespace
 
 double Analysis::wall_time() const { return std::reduce(parts.begin(), parts.end()); }
@@ -396,6 +420,7 @@ std::vector<Analysis> analyse(Recording& recording, Index detail) {
       analysis.rank = whole_number(std::string_view(device).substr(device.rfind(' ') + 1));
     }
     if (devices.size() > 1) analysis.name = recording.platform == Platform::sinew ? device : "device " + device;
+    warn_of_doubtful_times(analysis);
     if (devices.size() == 1) check_against_summary(recording, analysis);
     if (analyses.size() > 1) continue;
     std::set<std::string> measured;

@@ -173,13 +173,57 @@ def test_an_operator_that_differs_is_dropped(name, fault, quick_pi05, npu, monke
     assert relative_error(policy.infer(quick_pi05.request)["actions"], quick_pi05.expected) < 0.0025
 
 
-def test_a_310p(groot, npu, monkeypatch, caplog):
+@pytest.mark.parametrize("model", ["groot", "quick_pi05"])
+def test_a_310p(model, request, npu, monkeypatch, caplog):
+    case = request.getfixturevalue(model)
     monkeypatch.setenv("NPU_DOUBLE", "310P")
+    importlib.import_module("torch").npu.set_compile_mode(jit_compile=True)
     with pytest.raises(ValueError, match="npu:0 cannot compute in bf16; give --precision f16"):
-        load(groot, "npu", precision=None)
-    actions = load(groot, "npu", precision="f16").infer(groot.request)["actions"]
-    assert relative_error(actions, groot.expected) < 0.0025
-    assert [message.split()[3] for message in caplog.messages if "fused" in message] == ["npu_swiglu"]
+        load(case, "npu", precision=None)
+    actions = load(case, "npu", precision="f16").infer(case.request)["actions"]
+    assert relative_error(actions, case.expected) < 0.0025
+    assert {message.split()[3] for message in caplog.messages if "fused" in message} <= {"npu_swiglu"}
+    assert_no_fallback(caplog, ["capture", "host resizes"])
+
+
+def test_doctor_passes_a_healthy_310p(monkeypatch):
+    use_lowering("npu", monkeypatch)
+    monkeypatch.setenv("NPU_DOUBLE", "310P")
+    (device,) = report(sinew("doctor", "--device", "npu", "--json", timeout=900))["devices"]
+    assert (device["passed"], device["captured"], "npu_prompt_flash_attention" in device["fused"]) == (True, True, True)
+    assert any("multiplies float32 matrices in float16" in warning for warning in device["warnings"])
+
+
+def test_resizing_that_cannot_be_captured_leaves_the_model_captured(quick_pi05, npu, monkeypatch, caplog):
+    monkeypatch.setenv("NPU_DOUBLE", "slow-resize")
+    log, actions = recorded(load(quick_pi05, "npu"), quick_pi05.request)
+    quick_pi05.assert_expected(actions)
+    assert "so the resizing runs eagerly" in caplog.text
+    assert {"aten::maximum", "aten::mm"} & {entry.name for entry in log.entries} == {"aten::maximum"}
+
+
+def test_the_other_form_of_gelu_is_noticed_in_bf16(quick_pi05, npu, monkeypatch, caplog):
+    right = npu.operators.npu_geglu
+    monkeypatch.setattr(
+        npu.operators, "npu_geglu", lambda a: right(types.SimpleNamespace(**vars(a) | {"approximate": 0}))
+    )
+    load(quick_pi05, "npu", precision="bf16")
+    assert "the fused operator npu_geglu computes the other form of GELU" in caplog.text
+
+
+def test_cudnns_attention_is_off_only_while_sinew_attends(quick_pi05, monkeypatch):
+    policy = load(quick_pi05, use_lowering("plain", monkeypatch))
+    is_on = importlib.import_module("torch").backends.cuda.cudnn_sdp_enabled
+    seen = set()
+
+    class Log(importlib.import_module("oracles.operator_log").OperatorLog):
+        def __torch_dispatch__(self, func, *arguments, **options):
+            seen.update([is_on()] if "attention" in func.name() else [])
+            return super().__torch_dispatch__(func, *arguments, **options)
+
+    with Log():
+        policy.infer(quick_pi05.request)
+    assert (seen, is_on()) == ({False}, True)
 
 
 def test_the_callers_modes_change_nothing(quick_pi05, monkeypatch):

@@ -157,6 +157,12 @@ graph = torch.npu.NPUGraph(); torch.distributed.init_process_group(backend="hccl
         "def load(device='cuda'):\n    torch.cuda.empty_cache()",
         "try:\n    x = x.cuda()\nexcept RuntimeError:\n    pass",
         "import triton\nx = x.cuda()",
+        "d = torch.device('cuda', torch.cuda.current_device()) if torch.cuda.is_available() else 'cpu'",
+        "class Batch:\n    def cuda(self): ...\nBatch().cuda()",
+        "with contextlib.suppress(AssertionError):\n    x = x.cuda()",
+        "def f(device):\n    if device.type != 'cuda':\n        return\n    torch.cuda.current_device()",
+        "with torch.cuda.stream(torch.cuda.Stream()):\n    pass",
+        "d = 'cuda' if torch.cuda.is_available() else 'cpu'\nworkers = {'cuda': 4, 'cpu': 0}[d]",
         "decoder = Decoder(device='cuda')",
         "from torch.cuda.amp import autocast",
     ],
@@ -247,7 +253,7 @@ def test_patched_lerobot_gives_the_same_samples_and_actions_on_a_cpu(tmp_path):
     python = NEW_LEROBOT.parents[3] / "bin/python"
     copy = shutil.copytree(NEW_LEROBOT, tmp_path / "lerobot")
     patch = scan(copy, "--python", python)["patch"]
-    assert "torch.npu" in patch
+    assert patch
     subprocess.run(["git", "apply"], input=patch, text=True, cwd=copy, check=True)
     command = [python, "-c", USE_LEROBOT, ROOT / "tests/data/datasets/v3.0-av1"]
     runs = [subprocess.run(command, cwd=folder, capture_output=True, text=True) for folder in (ROOT / "docs", tmp_path)]

@@ -1,5 +1,4 @@
 import json
-import os
 import shutil
 import socket
 import struct
@@ -122,7 +121,7 @@ def bare_smolvlm(folder):
     return folder
 
 
-def torchrun(run, steps, *flags):
+def on_two_ranks(run, steps, *flags):
     with socket.socket() as free:
         free.bind(("127.0.0.1", 0))
         port = free.getsockname()[1]
@@ -135,12 +134,11 @@ def torchrun(run, steps, *flags):
         f"--master-port={port}",
         "--no-python",
     ]
-    environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo"}
-    return report(
-        subprocess.run(
-            [*launcher, *run.command(steps, *flags)], capture_output=True, text=True, timeout=200, env=environment
-        )
-    )
+    return ["env", "GLOO_SOCKET_IFNAME=lo", *launcher, *run.command(steps, *flags)]
+
+
+def torchrun(run, steps, *flags):
+    return report(subprocess.run(on_two_ranks(run, steps, *flags), capture_output=True, text=True, timeout=200))
 
 
 @pytest.fixture(autouse=True)

@@ -1,8 +1,10 @@
 """In every family, neither the cache of frozen parts, nor the number of ranks, nor a kill may change the weights."""
 
+import os
 import signal
 import subprocess
 import time
+from pathlib import Path
 
 import pytest
 
@@ -13,6 +15,7 @@ from e2e.support.training import (  # noqa: F401
     Run,
     act_run,
     groot_run,
+    on_two_ranks,
     relative_difference,
     smolvla_run,
     torchrun,
@@ -76,6 +79,25 @@ def test_two_ranks_and_a_killed_run_give_the_weights_of_one(model, tmp_path):
     resumed = killed.attempt(30, *flags)
     assert ("Resuming" in resumed.stderr, report(resumed)["validation_loss"]) == (True, expected["validation_loss"])
     assert relative_difference(killed.state(), one.state()) == 0
+
+
+@pytest.mark.parametrize(("model", "mode"), [("pi05", "full"), ("smolvla", "expert"), ("groot-n1.7", "full")])
+def test_two_sharded_ranks_give_the_weights_of_one_even_after_a_kill(model, mode, tmp_path):
+    one, two = (RUNS.get(model, Run)(tmp_path / name) for name in ("one", "two"))
+    # With five validation frames, one rank has a batch more than the other.
+    flags = ["--total-batch", 8, "--batch-size", 2, "--ema", 0.9, "--mode", mode, "--save-every", 4]
+    flags += ["--validation-episodes", 0, "--validation-frames", 5]
+    expected = one.train(12, *flags)
+    with subprocess.Popen(on_two_ranks(two, 12, *flags, "--fsdp"), stderr=subprocess.DEVNULL) as launcher:
+        while not two.last.exists():
+            assert launcher.poll() is None
+            time.sleep(0.001)
+        for rank in Path(f"/proc/{launcher.pid}/task/{launcher.pid}/children").read_text().split():
+            os.kill(int(rank), signal.SIGKILL)
+    assert launcher.returncode != 0
+    resumed = torchrun(two, 12, *flags, "--fsdp")
+    assert resumed["validation_loss"] == pytest.approx(expected["validation_loss"], rel=1e-5)
+    assert relative_difference(two.state(), one.state()) < 1e-5
 
 
 @pytest.mark.parametrize(("model", "mode"), [("smolvla", "expert"), ("act", "frozen-vision"), ("groot-n1.7", "expert")])

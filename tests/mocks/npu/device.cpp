@@ -73,6 +73,30 @@ struct Launch {
 };
 
 thread_local std::vector<Launch>* capturing = nullptr;
+bool may_compile = true;
+
+/// A 310P multiplies matrices in float16, whatever their type.
+void round_operands(Launch& launch) {
+  const std::string& name = launch.op.schema().name();
+  if (name != "aten::mm" && name != "aten::bmm" && name != "aten::addmm") return;
+  for (std::size_t i = name == "aten::addmm" ? 1 : 0, end = i + 2; i < end; ++i) {
+    const Tensor operand = launch.arguments[i].toTensor();
+    launch.arguments[i] = operand.to(at::kHalf).to(operand.scalar_type());
+  }
+}
+
+Stack call(Launch launch) {
+  if (is_set("NPU_DOUBLE", "310P")) round_operands(launch);
+  launch.op.callBoxed(launch.arguments);
+  return launch.arguments;
+}
+
+void check_can_capture(const std::string& name) {
+  const bool is_310p = is_set("NPU_DOUBLE", "310P");
+  TORCH_CHECK(!is_310p || !may_compile, name, ": a 310P compiles it at run time, which capture refuses");
+  TORCH_CHECK(!is_310p || name != "npu::npu_rotary_mul", name, ": takes a path on a 310P that capture refuses");
+  TORCH_CHECK(name != "aten::maximum" || !is_set("NPU_DOUBLE", "slow-resize"), name, ": cannot be captured");
+}
 
 void check_type(const std::string& name, const Tensor& tensor) {
   TORCH_CHECK(tensor.scalar_type() != at::kDouble && !tensor.is_complex(), name, ": an NPU has no ",
@@ -109,15 +133,15 @@ void run_on_host(const c10::OperatorHandle& op, Stack* stack) {
   }
   const bool is_copy = name == "aten::copy_" || name == "aten::_to_copy" || name == "aten::_local_scalar_dense";
   TORCH_CHECK(is_copy || !touches_host, name, ": mixes tensors of the host and of the NPU");
-  touches_host |= name == "aten::__rshift__" && op.schema().overload_name() == "Scalar";
+  TORCH_CHECK(name != "aten::__rshift__", name, ": runs on the AI CPU");
+  if (capturing != nullptr) check_can_capture(name);
   TORCH_CHECK(capturing == nullptr || !(touches_host || leaves), name, ": waits for the host, during a capture");
   if (name == "aten::gelu") launch.arguments[1] = "tanh";
   if (name == "aten::maximum" && is_set("NPU_DOUBLE", "inexact")) {
     launch.arguments[0] = launch.arguments[0].toTensor() * 0.99;
   }
 
-  Stack results = launch.arguments;
-  op.callBoxed(results);
+  const Stack results = call(launch);
   for (std::size_t i = 0; i < results.size(); ++i) {
     c10::IValue result = results[i];
     if (result.isTensor() && result.toTensor().defined() && !leaves) {
@@ -150,6 +174,11 @@ extern "C" void npu_double_start() {
   (new torch::Library(torch::Library::IMPL, "_", c10::DispatchKey::PrivateUse1, __FILE__, __LINE__))
       ->fallback(torch::CppFunction::makeFromBoxedFunction<refuse>());
 }
+
+extern "C" void npu_double_set_compile_mode(bool compiles) { may_compile = compiles; }
+
+// NOLINTNEXTLINE(readability-identifier-naming): the name is CANN's.
+extern "C" const char* aclrtGetSocName() { return is_set("NPU_DOUBLE", "310P") ? "Ascend310P3" : "Ascend910B3"; }
 
 extern "C" void npu_double_add(const char* space, const char* name) {
   (new torch::Library(torch::Library::IMPL, space, c10::DispatchKey::PrivateUse1, __FILE__, __LINE__))
@@ -187,8 +216,7 @@ void NPUGraph::replay() {
   TORCH_CHECK(sign == nullptr || !std::filesystem::exists(sign), "the device is lost");
   for (const Launch& launch : launches_of(model_ri_)) {
     if (launch.op.schema().name() == "npu::npu_geglu" && is_set("NPU_DOUBLE", "forgetful")) continue;
-    Stack results = launch.arguments;
-    launch.op.callBoxed(results);
+    const Stack results = call(launch);
     if (launch.op.schema().name().starts_with("aten::empty")) continue;
     for (const auto& [position, result] : launch.fresh) result.copy_(results[position].toTensor());
   }

@@ -34,6 +34,19 @@ at::Device find_device(const std::string& name) {
   return {at::Device(kind).type(), static_cast<at::DeviceIndex>(index)};
 }
 
+/// Turns cuDNN's attention off while it lives. That takes half a second to plan each new shape, and its backward pass
+/// can give NaN with a mask. The forward pass chooses the backward one.
+class WithoutCudnnAttention {
+ public:
+  WithoutCudnnAttention() { at::globalContext().setSDPUseCuDNN(false); }
+  WithoutCudnnAttention(const WithoutCudnnAttention&) = delete;
+  WithoutCudnnAttention& operator=(const WithoutCudnnAttention&) = delete;
+  ~WithoutCudnnAttention() { at::globalContext().setSDPUseCuDNN(was_on_); }
+
+ private:
+  bool was_on_ = at::globalContext().userEnabledCuDNNSDP();
+};
+
 /// Returns the fused operators that ATen has on every device.
 Vendor generic_vendor() {
   Vendor vendor;
@@ -46,6 +59,7 @@ Vendor generic_vendor() {
     return bias.narrow(3, 0, keys).masked_fill_(hidden, -std::numeric_limits<float>::infinity());
   };
   const auto attend = [](const Attention& a) -> Tensors {
+    const WithoutCudnnAttention without_cudnn;
     const auto mask = a.mask.defined() ? std::optional(a.mask) : std::nullopt;
     return {at::scaled_dot_product_attention(a.queries.transpose(1, 2), a.keys.transpose(1, 2),
                                              a.values.transpose(1, 2), mask, 0, a.causal, std::nullopt,
@@ -82,15 +96,23 @@ std::vector<std::string> list_devices() {
 }
 
 Device::Device(const std::string& name, const std::string& folder) : device_(find_device(name)) {
+  // A vendor's operators can depend on the chip, which only a started device tells.
+  if (is_accelerator()) at::globalContext().lazyInitDevice(device_.type());
+  const c10::DeviceGuard on_device(device_);
   vendor = vendor_of(device_, folder);
   if (!is_accelerator()) return;
-  at::globalContext().lazyInitDevice(device_.type());
-  const c10::DeviceGuard on_device(device_);
   stream_ = c10::impl::getDeviceGuardImpl(device_.type())->getStreamFromGlobalPool(device_);
 }
 
 at::Tensor Device::staging(std::int64_t size, at::ScalarType type) const {
   return at::empty({size}, at::TensorOptions(type).pinned_memory(is_accelerator())).zero_();
+}
+
+bool Device::rounds_float32() const {
+  if (!is_accelerator()) return false;
+  // float16 rounds this number to 1.
+  const at::Tensor fine = upload(at::full({16, 16}, 1 + 0x1p-12, at::kFloat));
+  return at::mm(fine, upload(at::eye(16))).cpu().eq(1).all().item<bool>();
 }
 
 bool Device::has_bf16() const {

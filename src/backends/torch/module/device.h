@@ -39,6 +39,8 @@ class Device {
   at::Tensor staging(std::int64_t size, at::ScalarType type) const;
   /// Whether the device supports bfloat16, which the Ascend 310P does not. Call it under a Guard.
   bool has_bf16() const;
+  /// Whether the device multiplies float32 matrices in float16, as the Ascend 310P does. Call it under a Guard.
+  bool rounds_float32() const;
 
   Vendor vendor;
 

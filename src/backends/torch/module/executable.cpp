@@ -137,6 +137,7 @@ Status Executable::status() const {
           .buckets = std::ssize(networks_),
           .is_captured = is_captured_,
           .resizes = resizes_,
+          .rounds_float32 = rounds_float32_,
           .fused = operators_.in_use(),
           .dropped = {operators_.dropped().begin(), operators_.dropped().end()}};
 }

@@ -40,14 +40,16 @@ class Executable {
   void place_uploads();
   void launch(const Call& call, const Stage* images);
 
-  // The next four functions are defined in start_up.cpp.
+  // The next functions are defined in start_up.cpp.
   void start_up(const Engine& engine);
   /// Runs a bucket on its trial inputs and returns the results.
   at::Tensor try_network(Index bucket);
   Tensors try_networks_eagerly(const Engine& engine);
   /// Whether every canvas turns the probe image into the same patches as the host does.
   bool resizes_rightly();
-  void capture(const Tensors& eager_results, const Engine& engine);
+  void capture(std::vector<Stage*> stages, const Engine& engine);
+  void capture_networks(const Tensors& eager_results, const Engine& engine);
+  void capture_resizing(const Engine& engine);
 
   Program program_;
   Device device_;
@@ -59,6 +61,7 @@ class Executable {
   std::map<ImagesKey, Stage> images_;
   bool is_captured_ = false;
   bool resizes_ = true;
+  bool rounds_float32_ = false;
 };
 
 }  // namespace sinew::aten

@@ -1,5 +1,6 @@
 #include "backends/torch/module/images.h"
 
+#include <bit>
 #include <cstring>
 
 namespace sinew::aten {
@@ -7,10 +8,12 @@ namespace {
 
 using Slot = Tape::Slot;
 
-/// Shifts `x` right. `counts` holds 0 to 31 on the device, because Ascend would upload a scalar count, which breaks
-/// capture.
-at::Tensor shifted(const at::Tensor& x, int bits, const at::Tensor& counts) {
-  return at::__rshift__(x, counts.narrow(0, bits, 1));
+/// Shifts `x` right without a shift operator, which Ascend runs on its slow AI CPU. float32 is exact up to 2^24, so `x`
+/// must be smaller than that if `bits` is under 16. A longer shift needs only the high half of each number.
+at::Tensor shifted(const at::Tensor& x, int bits) {
+  static_assert(std::endian::native == std::endian::little);
+  const at::Tensor kept = bits < 16 ? x : x.contiguous().unsqueeze(-1).view(at::kShort).select(-1, 1);
+  return bits == 16 ? kept.to(at::kInt) : (kept.to(at::kFloat) * std::ldexp(1.0, -(bits % 16))).floor().to(at::kInt);
 }
 
 /// Resamples along axis b, from [images, a, b, 3] to [images, new size, a, 3].
@@ -25,19 +28,18 @@ at::Tensor weigh(const at::Tensor& x, const at::Tensor& sources, const at::Tenso
   return sum.unflatten(2, {-1, 3});
 }
 
-/// `in` holds the images, the horizontal sources and weights, the vertical ones, each image's share and nudge, and the
-/// shift counts.
+/// `in` holds the images, the horizontal sources and weights, the vertical ones, and each image's share and nudge.
 at::Tensor resample(Arithmetic arithmetic, const Tensors& in) {
   const at::Tensor rows = weigh(in[0], in[1], in[2]);
   if (arithmetic == Arithmetic::pillow) {
     const auto to_byte = [&](const at::Tensor& sum) {
-      return shifted((sum + (1 << (kPillowBits - 1))).clamp(0, (256 << kPillowBits) - 1), kPillowBits, in[6]);
+      return shifted((sum + (1 << (kPillowBits - 1))).clamp(0, (256 << kPillowBits) - 1), kPillowBits);
     };
     return to_byte(weigh(to_byte(rows), in[3], in[4]));
   }
   if (arithmetic == Arithmetic::opencv_blend) {
-    const auto high_half = [&](const at::Tensor& product) { return shifted(product, 16, in[6]); };
-    return shifted(weigh(shifted(rows, 4, in[6]), in[3], in[4], high_half) + 2, 2, in[6]).clamp_max(255);
+    const auto high_half = [&](const at::Tensor& product) { return shifted(product, 16); };
+    return shifted(weigh(shifted(rows, 4), in[3], in[4], high_half) + 2, 2).clamp_max(255);
   }
   at::Tensor sums = weigh(rows, in[3], in[4]);
   if (arithmetic == Arithmetic::floats) return sums;
@@ -89,9 +91,6 @@ class Resizing {
     inputs.push_back(upload<float>({1, 1, 2}, [=](const View& view, Index /*place*/, float* out) {
       out[0] = view.plan.steps[index].share;
       out[1] = view.plan.steps[index].nudge;
-    }));
-    inputs.push_back(tape_.upload({32}, at::kInt, [](const Call& /*call*/, Index count, void* out) {
-      *static_cast<std::int32_t*>(out) = static_cast<std::int32_t>(count);
     }));
     return tape_.add(inputs, [step](const Tensors& in) { return resample(step.arithmetic, in); });
   }

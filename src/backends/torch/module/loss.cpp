@@ -21,10 +21,15 @@ Tensors run(std::int64_t handle, std::int64_t part, at::TensorList taken) {
   return tape_of(handle).run(part, taken.vec());
 }
 
+std::vector<std::int64_t> given_to(std::int64_t handle, std::int64_t part) { return tape_of(handle).given_to(part); }
+
 void define_operators() {
   [[maybe_unused]] static const torch::Library* const kLibrary = [] {
     auto* library = new torch::Library(torch::Library::DEF, "sinew", std::nullopt, __FILE__, __LINE__);
-    library->def("bind", bind).def("run", run).def("release_freed_pages", release_freed_pages);
+    library->def("bind", bind)
+        .def("run", run)
+        .def("given_to", given_to)
+        .def("release_freed_pages", release_freed_pages);
     return library;
   }();
 }

@@ -42,7 +42,8 @@ std::optional<double> relative_difference(const at::Tensor& given, const at::Ten
   return !std::isfinite(length) || error <= limit * length ? std::nullopt : std::optional(error / length);
 }
 
-bool Operators::is_trusted(const std::string& name, const Tensors& operands, int variant, Work fused, Work unfused) {
+bool Operators::is_trusted(const std::string& name, const Tensors& operands, int variant, Work fused, Work unfused,
+                           c10::function_ref<bool()> is_other_gelu) {
   std::vector<std::int64_t> signature = {variant};
   for (const at::Tensor& operand : operands) {
     signature.push_back(operand.defined() ? -2 - static_cast<int>(operand.scalar_type()) : -1);
@@ -62,6 +63,7 @@ bool Operators::is_trusted(const std::string& name, const Tensors& operands, int
   if (fault.empty()) {
     fault = difference(results, on_host(unfused()), std::max(tolerance_of(operands), tolerance_of(results)));
   }
+  if (fault.empty() && is_other_gelu()) fault = "computes the other form of GELU";
   if (fault.empty()) return compared_.emplace(name, std::move(signature)).second;
   dropped_.insert(name);
   warnings_.push_back("the fused operator " + name + " " + fault + ", so it is not used");

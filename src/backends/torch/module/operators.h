@@ -3,6 +3,7 @@
 #include <set>
 
 #include "backends/torch/module/engine.h"
+#include "backends/torch/module/gelu_form.h"
 #include "backends/torch/module/plain.h"
 
 namespace sinew::aten {
@@ -23,7 +24,9 @@ class Operators {
       if (dropped_.contains(fused.name) || !fused.fits(operation)) continue;
       const auto run = [&] { return fused.run(operation); };
       const auto unfused = [&] { return plain(operation); };
-      if (!compares_ || is_trusted(fused.name, operation.operands(), operation.variant(), run, unfused)) return run();
+      const auto is_other_gelu = [&] { return has_other_gelu(fused, operation); };
+      if (!compares_ || is_trusted(fused.name, operation.operands(), operation.variant(), run, unfused, is_other_gelu))
+        return run();
     }
     return plain(operation);
   }
@@ -36,7 +39,8 @@ class Operators {
  private:
   using Work = c10::function_ref<Tensors()>;
 
-  bool is_trusted(const std::string& name, const Tensors& operands, int variant, Work fused, Work unfused);
+  bool is_trusted(const std::string& name, const Tensors& operands, int variant, Work fused, Work unfused,
+                  c10::function_ref<bool()> is_other_gelu);
 
   Vendor& vendor_;
   bool compares_;

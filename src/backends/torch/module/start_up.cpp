@@ -17,6 +17,7 @@ constexpr double kPatchLimit = 1e-4;
 }  // namespace
 
 void Executable::start_up(const Engine& engine) {
+  rounds_float32_ = device_.rounds_float32();
   const Tensors eager_results = try_networks_eagerly(engine);
   const auto warn = [&](const std::string& what, const std::exception& error, const char* instead) {
     engine.warn(
@@ -31,12 +32,17 @@ void Executable::start_up(const Engine& engine) {
   }
   if (program_.watcher.self != nullptr) return;
   try {
-    capture(eager_results, engine);
+    capture_networks(eager_results, engine);
     is_captured_ = true;
   } catch (const std::exception& error) {
     for (Stage& stage : networks_) stage.replay = nullptr;
+    return warn("capture", error, "each call runs eagerly");
+  }
+  try {
+    capture_resizing(engine);
+  } catch (const std::exception& error) {
     for (auto& [key, stage] : images_) stage.replay = nullptr;
-    warn("capture", error, "each call runs eagerly");
+    warn("capturing the resizing", error, "the resizing runs eagerly");
   }
 }
 
@@ -83,28 +89,37 @@ bool Executable::resizes_rightly() {
   });
 }
 
-void Executable::capture(const Tensors& eager_results, const Engine& engine) {
-  // Capture the largest stages first, so that the others fit into their memory. Patches from the host are only copied,
-  // which needs no capture.
-  std::vector<Stage*> stages;
-  for (auto& [key, stage] : images_) {
-    if (key[2] != kNoCanvas) stages.push_back(&stage);
-  }
-  for (std::size_t i = 0; i < networks_.size(); ++i) {
-    if (!program_.buckets[i].is_rare) stages.push_back(&networks_[i]);
-  }
+void Executable::capture(std::vector<Stage*> stages, const Engine& engine) {
+  // Capture the largest stages first, so that the others fit into their memory.
   std::ranges::reverse(stages);
-  // Zero the inputs, so that a graph which bakes one in fails the check below.
+  // Zero the inputs, so that a graph which bakes one in fails its check.
   uploads_.zero_();
   for (std::size_t i = 0; i < stages.size(); ++i) {
     stages[i]->replay = device_.vendor.capture([&] { stages[i]->tape.run(); });
     engine.progress("Capturing", static_cast<double>(i + 1) / static_cast<double>(stages.size()));
   }
+}
+
+void Executable::capture_networks(const Tensors& eager_results, const Engine& engine) {
+  std::vector<Stage*> stages;
+  for (std::size_t i = 0; i < networks_.size(); ++i) {
+    if (!program_.buckets[i].is_rare) stages.push_back(&networks_[i]);
+  }
+  capture(stages, engine);
   for (Index bucket = 0; bucket < std::ssize(networks_); ++bucket) {
     if (program_.buckets[bucket].is_rare) continue;
     TORCH_CHECK(!relative_difference(try_network(bucket), eager_results[bucket], kReplayLimit),
                 "a replay differs from the eager run");
   }
+}
+
+void Executable::capture_resizing(const Engine& engine) {
+  // Patches from the host are only copied, which needs no capture.
+  std::vector<Stage*> stages;
+  for (auto& [key, stage] : images_) {
+    if (key[2] != kNoCanvas) stages.push_back(&stage);
+  }
+  capture(stages, engine);
   TORCH_CHECK(resizes_rightly(), "a replay's pixels differ from the host's");
 }
 

@@ -41,6 +41,8 @@ class Tape {
   /// Supplies the `given` tensors. Each is [rows, columns], or has one such matrix for each sample.
   void bind(const Tensors& tensors);
   std::size_t parts() const { return handed_on_.size(); }
+  /// Returns the positions of the `given` tensors that a part reads.
+  std::vector<std::int64_t> given_to(std::size_t part) const;
   /// Runs one part on the previous part's outputs. The last part returns the tape's results.
   Tensors run(std::size_t part, const Tensors& taken) const;
 

@@ -25,6 +25,9 @@ int run_train(const TrainArguments& arguments) {
   if (s.datasets.size() > 1 && s.normalize_by == "dataset") {
     fail("--normalize-by dataset takes the statistics of one dataset, but there are {}", s.datasets.size());
   }
+  if (s.is_sharded && s.batch_size == 0)
+    fail("--fsdp needs a number as --batch-size, since its ranks cannot try sizes apart");
+  if (s.is_sharded && arguments.dumping) fail("--fsdp cannot dump, because no rank has all the gradients");
   return run_training(arguments);
 }
 
@@ -97,6 +100,9 @@ void add_batch_flags(CLI::App& command, TrainArguments& arguments) {
   add_number<Index>(command, "--total-batch", s.total_batch, 1, 1 << 20,
                     "Set the number of samples in each step, over all devices, instead of giving --accumulate.")
       ->excludes(accumulate);
+  command.add_flag("--fsdp", s.is_sharded,
+                   "With several ranks, keep each weight and its gradient on only one of them (fully sharded data "
+                   "parallelism). This implies --recompute.");
   command.add_flag("--recompute", s.recompute,
                    "Use gradient checkpointing, which needs far less memory and about a third more computation.");
   add_number(command, "--cache-gb", s.cache_gigabytes, 0.0, 1e6,

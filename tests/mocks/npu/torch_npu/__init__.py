@@ -1,7 +1,7 @@
 """Stands in for torch_npu. The list of operators and their schemas are read from the real wheel.
 
-NPU_DOUBLE=310P makes it that chip. As `inexact` it resizes wrongly, and as `forgetful` its replays skip an operator.
-They fail once the file that NPU_DOUBLE_FAILS_WITH names exists.
+NPU_DOUBLE=310P makes it that chip. As `inexact` it resizes wrongly, as `forgetful` its replays skip an operator,
+and as `slow-resize` it cannot capture the resizing. They fail once the file that NPU_DOUBLE_FAILS_WITH names exists.
 """
 
 import ctypes
@@ -41,6 +41,7 @@ _nothing = (
     "current_device",
 )
 vars(_module).update(dict.fromkeys(_nothing, lambda *device: 0), is_available=lambda: False)
+_module.set_compile_mode = lambda jit_compile=False: _device.npu_double_set_compile_mode(int(jit_compile))
 torch._register_device_module("npu", _module)
 _library = torch.library.Library("npu", "DEF")
 

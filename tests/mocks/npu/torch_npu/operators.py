@@ -106,6 +106,8 @@ def npu_prompt_flash_attention(a):
     if _is_310p():
         _require(key_heads == a.num_heads, "a 310P has no grouped heads")
         _require(a.pre_tokens == ALL_TOKENS and a.next_tokens in (0, ALL_TOKENS), "a 310P has no other band")
+        rows, keys = (x.shape[a.input_layout.index("S")] for x in (a.query, a.key))
+        _require(a.atten_mask is None or (rows == keys and rows % 128 == 0), "a 310P masks only squares of 128")
     return _attend(a, a.num_heads, a.scale_value, a.pre_tokens, a.next_tokens)
 
 

@@ -115,18 +115,30 @@ double scale_of(const Attention& a) { return 1 / std::sqrt(static_cast<double>(a
 
 constexpr std::int64_t kAllTokens = std::numeric_limits<std::int32_t>::max();
 
+/// A 310P takes a mask only if there are as many queries as keys, in a multiple of 128.
+at::Tensor as_aligned_square(const at::Tensor& mask) {
+  const std::int64_t side = round_up(std::max(mask.size(2), mask.size(3)), 128);
+  // The added keys are hidden. The added queries see every key, since a row that sees none has no softmax.
+  const at::Tensor wide = at::constant_pad_nd(mask.to(at::kHalf), {0, side - mask.size(3)}, 1);
+  return at::constant_pad_nd(wide, {0, 0, 0, side - mask.size(2)}).to(at::kBool);
+}
+
 Tensors prompt_flash_attention(const Attention& a) {
+  const auto padded = [&](const at::Tensor& x, std::int64_t axis_of_mask) {
+    const std::int64_t missing = a.mask.defined() ? a.mask.size(axis_of_mask) - x.size(1) : 0;
+    return missing == 0 ? dense(x, a) : at::constant_pad_nd(dense(x, a), {0, 0, 0, 0, 0, missing});
+  };
   // By default, this operator scales by 1, and is causal whenever it has a mask.
-  const at::Tensor mixed = call("npu_prompt_flash_attention", dense(a.queries, a),
-                                {{"key", dense(a.keys, a)},
-                                 {"value", dense(a.values, a)},
+  const at::Tensor mixed = call("npu_prompt_flash_attention", padded(a.queries, 2),
+                                {{"key", padded(a.keys, 3)},
+                                 {"value", padded(a.values, 3)},
                                  {"atten_mask", optional(a.mask)},
                                  {"num_heads", a.queries.size(2)},
                                  {"scale_value", scale_of(a)},
                                  {"input_layout", "BSND"},
                                  {"pre_tokens", kAllTokens},
                                  {"next_tokens", kAllTokens}})[0];
-  return {mixed.narrow(3, 0, a.queries.size(3))};
+  return {mixed.narrow(1, 0, a.queries.size(1)).narrow(3, 0, a.queries.size(3))};
 }
 
 /// This operator also takes float32. Only its version 3 can be captured, and only with the heads before the rows.
@@ -144,11 +156,16 @@ Tensors fusion_attention(const Attention& a) {
 
 }  // namespace
 
-void add_operators(Vendor& vendor) {
+void add_operators(Vendor& vendor, const std::string& chip) {
+  const bool is_310p = chip.starts_with("Ascend310P");
+  // The first 910s have no further digit in their names.
+  const bool is_before_910b =
+      is_310p || (chip.starts_with("Ascend910") && chip.find_first_of("0123456789", 9) == std::string::npos);
   vendor.narrows = true;
   // On the NPU, true hides a key, as in Sinew and unlike in PyTorch. The mask does not broadcast along rows.
-  vendor.mask_of = [](const at::Tensor& hidden, std::int64_t rows, bool /*causal*/, at::ScalarType /*type*/) {
-    return hidden.expand({-1, -1, rows, -1}).contiguous();
+  vendor.mask_of = [=](const at::Tensor& hidden, std::int64_t rows, bool /*causal*/, at::ScalarType /*type*/) {
+    const at::Tensor whole = hidden.expand({-1, -1, rows, -1}).contiguous();
+    return is_310p ? as_aligned_square(whole) : whole;
   };
 
   const auto is_gelu = [](const Gating& g) {
@@ -174,13 +191,14 @@ void add_operators(Vendor& vendor) {
     return width < 896 && std::max(r.x.size(0), r.x.size(2) / width) < 1000 && r.cos.size(1) == r.x.size(1) &&
            r.cos.size(0) <= r.x.size(0) && r.sin.sizes() == r.cos.sizes();
   };
-  vendor.fused<Rotation>() = {{"npu_rotary_mul", can_rotate, rotary_mul, true}};
+  // On older chips this operator takes a path that capture refuses, and capture saves far more than it does.
+  if (!is_before_910b) vendor.fused<Rotation>() = {{"npu_rotary_mul", can_rotate, rotary_mul, true}};
 
   const auto is_small = [](const Attention& a) { return a.queries.size(3) <= 512 && a.queries.size(2) <= 256; };
-  vendor.fused<Attention>() = {
-      {"npu_prompt_flash_attention", [=](const Attention& a) { return is_small(a) && a.queries.element_size() == 2; },
-       prompt_flash_attention},
-      {"npu_fusion_attention_v3", is_small, fusion_attention, true}};
+  vendor.fused<Attention>() = {{"npu_prompt_flash_attention",
+                                [=](const Attention& a) { return is_small(a) && a.queries.element_size() == 2; },
+                                prompt_flash_attention}};
+  if (!is_310p) vendor.fused<Attention>().push_back({"npu_fusion_attention_v3", is_small, fusion_attention, true});
 }
 
 }  // namespace sinew::aten::ascend

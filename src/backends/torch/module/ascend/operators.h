@@ -4,6 +4,7 @@
 
 namespace sinew::aten::ascend {
 
-void add_operators(Vendor& vendor);
+/// `chip` is CANN's name for it, such as "Ascend910B3".
+void add_operators(Vendor& vendor, const std::string& chip);
 
 }  // namespace sinew::aten::ascend
