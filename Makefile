@@ -76,7 +76,8 @@ cuda-build: all env-cuda
 	PATH="$$PATH:$(TOOLS)" SINEW_TORCH=build/torch/cuda $(BUILD)/bin/sinew build-torch --python .deps/cuda/bin/python
 	SINEW_TORCH=build/torch/cuda $(BUILD)/bin/sinew doctor
 
-ascend-build: torch-for-tests
+ascend-build: site torch-for-tests
+	SINEW_TEST_310P=1 $(PYTEST) tests/e2e/devices/test_torch_devices.py -k 310p
 
 # The Python package, installed into build/site for the tests.
 site: env-build env-test

@@ -12,6 +12,10 @@ namespace {
 using Remedies = std::array<const char*, 3>;
 const char* remedy_for(const Analysis& a, const Remedies& remedies) { return remedies[static_cast<int>(a.platform)]; }
 
+std::string time_in_steps(const Analysis& a, double time) {
+  return fmt::format("{} ({:.0f}% of the steps' time)", as_time(time), 100 * time / std::max(a.wall_time(), 1.0));
+}
+
 Tally total_tally(const std::map<std::string, Tally>& tallies) {
   Tally sum;
   for (const auto& [name, tally] : tallies) sum += tally;
@@ -39,9 +43,8 @@ MaybeAdvice check_host_bound(const Analysis& a) {
   for (const KernelGroup& group : a.kernels) all += group.tally;
   std::string evidence = fmt::format(
       "The device is idle for {}{} while it waits for the host to launch work. Its {} kernels take {} on average.",
-      time_and_share(idle, a.total.span()),
-      idle < 0.99 * a.total.free ? fmt::format(" of its idle {}", as_time(a.total.free)) : "", all.count,
-      as_time(all.time / static_cast<double>(all.count)));
+      as_time(idle), idle < 0.99 * a.total.free ? fmt::format(" of its {} of idle time", as_time(a.total.free)) : "",
+      all.count, as_time(all.time / static_cast<double>(all.count)));
   const auto busiest =
       std::ranges::max_element(a.idling.by_operator, {}, [](const auto& entry) { return entry.second; });
   if (busiest != a.idling.by_operator.end()) {
@@ -202,8 +205,7 @@ MaybeAdvice check_data_loader(const Analysis& a) {
   if (waiting <= 0.05 * a.wall_time()) return {};
   return Advice{
       "data-loader", waiting,
-      fmt::format("The device is idle for {} while it waits for the next batch.",
-                  time_and_share(waiting, a.wall_time())),
+      fmt::format("The device is idle for {} while it waits for the next batch.", time_in_steps(a, waiting)),
       "Give the loader more workers (num_workers, or --workers of `sinew train`), pin its memory, and keep the data on "
       "a local disk.",
       a.longest_loading};
@@ -214,7 +216,7 @@ MaybeAdvice check_synchronisation(const Analysis& a) {
   if (a.synchronising.count <= 2 * a.step_count() || a.synchronising.time < 0.01 * a.wall_time()) return {};
   return Advice{"synchronisation", a.synchronising.time,
                 fmt::format("The host waits for the device {} times, after which the device idles for {}.",
-                            a.synchronising.count, time_and_share(a.synchronising.time, a.wall_time())),
+                            a.synchronising.count, time_in_steps(a, a.synchronising.time)),
                 fmt::format("Take .item(), .cpu(), nonzero and printing out of the step, and copy from pinned memory "
                             "with non_blocking=True. Unset {}_LAUNCH_BLOCKING.",
                             a.platform == Platform::ascend ? "ASCEND" : "CUDA"),
@@ -225,8 +227,8 @@ MaybeAdvice check_compilation(const Analysis& a) {
   if (a.compiling.count == 0 || a.idle_while_compiling < 0.01 * a.wall_time()) return {};
   return Advice{
       "compilation", a.idle_while_compiling,
-      fmt::format("{} calls trigger compilation during the profile, and the device waits for {}.", a.compiling.count,
-                  time_and_share(a.idle_while_compiling, a.wall_time())),
+      fmt::format("{} calls go through the compiler or its cache, and the device waits for them for {}.",
+                  a.compiling.count, time_in_steps(a, a.idle_while_compiling)),
       remedy_for(
           a, {"Warm up before measuring, and pad inputs to a few fixed shapes. TORCH_LOGS=recompiles shows the cause.",
               "Call torch.npu.set_compile_mode(jit_compile=False), and set "

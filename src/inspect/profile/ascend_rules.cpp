@@ -50,21 +50,21 @@ bool is_attention(const KernelGroup& group) { return contains(group.label, "Atte
 MaybeAdvice check_idle_pipelines(const Analysis& a) {
   const auto is_chosen = [](const KernelGroup& group) { return group.core != Core::vector && !is_attention(group); };
   return advise_on(a, idle_kernels(a, 0.8, is_chosen), "idle-pipelines",
-                   "In these kernels, no pipeline computes or moves data for 80% of the time",
+                   "In these kernels, even the busiest pipeline works for less than 80% of the time",
                    "Make their inner dimensions multiples of 256, use a larger batch, or tune their tiling with AOE.");
 }
 
 MaybeAdvice check_vector_efficiency(const Analysis& a) {
   const auto is_chosen = [](const KernelGroup& group) { return group.core == Core::vector && !is_attention(group); };
   return advise_on(a, idle_kernels(a, 0.7, is_chosen), "vector-efficiency",
-                   "In these vector kernels, no pipeline computes or moves data for 70% of the time",
+                   "In these vector kernels, even the busiest pipeline works for less than 70% of the time",
                    "Keep their tensors contiguous, with a last dimension of a multiple of 32 bytes, or fuse them with "
                    "their neighbours.");
 }
 
 MaybeAdvice check_attention_efficiency(const Analysis& a) {
   return advise_on(a, idle_kernels(a, 0.75, is_attention), "attention-efficiency",
-                   "In these attention kernels, no pipeline computes or moves data for 75% of the time",
+                   "In these attention kernels, even the busiest pipeline works for less than 75% of the time",
                    "Pad the sequence length and the head size to multiples of 128.");
 }
 

@@ -50,12 +50,19 @@ std::vector<Advice> advise_on_cluster(std::span<const Analysis> ranks) {
   std::vector<Advice> all;
   if (const std::optional<SlowRank> slow = slow_rank(ranks)) {
     const DeviceTimes& times = slow->rank->total;
-    all.push_back({"slow-rank", slow->lead,
-                   fmt::format("The other ranks spend {} longer in collectives than {}, so they are waiting for it. It "
-                               "computes for {}, and is idle for {}.",
-                               as_time(slow->lead), slow->rank->name, as_time(times.computing), as_time(times.free)),
-                   "Run `sinew compare` on another rank and the slow one. More idle time points to its host, and more "
-                   "compute time points to its data or its clock speed."});
+    const std::string doubt =
+        times.communication < slow->lead
+            ? ""
+            : fmt::format(
+                  " It spends {} in collectives itself, so a rank that is not in this profile may be later still.",
+                  as_time(times.communication));
+    all.push_back(
+        {"slow-rank", slow->lead,
+         fmt::format("The other ranks spend {} longer in collectives than {}, so it arrives after them. It "
+                     "computes for {}, and is idle for {}.{}",
+                     as_time(slow->lead), slow->rank->name, as_time(times.computing), as_time(times.free), doubt),
+         "Run `sinew compare` on another rank and the slow one. More idle time points to its host, and more "
+         "compute time points to its data or its clock speed."});
   }
   if (const std::optional<SlowLink> slow = slow_link(ranks)) {
     all.push_back({"slow-link", slow->excess_time,

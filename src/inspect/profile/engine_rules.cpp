@@ -15,6 +15,7 @@ MaybeAdvice check_precision(const Analysis& a) {
   for (const KernelGroup& group : a.kernels) {
     if (contains(group.label, "Linear") || group.label == "Convolution") matmuls += group.tally.time;
   }
+  if (matmuls == 0) return {};
   return Advice{
       "precision", matmuls * (1 - 1 / a.engine->speedup),
       fmt::format("The matmuls take {} of a call in {}. This CPU's peak speed is {:.1f} times as high in {}.",

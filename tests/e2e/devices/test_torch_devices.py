@@ -2,6 +2,7 @@
 
 import importlib
 import json
+import os
 import re
 import shutil
 import types
@@ -186,6 +187,7 @@ def test_a_310p(model, request, npu, monkeypatch, caplog):
     assert_no_fallback(caplog, ["capture", "host resizes"])
 
 
+@pytest.mark.skipif("SINEW_TEST_310P" not in os.environ, reason="`make ascend-build` runs it")
 def test_doctor_passes_a_healthy_310p(monkeypatch):
     use_lowering("npu", monkeypatch)
     monkeypatch.setenv("NPU_DOUBLE", "310P")

@@ -101,3 +101,27 @@ def test_a_bad_row_of_a_table_is_left_out(row, tmp_path):
     result = analyze(tmp_path / "a.csv")
     assert (result["computing_us"], result["free_us"]) == (5, 6)
     assert any("left out" in warning for warning in result["warnings"])
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda trace: trace.step(7, 0, 1000),
+        lambda trace: trace.kernel("gemm", START + 10, 20, device=-1),
+        lambda trace: trace.memory(START + 10, 2**64 - 512, 1024, 2048),
+    ],
+)
+def test_other_impossible_values_are_left_out(damage, tmp_path):
+    figures, [warning] = figures_of(damage(three_steps()).text(), tmp_path)
+    assert (figures, "1 events have an invalid" in warning) == (SOUND, True)
+
+
+@pytest.mark.parametrize(
+    ("start", "duration", "message"),
+    [(START + 10, 2**32 / 1000, "one kernel takes 4.29 s"), (START - 3e8, 5, "pauses once for 300 s")],
+)
+def test_a_doubtful_time_is_kept_with_a_warning(start, duration, message, tmp_path):
+    trace = three_steps().kernel("gemm", start, duration)
+    for i in range(10):
+        trace.kernel("small", START + 100 + i, 1)
+    assert message in figures_of(trace.text(), tmp_path)[1][0]

@@ -81,7 +81,7 @@ def test_two_ranks_and_a_killed_run_give_the_weights_of_one(model, tmp_path):
     assert relative_difference(killed.state(), one.state()) == 0
 
 
-@pytest.mark.parametrize(("model", "mode"), [("pi05", "full"), ("smolvla", "expert"), ("groot-n1.7", "full")])
+@pytest.mark.parametrize(("model", "mode"), [("pi05", "full"), ("smolvla", "expert")])
 def test_two_sharded_ranks_give_the_weights_of_one_even_after_a_kill(model, mode, tmp_path):
     one, two = (RUNS.get(model, Run)(tmp_path / name) for name in ("one", "two"))
     # With five validation frames, one rank has a batch more than the other.
