@@ -19,7 +19,7 @@ from oracles.upstream.lerobot_datasets import open_dataset, write_dataset
 def train(args: argparse.Namespace) -> float:
     """Takes the steps of `lerobot-train` with its defaults, but on batches that were loaded beforehand."""
     # torchvision's own download of ImageNet's weights is left out, since the weights do not change the speed.
-    options = {"smolvla": {"load_vlm_weights": True}, "act": {"pretrained_backbone_weights": None}}[args.action]
+    options = {"load_vlm_weights": True} if args.action == "smolvla" else {"pretrained_backbone_weights": None}
     config = factory.make_policy_config(args.action, device="cpu", **options)
     dataset = open_dataset(args.dataset, config.chunk_size, decoder="pyav")
     policy = factory.make_policy(config, ds_meta=dataset.meta).train()

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 ATTEMPTS = 10
 
 
-def demonstrate(simulator: Tabletop, _: Connection, episode: Episode) -> Recording:
+def demonstrate(simulator: Tabletop, _connection: Connection, episode: Episode) -> Recording:
     """Records one successful episode. If the action noise spoils an attempt, the scene is replayed with new noise."""
     for attempt in range(ATTEMPTS):
         simulator.reset(episode)

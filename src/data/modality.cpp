@@ -44,8 +44,9 @@ Json made_up(const Catalog& catalog, const Choices& choices) {
                    {"action", groups_over(catalog, plain.action)},
                    {"video", Document::object()},
                    {"annotation", {{"human.task_description", {{"original_key", plain.task_column}}}}}};
-  for (const std::string& camera : plain.cameras)
+  for (const std::string& camera : plain.cameras) {
     root["video"][short_key(catalog, camera)] = {{"original_key", camera}};
+  }
   return Json::parse(root.dump(), catalog.info_file());
 }
 

@@ -58,8 +58,9 @@ std::optional<FrozenCut> find_frozen_cut(const GraphPair& loss, const std::set<s
                                          const graph::Graph& policy, const LossInputs& typical, double bytes_a_frame) {
   std::vector<FrozenCut> cuts;
   if (const std::vector<graph::ValueId> in_vision = parameters_in(loss.vision, parameters); !in_vision.empty()) {
-    if (std::optional<FrozenCut> cut = cut_vision(loss, in_vision, std::ssize(typical.images)))
+    if (std::optional<FrozenCut> cut = cut_vision(loss, in_vision, std::ssize(typical.images))) {
       cuts.push_back(*std::move(cut));
+    }
   } else {
     // The images' features are small, whereas the prefix's keys and values save more.
     cuts.push_back(

@@ -55,8 +55,9 @@ Document relative_statistics(const Json& modalities, const Spans& state, const S
       blaming(frames.name_of(number), [&] {
         for (const auto& [key, transform] : anchors) transform.undo(frame);
       });
-      for (const std::vector<double>& action : frame.actions)
+      for (const std::vector<double>& action : frame.actions) {
         std::ranges::transform(action, std::back_inserter(chunk), to_float);
+      }
       visit(chunk);
       reporter.progress("Computing statistics", static_cast<double>(number + 1) / static_cast<double>(frames.frames()));
     }

@@ -52,7 +52,7 @@ void add_later_keys(const Job& job, nlohmann::json& identity) {
                             {"--state-key", data::key_of(columns.state)},
                             {"--action-key", data::key_of(columns.action)},
                             {"--rtc-max-delay", s.max_delay},
- {"--image-size", s.image_size ? nlohmann::json(*s.image_size) : "the default"},
+                            {"--image-size", s.image_size ? nlohmann::json(*s.image_size) : "the default"},
                             {"the checkpoint's other weights", digest_of_weights(job.base.weights)},
                             {"the checkpoint's settings for AdamW", {job.optimizer.betas, job.optimizer.epsilon}}});
   if (job.base.embodiment && job.episodes.modalities) {

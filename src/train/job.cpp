@@ -23,8 +23,9 @@ std::unique_ptr<Trainable> open_base(const std::string& checkpoint, const Option
   if (settings.max_delay != trainable->base.max_delay) fail("--rtc-max-delay is only for π0.5");
   if (settings.image_size && !trainable->base.takes_image_size) fail("--image-size is only for SmolVLA");
   if (!settings.modality_config.empty() && !trainable->base.embodiment) fail("--modality-config is only for GR00T");
-  if (!options.preprocessing.empty() && !trainable->base.embodiment)
+  if (!options.preprocessing.empty() && !trainable->base.embodiment) {
     fail("in training, --preprocessing is only for GR00T");
+  }
   if (is_one_of(settings.mode, {"expert", "lora"}) && !trainable->base.has_expert) {
     fail("this model has no action expert, so --mode must be full or frozen-vision");
   }
@@ -263,9 +264,10 @@ Example Job::example_of(const Draw& draw, const Observation& observation, bool r
   }
   for (CameraView& view : inputs.views) {
     std::vector<float> patches;
-    if (renders)
+    if (renders) {
       patches =
           draw.augmentation ? augmented(view, split_mix(*draw.augmentation, example.images.size())) : view.patches();
+    }
     example.images.push_back({std::move(patches), std::move(view.feed)});
     example.image_sizes.push_back({view.image->width, view.image->height});
   }

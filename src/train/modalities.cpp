@@ -15,8 +15,9 @@ using Document = nlohmann::ordered_json;
 std::vector<std::string> keys_in(const Json& config, const char* kind) {
   std::vector<std::string> keys = config[kind]["modality_keys"].strings();
   if (keys.empty()) config[kind]["modality_keys"].refuse("is empty");
-  if (std::set(keys.begin(), keys.end()).size() != keys.size())
+  if (std::set(keys.begin(), keys.end()).size() != keys.size()) {
     config[kind]["modality_keys"].refuse("lists a key twice");
+  }
   return keys;
 }
 
@@ -37,8 +38,9 @@ Json all_groups(const data::Catalog& catalog, const data::Modality& modality, co
                                    {"state", modality.keys("state")},
                                    {"action", modality.keys("action")},
                                    {"language", {language}}}) {
-    if (keys.empty())
+    if (keys.empty()) {
       fail_in(modality.is_stored() ? catalog.modality_file() : catalog.info_file(), "lists no {}", kind);
+    }
     config[kind] = {{"modality_keys", keys}};
   }
   return Json::parse(config.dump(), catalog.info_file());
@@ -112,12 +114,14 @@ std::optional<Index> check_entries(const Json& config) {
   for (const auto& [kind, entry] : config.members()) {
     if (!is_listed(kind, "video state action language")) entry.refuse("must be video, state, action or language");
     for (const auto& [key, value] : entry.members()) {
-      if (!is_listed(key, kKnown))
+      if (!is_listed(key, kKnown)) {
         value.refuse(fmt::format("is none of the settings: {}", replace_all(kKnown, " ", ", ")));
+      }
       if (!key.ends_with("_embedding_keys")) continue;
       for (const std::string& group : entry.strings_or_none(key)) {
-        if (!is_one_of(group, keys_in(config, kind.c_str())))
+        if (!is_one_of(group, keys_in(config, kind.c_str()))) {
           value.refuse(fmt::format("has {:?}, which is not among modality_keys", group));
+        }
       }
     }
     for (const std::string& key : entry.strings_or_none("modality_keys")) {
@@ -187,8 +191,9 @@ Json choose_modalities(const data::Catalog& catalog, const Settings& settings, c
             horizon);
   }
   Document result = Document::parse(config.dump());
-  if (!config.has("language"))
+  if (!config.has("language")) {
     result["language"] = Document::parse(all_groups(catalog, modality, {})["language"].dump());
+  }
   for (const char* kind : {"video", "state", "action"}) result[kind]["modality_keys"] = keys_in(config, kind);
   for (Document& entry : result) entry["delta_indices"] = first_steps(1);
   result["action"]["delta_indices"] = first_steps(horizon);

@@ -17,8 +17,9 @@ using graph::Value;
 
 bool is_trained(const std::string& weight, const Job& job) {
   const auto entry = job.base.weights.entries().find(weight);
-  if (entry != job.base.weights.entries().end() && entry->second.origin && !entry->second.origin->put_back)
+  if (entry != job.base.weights.entries().end() && entry->second.origin && !entry->second.origin->put_back) {
     return false;
+  }
   return job.settings.from_scratch || weight.ends_with(kLoraDown) || weight.ends_with(kLoraUp) ||
          job.trainable->is_trained(weight, job.settings.mode);
 }
@@ -117,9 +118,9 @@ Dims Objective::noise_dims() const {
 Tuning Objective::tuning_of(const std::string& parameter) const {
   const Tuning own = job_.trainable->tuning_of(parameter);
   const auto entry = job_.base.weights.entries().find(parameter);
-  const bool is_derived = entry != job_.base.weights.entries().end() && entry->second.origin;
+  const auto origin = entry != job_.base.weights.entries().end() ? entry->second.origin : std::nullopt;
   // Adam moves each of a sum's terms by a whole step, whereas weight decay shrinks the sum only once.
-  const double terms = is_derived ? static_cast<double>(entry->second.origin->terms) : 1;
+  const double terms = origin ? static_cast<double>(origin->terms) : 1;
   return {own.rate * terms, own.decay / terms};
 }
 

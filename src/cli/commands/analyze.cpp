@@ -51,8 +51,9 @@ std::string rank_text(const Report& r, std::size_t ranks_at_hand) {
         table_text("Steps", r["steps"], kProfileRows,
                    {"step", "computing_us", "communication_not_overlapped_us", "overlapped_us", "free_us", "host_us"});
   }
-  if (r["phases"].size() > 1 && r["stages"].empty())
+  if (r["phases"].size() > 1 && r["stages"].empty()) {
     text += table_text("Phases, over all steps", r["phases"], kProfileRows);
+  }
   text += table_text("Cores, over all steps", without_zeros(r["cores"], "total_us"), kProfileRows);
   const bool has_types = !has_kernels || r["operators"].empty() || r["operators"][0]["type"] != "N/A";
   text += table_text("Device time by operator, over all steps", r[has_types ? "operators" : "shapes"], kProfileRows,

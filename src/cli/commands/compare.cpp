@@ -45,8 +45,9 @@ void print_evaluations(const ProfilePaths& paths, const Report& report) {
   fmt::print(
       "\n{}\n{}{}", paired_verdict(report), table_text("Settings that differ", report["settings"], 2 * kProfileRows),
       table_text("Episodes that differ", report["episodes"], kProfileRows, {"task", "trial", "baseline", "candidate"}));
-  if (paths.output.empty() && !report["episodes"].empty())
+  if (paths.output.empty() && !report["episodes"].empty()) {
     fmt::print("\nAdd --output DIR for a page with their videos.\n");
+  }
 }
 
 int compare_evaluations(const CompareArguments& arguments, const ProfilePaths& paths) {

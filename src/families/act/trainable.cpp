@@ -101,8 +101,9 @@ class ActTrainable final : public Trainable {
                        [&]() -> models::Weights& { return folded; });
     model_.dropout = config_["dropout"].number();
     const Index width = loading.checkpoint.model.transformers.back().width;
-    if (positions_.dims() != Dims{1, base.horizon + 2, width})
+    if (positions_.dims() != Dims{1, base.horizon + 2, width}) {
       positions_ = sinusoidal_positions(base.horizon + 2, width);
+    }
   }
 
   GraphPair loss_graphs(const PolicyDefinition& /*policy*/) override {

@@ -58,8 +58,9 @@ class GrootTrainable final : public Trainable {
         processor_(read_processor(loading, is_n1_7_)),
         language_(is_n1_7_ ? models::groot::n1_7::kLanguage : models::groot::kLanguage) {
     if (config.number_or("noise_beta_beta", 1) != 1) config["noise_beta_beta"].refuse("must be 1 for training");
-    if (config.number_or("state_additive_noise_scale", 0) != 0)
+    if (config.number_or("state_additive_noise_scale", 0) != 0) {
       loading.warn("adds noise to its state, but Sinew will not");
+    }
     base.folder = loading.files.folder();
     choose_embodiment(loading);
     letterboxes_ = chosen_letterbox(loading.options).value_or(trained_letterbox());

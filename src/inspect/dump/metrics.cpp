@@ -188,8 +188,9 @@ Metrics compare_statistics(const Slot& expected, const Slot& actual) {
   }
   if (expected.sample.empty() || expected.sample.size() != actual.sample.size()) return metrics;
   double squares = 0;
-  for (std::size_t i = 0; i < actual.sample.size(); ++i)
+  for (std::size_t i = 0; i < actual.sample.size(); ++i) {
     squares += std::pow(double{actual.sample[i]} - expected.sample[i], 2);
+  }
   consider(std::sqrt(squares / static_cast<double>(actual.sample.size())) * root);
   return metrics;
 }

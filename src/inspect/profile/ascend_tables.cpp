@@ -81,8 +81,9 @@ void read_kernel_table(const Path& file, Recording& r, const Stream::OnRead& on_
   const auto [blocks, state] = std::pair(csv.find({"Block Dim"}), csv.find({"OP State"}));
   std::vector<Column> pipelines;
   for (const char* counter : kPipelineCounters) {
-    for (const char* prefix : {"", "aic_", "aiv_"})
+    for (const char* prefix : {"", "aic_", "aiv_"}) {
       pipelines.push_back(csv.find({fmt::format("{}{}", prefix, counter)}));
+    }
   }
   std::erase(pipelines, CsvReader::kAbsent);
 
@@ -119,8 +120,9 @@ void read_kernel_table(const Path& file, Recording& r, const Stream::OnRead& on_
     event.core = core_of(csv.text(core));
     event.multiplying = percent_of(csv.number(multiplying).value_or(0));
     event.loading = percent_of(csv.number(loading).value_or(0));
-    for (const Column column : pipelines)
+    for (const Column column : pipelines) {
       event.busiest = std::max(event.busiest, percent_of(csv.number(column).value_or(0)));
+    }
     event.blocks = blocks_of(csv.number(blocks).value_or(0));
     // Kernels with this prefix come ready-built.
     event.is_compiled_for_any_shape = csv.text(state) == "dynamic" && !csv.text(name).starts_with("aclnn");

@@ -91,8 +91,9 @@ double total_size(const SizesByName& sizes) {
 /// Returns the change that the first table of operators or kernels that both sides have adds up to.
 double attributed_change(const StepAverages& before, const StepAverages& after) {
   for (const auto table : {&StepAverages::on_device, &StepAverages::kernels, &StepAverages::on_host}) {
-    if (!(before.*table).empty() && !(after.*table).empty())
+    if (!(before.*table).empty() && !(after.*table).empty()) {
       return total_size(after.*table) - total_size(before.*table);
+    }
   }
   return 0;
 }

@@ -218,8 +218,9 @@ Report pictures_of(std::span<const Analysis> ranks) {
                                           {"overview", tile_of(t.overview)}});
     for (const char* key : {"rows", "tiles", "memory"}) own[key] = Report::array();
     std::vector<std::uint32_t> calls;
-    for (const Timeline::Call& call : t.calls)
+    for (const Timeline::Call& call : t.calls) {
       calls.insert(calls.end(), {call.caller, call.name, call.shapes, call.stack});
+    }
     own["calls"] = calls;
     for (const Timeline::Row& row : t.rows) own["rows"].push_back({{"lane", row.lane}, {"depth", row.depth}});
     for (const Timeline::Tile& tile : t.tiles) own["tiles"].push_back(tile_of(tile));

@@ -81,8 +81,9 @@ std::uint32_t TimelineWriter::place_of(Name name, std::size_t max_length) {
   constexpr Index kOverhead = 64;
   if (text_bytes_ > kMaxTextBytes && !names_.contains(name)) name = Names::kOthers;
   const auto [place, is_new] = names_.try_emplace(name, names_.size());
-  if (is_new)
+  if (is_new) {
     text_bytes_ += std::ssize(timeline_.names.emplace_back(recording_.names[name].substr(0, max_length))) + kOverhead;
+  }
   return place->second;
 }
 

@@ -112,7 +112,11 @@ def test_a_crash_is_no_failure_and_is_played_again(tmp_path, reply, cause):
 
 
 @pytest.mark.parametrize(
-    ("number", "cause"), [(signal.SIGSEGV, "ended with SIGSEGV"), (signal.SIGALRM, "hung, and did not answer within the --timeout of 300 s")]
+    ("number", "cause"),
+    [
+        (signal.SIGSEGV, "ended with SIGSEGV"),
+        (signal.SIGALRM, "hung, and did not answer within the --timeout of 300 s"),
+    ],
 )
 def test_a_simulator_that_dies_takes_only_its_episode(tmp_path, number, cause):
     def kill_once(request):

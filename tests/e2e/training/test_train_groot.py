@@ -63,7 +63,8 @@ def test_fifty_steps_follow_upstreams(name, tmp_path):
     weights = run.weights()["action_head.action_decoder.layer2.W"]
     np.testing.assert_allclose(weights, expected["action_decoder"], rtol=0, atol=1e-5)
     result = sinew("infer", run.output, "--dataset", run.dataset, "--episode", 0, "--frames", 1)
-    assert (result.returncode, result.stderr) == (0, "")
+    # The dataset's second video is longer than this episode, but the checkpoint itself causes no warning.
+    assert (result.returncode, [line for line in result.stderr.splitlines() if ".mp4" not in line]) == (0, [])
 
 
 @pytest.mark.parametrize("name", CASES)

@@ -92,7 +92,7 @@ def write_dataset(folder: Path) -> Path:
     for file in folder.glob("data/*/*.parquet"):
         table = pq.read_table(file).drop_columns("observation.images.wrist").replace_schema_metadata()
         for name, source in {"tool": "observation.state", "target": "action"}.items():
-            poses = np.float32(table[source].to_pylist())[:, [0, 1, 2, 3, 0, 1]] / np.float32(3)
+            poses = np.array(table[source].to_pylist(), np.float32)[:, [0, 1, 2, 3, 0, 1]] / np.float32(3)
             table = table.append_column(name, pa.array(poses.tolist(), pa.list_(pa.float32())))
         pq.write_table(table, file)
 

@@ -123,7 +123,8 @@ def train(name: str, checkout: Path, output: Path) -> None:
     def is_sparse(key: str) -> bool:
         return key.endswith((".W", ".b", "embed_tokens.weight"))
 
-    random, curve, tensors = np.random.default_rng(0), [], {}
+    random, curve = np.random.default_rng(0), []
+    tensors: dict[str, Any] = {}
     for step in range(STEPS):
         shape = (BATCH, model.config.action_horizon, model.config.max_action_dim)
         drawn = (
@@ -145,7 +146,7 @@ def train(name: str, checkout: Path, output: Path) -> None:
         trainer.optimizer.step()
         trainer.lr_scheduler.step()
         model.zero_grad()
-    tensors |= dict(zip(("loss", "gradient_norm", "learning_rate"), np.float32(curve).T.copy(), strict=True))
+    tensors |= dict(zip(("loss", "gradient_norm", "learning_rate"), np.array(curve, np.float32).T.copy(), strict=True))
     tensors["action_decoder"] = model.action_head.action_decoder.layer2.W.detach().numpy()
     save_file(tensors, output)
 

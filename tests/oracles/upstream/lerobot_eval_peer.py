@@ -63,7 +63,7 @@ def main(env: str, task: str, steps: str) -> None:
     ):
         write_policy(env)
         lerobot_eval.main()
-    np.savez("seen.npz", **{name: np.stack([one[name] for one in seen]) for name in seen[0]})
+    np.savez("seen.npz", allow_pickle=False, **{name: np.stack([one[name] for one in seen]) for name in seen[0]})
 
 
 if __name__ == "__main__":

@@ -43,6 +43,10 @@ void read_profile(const Path& file) {
   const auto ranks =
       profile::analyse_profiles({file}, /*with_timelines=*/true, {[](const std::string& /*warning*/) {}})[0];
   encode({profile::summarise(ranks), profile::pictures_of(ranks)});
+  // A trace's damaged event is refused by itself, and the rest is read.
+  for (const std::string& warning : ranks[0].warnings) {
+    if (warning.ends_with("left out")) fail("{}", warning);
+  }
 }
 
 void read_pt(const Path& file) {

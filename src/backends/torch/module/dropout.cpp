@@ -20,8 +20,9 @@ Tape::Slot drop_out(Values& values, Tape::Slot x, const graph::op::Dropout& drop
       const std::uint64_t own = split_mix(seeds[place], 2 * dropout.site + axis);
       auto* numbers = static_cast<std::uint32_t*>(out);
       for (Index group = 0; group < groups; ++group) {
-        for (Index i = 0; i < count; ++i)
+        for (Index i = 0; i < count; ++i) {
           *numbers++ = static_cast<std::uint32_t>(split_mix(own, i * groups + group)) | 1;
+        }
       }
     };
     return values.tape.upload({values.scope.batch, groups * count}, at::kInt, fill);

@@ -25,8 +25,10 @@ class Operators {
       const auto run = [&] { return fused.run(operation); };
       const auto unfused = [&] { return plain(operation); };
       const auto is_other_gelu = [&] { return has_other_gelu(fused, operation); };
-      if (!compares_ || is_trusted(fused.name, operation.operands(), operation.variant(), run, unfused, is_other_gelu))
+      if (!compares_ ||
+          is_trusted(fused.name, operation.operands(), operation.variant(), run, unfused, is_other_gelu)) {
         return run();
+      }
     }
     return plain(operation);
   }

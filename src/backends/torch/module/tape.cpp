@@ -76,8 +76,9 @@ void Tape::bind(const Tensors& tensors) {
 
 std::vector<std::int64_t> Tape::given_to(std::size_t part) const {
   std::set<Slot> read;
-  for (std::size_t i = cuts_.at(part); i < cuts_.at(part + 1); ++i)
+  for (std::size_t i = cuts_.at(part); i < cuts_.at(part + 1); ++i) {
     read.insert(lines_[i].inputs.begin(), lines_[i].inputs.end());
+  }
   std::set<std::int64_t> positions;
   for (const auto& [slot, position] : bound_) {
     if (read.contains(slot)) positions.insert(position);

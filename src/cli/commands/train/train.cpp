@@ -25,8 +25,9 @@ int run_train(const TrainArguments& arguments) {
   if (s.datasets.size() > 1 && s.normalize_by == "dataset") {
     fail("--normalize-by dataset takes the statistics of one dataset, but there are {}", s.datasets.size());
   }
-  if (s.is_sharded && s.batch_size == 0)
+  if (s.is_sharded && s.batch_size == 0) {
     fail("--fsdp needs a number as --batch-size, since its ranks cannot try sizes apart");
+  }
   if (s.is_sharded && arguments.dumping) fail("--fsdp cannot dump, because no rank has all the gradients");
   return run_training(arguments);
 }
