@@ -205,7 +205,9 @@ Target target_named(const std::string& name) {
       {"pt", one_tensor},
       {"dump",
        [](std::string_view bytes) {
-         encode(dump::diff(planted(bytes), planted(bytes), {}, {[](const std::string& /*warning*/) {}}));
+         const dump::Diff diff =
+             dump::diff(planted(bytes), planted(bytes), {}, {[](const std::string& /*warning*/) {}});
+         encode({diff.summary, diff.tensors.read(0, diff.tensors.size())});
        }},
       {"dataset", whole_dataset},
       {"safetensors", safetensors},

@@ -46,8 +46,8 @@ def test_an_event_with_an_impossible_time_is_left_out(start, duration, tmp_path)
 def test_a_step_that_comes_hours_later_is_kept(tmp_path):
     trace, later = three_steps(), START + 10**10
     trace.step(3, later, 1000).kernel("gemm", later + 100, 400, launch=later + 60)
-    (computing, _, _), warnings = figures_of(trace.text(), tmp_path)
-    assert (computing, warnings) == (1600, [])
+    (computing, _, _), [warning] = figures_of(trace.text(), tmp_path)
+    assert (computing, "pauses once for 10000 s" in warning) == (1600, True)
 
 
 @pytest.mark.parametrize("indent", [None, 1])

@@ -6,6 +6,7 @@ import subprocess
 import time
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from e2e.support.common import report
@@ -107,7 +108,7 @@ def test_in_bf16_the_cache_changes_the_losses_no_more_than_that_precision_does(m
     def losses(name, *flags):
         run = RUNS[model](tmp_path / name)
         run.train(8, "--batch-size", 6, "--mode", mode, *flags)
-        return {"loss": list(run.scalars()["train/loss"].values())}
+        return {"loss": np.float32(list(run.scalars()["train/loss"].values()))}
 
     exact = losses("exact")
     rounding = relative_difference(losses("none", "--precision", "bf16", "--cache-gb", 0), exact)
