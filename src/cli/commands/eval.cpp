@@ -226,9 +226,10 @@ void add_protocol_flags(CLI::App& command, EvalArguments& arguments) {
   CLI::Option* delay = add_text(command, "--delay-ms", arguments.delay, "N|measured",
                                 "Let simulated time run on for this long while each chunk is computed. With measured, "
                                 "Sinew times the policy once, before the first episode.");
-  add_choice(command, "--on-delay", arguments.on_delay, {"wait", "switch", "rtc"},
-             "During that delay, let the robot stand still (wait), go on and then switch to the new chunk (switch), or "
-             "use real-time chunking (rtc). The default is wait.")
+  add_choice(
+      command, "--on-delay", arguments.on_delay, {"wait", "switch", "rtc"},
+      "During that delay, let the robot stand still (wait), keep moving until the new chunk arrives (switch), or "
+      "use real-time chunking (rtc). The default is wait.")
       ->needs(delay);
 }
 

@@ -224,7 +224,7 @@ class GrootTrainable final : public Trainable {
     const auto trained = processor_.statistics.members();
     if (loading.options.embodiment.empty() && trained.size() == 1 && trained[0].first != tag_) {
       loading.warn(
-          fmt::format("was trained for {0}, but this run starts a new embodiment; to go on with that one, give "
+          fmt::format("was trained for {0}, but this run starts a new embodiment; to keep training it, give "
                       "--embodiment {0}",
                       trained[0].first));
     }
