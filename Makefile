@@ -71,9 +71,9 @@ torch: all
 torch-for-tests: all env-test env-ascend
 	tools/build/build_torch_for_tests.sh $(BUILD) $(JOBS)
 
-# With the compiler that `make torch` would take.
+# It uses the compiler that `make torch` would take, and fails if a kernel spills registers.
 cuda-build: all env-cuda
-	PATH="$$PATH:$(TOOLS)" SINEW_TORCH=build/torch/cuda $(BUILD)/bin/sinew build-torch --python .deps/cuda/bin/python
+	PATH="$$PATH:$(TOOLS)" NVCC_APPEND_FLAGS=-Xptxas=--warning-as-error SINEW_TORCH=build/torch/cuda $(BUILD)/bin/sinew build-torch --python .deps/cuda/bin/python
 	SINEW_TORCH=build/torch/cuda $(BUILD)/bin/sinew doctor
 
 ascend-build: site torch-for-tests

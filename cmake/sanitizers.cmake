@@ -7,7 +7,7 @@ foreach(target sinew_serve sinew_train sinew_command sinew_tests)
   endif()
 endforeach()
 if(TARGET sinew_tests)
-  set_source_files_properties(tests/oracles/oracle.cpp tests/unit/torch/cuda_kernels_test.cpp TARGET_DIRECTORY sinew_tests
+  set_source_files_properties(tests/oracles/oracle.cpp tests/mocks/cuda/kernels_on_host.cpp TARGET_DIRECTORY sinew_tests
     PROPERTIES COMPILE_OPTIONS -O1)
 endif()
 

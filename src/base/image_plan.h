@@ -17,6 +17,7 @@ struct Axis {
   std::vector<float> weights;
 
   Index size() const { return std::ssize(sources) / taps; }
+  bool operator==(const Axis&) const = default;
 };
 
 /// Every image library resamples horizontally, then vertically. They differ in where they round.
@@ -36,6 +37,8 @@ struct Resampling {
   Axis down;
   float share = 1;
   float nudge = 0;
+
+  bool operator==(const Resampling&) const = default;
 };
 
 /// Normalises a pixel level from 0 to 255 as (level - centre) / spread, clamped to the bounds.
@@ -44,6 +47,8 @@ struct Levels {
   std::array<float, 3> spread{127.5F, 127.5F, 127.5F};
   float lowest = std::numeric_limits<float>::lowest();
   float highest = std::numeric_limits<float>::max();
+
+  bool operator==(const Levels&) const = default;
 };
 
 struct Window {
@@ -51,12 +56,15 @@ struct Window {
   Index count = 0;
 
   bool holds(Index at) const { return at >= first && at < first + count; }
+  bool operator==(const Window&) const = default;
 };
 
 /// The model takes a row for each square patch, from left to right and then down.
 struct Patching {
   Index side = 1;
   bool channels_first = true;  ///< A patch's layout is [3, y, x] if this is set, and otherwise [y, x, 3].
+
+  bool operator==(const Patching&) const = default;
 };
 
 /// The preprocessing of one image. All of a model's images share the steps' arithmetic and the patching.
@@ -70,6 +78,7 @@ struct ImagePlan {
 
   Index width() const { return steps.back().across.size(); }
   Index height() const { return steps.back().down.size(); }
+  bool operator==(const ImagePlan&) const = default;
 };
 
 }  // namespace sinew

@@ -7,6 +7,7 @@
 #include <cstring>
 
 #include "base/file.h"
+#include "base/text.h"
 
 namespace sinew {
 namespace {
@@ -35,6 +36,11 @@ Path installation_root() {
     if (is_folder(folder / "share/sinew")) return folder;
   }
   fail_in(loaded_from, "has no share/sinew beside or above it; was it copied out of its installation?");
+}
+
+Path user_cache_folder() {
+  const std::string chosen = environment("XDG_CACHE_HOME");
+  return chosen.empty() ? environment("HOME") + "/.cache" : chosen;
 }
 
 }  // namespace sinew

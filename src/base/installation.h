@@ -13,4 +13,7 @@ Path installation_root();
 
 inline Path installed_file(const Path& in_source_tree) { return installation_root() / "share/sinew" / in_source_tree; }
 
+/// Returns the folder in which programs keep the user's caches.
+Path user_cache_folder();
+
 }  // namespace sinew

@@ -55,7 +55,7 @@ class Engine {
   Alarms alarms_{reporter_};
   Guard guard_{checkpoint_, alarms_};
   std::unique_ptr<Runner> runner_;
-  SessionCache scratch_;
+  SessionCache scratch_{.is_scratch = true};
   std::optional<Runner::StageSeconds> last_stage_seconds_;
   std::vector<std::string> last_warnings_;
 };

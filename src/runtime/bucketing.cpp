@@ -46,6 +46,28 @@ std::vector<Bucket> buckets_for(const RunnerSpec& spec) {
   return buckets;
 }
 
+std::vector<Bucket> image_buckets_for(std::span<const Bucket> buckets) {
+  std::set<std::tuple<graph::Counts, Index, bool>> kinds;
+  for (const Bucket& bucket : buckets) {
+    kinds.emplace(bucket.vision_counts, bucket.images(), bucket.is_rare);
+    for (Index changed = 1; changed < bucket.cameras; ++changed)
+      kinds.emplace(bucket.vision_counts, changed, bucket.is_rare);
+  }
+  std::vector<Bucket> image_buckets;
+  for (const auto& [counts, images, is_rare] : kinds) {
+    image_buckets.push_back({.cameras = images, .vision_counts = counts, .is_rare = is_rare});
+  }
+  return image_buckets;
+}
+
+Index choose_image_bucket(std::span<const Bucket> image_buckets, const Bucket& bucket, Index images) {
+  const auto found = std::ranges::find_if(image_buckets, [&](const Bucket& own) {
+    return own.vision_counts == bucket.vision_counts && own.images() >= images;
+  });
+  ensure(found != image_buckets.end(), "a batch's images must fit a bucket");
+  return found - image_buckets.begin();
+}
+
 Index choose_bucket(std::span<const Bucket> buckets, std::span<const Runner::Call> batch) {
   const auto found = std::ranges::find_if(buckets, [&](const Bucket& bucket) {
     return std::ssize(batch) <= bucket.batch && std::ranges::all_of(batch, [&](const Runner::Call& call) {

@@ -16,6 +16,8 @@ struct LossSpec {
   std::vector<std::string> given;
   Reporter reporter;
   Dumper* dumper = nullptr;
+  /// The length variable that counts the prompt's tokens. A device may pad it, to meet fewer shapes.
+  std::optional<std::size_t> prompt_variable;
 };
 
 /// One training example as a loss takes it.

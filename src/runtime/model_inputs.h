@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstring>
 #include <map>
 #include <string>
 #include <vector>
@@ -9,6 +10,10 @@
 #include "sinew/observation.h"
 
 namespace sinew {
+
+inline bool has_same_bytes(const Tensor& a, const Tensor& b) {
+  return a.byte_size() == b.byte_size() && std::memcmp(a.data(), b.data(), a.byte_size()) == 0;
+}
 
 /// One sample's values for a graph: its length variables, and its input tensors by name.
 struct Feed {

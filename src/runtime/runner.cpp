@@ -5,7 +5,10 @@
 namespace sinew {
 
 void SessionCache::invalidate() {
-  for (auto& [name, camera] : cameras) camera.inputs.reset();
+  for (auto& [name, camera] : cameras) {
+    camera.inputs.reset();
+    camera.ticket = 0;
+  }
   prefix.inputs.reset();
 }
 

@@ -4,6 +4,7 @@
 
 #include "base/memory.h"
 #include "graph/backend.h"
+#include "runtime/kernel_timing.h"
 #include "runtime/model_inputs.h"
 #include "sinew/policy.h"
 
@@ -14,6 +15,8 @@ struct StageCache {
   std::optional<std::vector<Tensor>> inputs;  ///< The inputs are unset while the outputs are invalid.
   graph::Counts counts{};
   std::vector<Buffer> outputs;
+  /// A back end that keeps the outputs on its device gives them this number instead. 0 means that there are none.
+  std::uint64_t ticket = 0;
 };
 
 /// Keeps one call's results for the next. A stage runs again unless its inputs are bit-identical, so reuse is exact.
@@ -22,6 +25,8 @@ struct SessionCache {
   StageCache prefix;
   StageCache denoising;
   Reuse reuse;  ///< Records what the last call reused.
+  /// A cache that is invalidated before each call says so here, which spares a back end from recording its inputs.
+  bool is_scratch = false;
 
   /// Makes the next call compute everything. The buffers stay allocated.
   void invalidate();
@@ -38,6 +43,7 @@ struct DeviceStatus {
   bool rounds_float32 = false;  ///< The device multiplies float32 matrices in float16.
   std::vector<std::string> fused_operators;
   std::vector<std::string> dropped_operators;  ///< These fused operators failed their check, and are not used.
+  std::vector<KernelTiming> kernel_timings;    ///< These are all the timings that are known for this kind of device.
 };
 
 /// A model that is compiled for a device.

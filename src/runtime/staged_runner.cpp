@@ -1,7 +1,5 @@
 #include "runtime/staged_runner.h"
 
-#include <cstring>
-
 #include "base/stopwatch.h"
 #include "base/text.h"
 #include "graph/memory_plan.h"
@@ -13,10 +11,7 @@ namespace sinew {
 namespace {
 
 bool has_result_for(const StageCache& cache, const graph::Counts& counts, const std::vector<Tensor>& inputs) {
-  const auto is_same = [](const Tensor& a, const Tensor& b) {
-    return a.byte_size() == b.byte_size() && std::memcmp(a.data(), b.data(), a.byte_size()) == 0;
-  };
-  return cache.inputs && cache.counts == counts && std::ranges::equal(*cache.inputs, inputs, is_same);
+  return cache.inputs && cache.counts == counts && std::ranges::equal(*cache.inputs, inputs, has_same_bytes);
 }
 
 /// Packing takes nearly all of the loading time, so progress follows the size of the weights that are packed.

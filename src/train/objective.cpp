@@ -83,7 +83,12 @@ Objective::Objective(const Job& job, const Learner& learner, Dumper* dumper) : j
   for (const auto& [name, tensor] : parameters_) given.push_back(name);
   given.insert(given.end(), {kNoiseInput, kTimeInput});
   const GraphPair& trained = cut_ ? cut_->trained : whole_;
-  loss_ = learner.device->load_loss({trained.vision, trained.main, trained.features, given, job.reporter, dumper});
+  LossSpec spec{trained.vision, trained.main, trained.features, given, job.reporter, dumper};
+  const std::vector<LengthVariable>& variables = job.policy.model.variables;
+  if (const auto prompt = std::ranges::find(variables, LengthVariable::prompt_tokens); prompt != variables.end()) {
+    spec.prompt_variable = prompt - variables.begin();
+  }
+  loss_ = learner.device->load_loss(spec);
 }
 
 void Objective::start_cache(const Learner& learner) {

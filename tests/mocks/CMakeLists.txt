@@ -15,3 +15,4 @@ add_library(sinew_torch_cpu MODULE cuda/library.cpp cuda/kernels_on_host.cpp ${m
 target_include_directories(sinew_torch_cpu PRIVATE cuda/include)
 set_property(SOURCE cuda/kernels_on_host.cpp PROPERTY SKIP_UNITY_BUILD_INCLUSION ON)  # Its mock headers are for it alone.
 target_link_libraries(sinew_torch_cpu PRIVATE aten)
+set_property(SOURCE cuda/kernels_on_host.cpp PROPERTY COMPILE_OPTIONS -O3)

@@ -50,7 +50,8 @@ std::vector<Canvas> canvases_for(const ImagePlanner& plan_image, Index longest_s
 Index choose_canvas(std::span<const Canvas> canvases, const Bucket& bucket, std::span<const Sample> samples) {
   const auto found = std::ranges::find_if(canvases, [&](const Canvas& canvas) {
     return canvas.is_offered(bucket) && std::ranges::all_of(samples, [&](const Sample& sample) {
-             return std::ranges::all_of(sample.views, [&](const View& view) { return fits_canvas(canvas, view); });
+             return std::ranges::all_of(sample.views,
+                                        [&](const View& view) { return view.is_encoded || fits_canvas(canvas, view); });
            });
   });
   return found == canvases.end() ? kNoCanvas : found - canvases.begin();

@@ -92,6 +92,8 @@ Path module_folder() {
   return chosen.empty() ? installation_root() / "lib/sinew-torch" : std::filesystem::absolute(chosen);
 }
 
+std::string_view module_digest() { return SINEW_TORCH_DIGEST; }
+
 bool is_built(const std::string& kind) {
   return is_file(kind.empty() ? module_file() : module_folder() / fmt::format("libsinew_torch_{}.so", kind));
 }

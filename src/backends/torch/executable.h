@@ -9,6 +9,8 @@ namespace sinew::aten {
 
 /// Returns $SINEW_TORCH, or else this installation's lib/sinew-torch.
 Path module_folder();
+/// Returns the hash of the module's sources.
+std::string_view module_digest();
 /// Tells whether the module is built, with support for that kind of device if one is named.
 bool is_built(const std::string& kind = "");
 /// Fails, and says how to build the module, if it is not built.

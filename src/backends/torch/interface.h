@@ -55,12 +55,16 @@ inline auto fields(ImagePlan& v) { auto& [a, b, c, d, e, f] = v; return std::tie
 inline auto fields(Net& v) { auto& [a, b, c, d] = v; return std::tie(a, b, c, d); }
 inline auto fields(Canvas& v) { auto& [a, b] = v; return std::tie(a, b); }
 inline auto fields(Probe& v) { auto& [a, b, c, d, e] = v; return std::tie(a, b, c, d, e); }
-inline auto fields(Program& v) { auto& [a, b, c, d, e, f, g, h, i, j] = v; return std::tie(a, b, c, d, e, f, g, h, i, j); }
+inline auto fields(KernelTiming& v) { auto& [a, b, c, d, e] = v; return std::tie(a, b, c, d, e); }
+inline auto fields(Program& v) {
+  auto& [a, b, c, d, e, f, g, h, i, j, k, l, m] = v;
+  return std::tie(a, b, c, d, e, f, g, h, i, j, k, l, m);
+}
 inline auto fields(InputPointers& v) { auto& [a, b] = v; return std::tie(a, b); }
-inline auto fields(View& v) { auto& [a, b, c, d, e] = v; return std::tie(a, b, c, d, e); }
+inline auto fields(View& v) { auto& [a, b, c, d, e, f, g] = v; return std::tie(a, b, c, d, e, f, g); }
 inline auto fields(Sample& v) { auto& [a, b, c] = v; return std::tie(a, b, c); }
-inline auto fields(Call& v) { auto& [a, b, c, d] = v; return std::tie(a, b, c, d); }
-inline auto fields(Status& v) { auto& [a, b, c, d, e, f, g, h, i] = v; return std::tie(a, b, c, d, e, f, g, h, i); }
+inline auto fields(Call& v) { auto& [a, b, c, d, e, f] = v; return std::tie(a, b, c, d, e, f); }
+inline auto fields(Status& v) { auto& [a, b, c, d, e, f, g, h, i, j] = v; return std::tie(a, b, c, d, e, f, g, h, i, j); }
 // clang-format on
 
 template <std::size_t kIndex = 0>

@@ -8,6 +8,10 @@
 namespace sinew::aten {
 namespace {
 
+/// An accelerator's libraries pick or compile kernels for each new shape, and its allocator splinters when sizes vary.
+/// So a batch's prompts are padded to a multiple of this.
+constexpr Index kTrainingPromptStep = 16;
+
 bool is_layer(const std::string& name) {
   static const std::regex kLayer(R"(.*(\.layers|blocks|\.layer[0-9])\.[0-9]+)");
   return std::regex_match(name, kLayer);
@@ -39,6 +43,7 @@ class TorchLoss final : public Loss {
       : vision_(spec.vision),
         main_(spec.main),
         dumper_(spec.dumper),
+        padded_variable_(device == "cpu" ? std::nullopt : spec.prompt_variable),
         executable_(loss_program(spec, device), spec.main, spec.vision, spec.reporter) {}
 
   std::uintptr_t handle() const override { return executable_.handle(); }
@@ -49,6 +54,11 @@ class TorchLoss final : public Loss {
     std::vector<graph::Counts> vision_counts;
     for (const LossInputs* example : batch) {
       counts.push_back(example->feed.counts);
+      if (padded_variable_) {
+        const std::size_t i = *padded_variable_;
+        const Index padded = std::min(round_up(example->feed.counts[i], kTrainingPromptStep), main_.limits[i]);
+        call.least_counts[i] = std::max(call.least_counts[i], padded);
+      }
       Sample& sample = call.samples.emplace_back(Sample{.feed = pointers_to(example->feed, main_)});
       for (const auto& [patches, feed] : example->images) {
         sample.views.push_back({.feed = pointers_to(feed, vision_), .pixels = patches.data()});
@@ -63,6 +73,7 @@ class TorchLoss final : public Loss {
   const graph::Graph& vision_;
   const graph::Graph& main_;
   Dumper* dumper_;
+  std::optional<std::size_t> padded_variable_;
   LossExecutable executable_;
 };
 

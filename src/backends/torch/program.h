@@ -8,6 +8,7 @@
 #include "base/image_plan.h"
 #include "graph/graph.h"
 #include "runtime/bucket.h"
+#include "runtime/kernel_timing.h"
 
 namespace sinew::aten {
 
@@ -28,6 +29,9 @@ struct Net {
   std::vector<graph::Node> nodes;
   std::vector<graph::ValueId> inputs;
   std::vector<graph::ValueId> outputs;
+
+  const graph::Shape& input_shape(std::size_t index) const { return values[inputs[index]].shape; }
+  const graph::Shape& output_shape(std::size_t index) const { return values[outputs[index]].shape; }
 };
 
 /// Fixed shapes for resizing: an image lies in the corner of a square, and so does each step's result.
@@ -85,6 +89,11 @@ struct Program {
   Probe probe;
   std::vector<Canvas> canvases;
   Watcher watcher;
+  /// The vision net's buckets have a batch of 1, and as many cameras as they encode images.
+  std::vector<Bucket> image_buckets;
+  /// The device keeps the features of this many images, each in a slot, from call to call.
+  Index slots = 0;
+  std::vector<KernelTiming> timings;
 };
 
 /// Dense host memory for each of a net's inputs. It is null for the patches and the features.
@@ -99,6 +108,8 @@ struct View {
   Index width = 0;
   Index height = 0;
   ImagePlan plan;
+  Index slot = 0;
+  bool is_encoded = false;  ///< If the slot has this image's features already, only `feed.counts` is read.
 };
 
 struct Sample {
@@ -113,7 +124,9 @@ struct Call {
   Index bucket = 0;
   Index canvas = kNoCanvas;
   std::vector<Sample> samples;
-  bool is_plain = false;  ///< Training sets this to switch the fused operators off.
+  Index image_bucket = 0;        ///< This bucket holds the images that are not yet encoded, if there are any.
+  bool is_plain = false;         ///< Training sets this to switch the fused operators off.
+  graph::Counts least_counts{};  ///< Training pads its batch to at least these counts.
 };
 
 /// If a device lacks bf16, the module's error message is the device's name followed by this text.
@@ -130,6 +143,7 @@ struct Status {
   bool rounds_float32 = false;
   std::vector<std::string> fused;
   std::vector<std::string> dropped;
+  std::vector<KernelTiming> timings;  ///< These include the earlier ones of this kind of device.
 };
 
 }  // namespace sinew::aten

@@ -5,6 +5,7 @@
 
 #include "backends/torch/canvases.h"
 #include "backends/torch/model_program.h"
+#include "backends/torch/timings_file.h"
 #include "base/text.h"
 #include "formats/image/render.h"
 #include "runtime/bucketing.h"
@@ -30,6 +31,9 @@ Index longest_usual_side(const RunnerSpec& spec) {
   return std::lround(std::sqrt(2 * pixels));
 }
 
+/// There are slots for at least this many sessions, and for twice the largest batch.
+constexpr Index kLeastSessions = 8;
+
 }  // namespace
 
 TorchRunner::TorchRunner(const RunnerSpec& spec, const std::string& device, int threads, graph::Backend& host)
@@ -38,11 +42,18 @@ TorchRunner::TorchRunner(const RunnerSpec& spec, const std::string& device, int 
       feature_inputs_(spec.model.feature_inputs),
       action_values_(count_of(spec.model.output_dims())),
       buckets_(buckets_for(spec)),
+      image_buckets_(image_buckets_for(buckets_)),
       canvases_(canvases_for(spec.plan_image, longest_usual_side(spec))),
+      slots_(spec.model.cameras * std::max(kLeastSessions, 2 * spec.max_batch)),
+      is_dumping_(spec.dumper != nullptr),
+      known_timings_(read_timings(spec.reporter)),
       warn_(spec.reporter),
       executable_(program_for(spec, device, threads), main_, vision_, spec.reporter) {
-  if (!executable_.status().resizes) canvases_.clear();
-  if (executable_.status().rounds_float32 && spec.recipe.precision == graph::Precision::f32) {
+  const Status started = executable_.status();
+  const auto is_known = [&](const KernelTiming& timing) { return std::ranges::count(known_timings_, timing) != 0; };
+  if (!std::ranges::all_of(started.timings, is_known)) add_timings(started.timings, spec.reporter);
+  if (!started.resizes) canvases_.clear();
+  if (started.rounds_float32 && spec.recipe.precision == graph::Precision::f32) {
     warn_(device + " multiplies float32 matrices in float16, so f32 is hardly more accurate than f16 there");
   }
 }
@@ -53,6 +64,9 @@ Program TorchRunner::program_for(const RunnerSpec& spec, const std::string& devi
   program.buckets = buckets_;
   program.probe = probe_for(spec.plan_image, canvases_[0].side);
   program.canvases = canvases_;
+  program.image_buckets = image_buckets_;
+  program.slots = slots_.count();
+  program.timings = known_timings_;
   return program;
 }
 
@@ -74,21 +88,32 @@ Sample TorchRunner::sample_of(const Runner::Call& call) const {
 std::optional<Runner::StageSeconds> TorchRunner::run(std::span<const Runner::Call> batch) {
   const trace::Phase phase("model");
   aten::Call whole;
-  for (const Runner::Call& call : batch) whole.samples.push_back(sample_of(call));
+  for (const Runner::Call& call : batch) {
+    whole.samples.push_back(sample_of(call));
+    if (is_dumping_) call.cache->invalidate();  // A dump holds the values of every image.
+  }
+  slots_.assign(batch, whole.samples);
+  std::vector<std::pair<const CameraView*, View*>> changed;
+  for (std::size_t i = 0; i < batch.size(); ++i) {
+    auto view = batch[i].inputs->views.begin();
+    for (View& sent : whole.samples[i].views) {
+      if (!sent.is_encoded) changed.emplace_back(&*view, &sent);
+      ++view;
+    }
+  }
   whole.bucket = choose_bucket(buckets_, batch);
-  whole.canvas = choose_canvas(canvases_, buckets_[whole.bucket], whole.samples);
+  whole.image_bucket = choose_image_bucket(image_buckets_, buckets_[whole.bucket], std::ssize(changed));
+  whole.canvas = choose_canvas(canvases_, image_buckets_[whole.image_bucket], whole.samples);
 
   std::vector<std::vector<float>> patches;
-  for (std::size_t i = 0; whole.canvas == kNoCanvas && i < batch.size(); ++i) {
+  for (std::size_t i = 0; whole.canvas == kNoCanvas && i < changed.size(); ++i) {
     if (!canvases_.empty()) {
       warn_("these images are too large for the device's buffers, so the host resizes them, which is slower");
     }
-    auto sent = whole.samples[i].views.begin();
-    for (const CameraView& view : batch[i].inputs->views) {
-      sent++->pixels = patches.emplace_back(view.patches()).data();
-    }
+    changed[i].second->pixels = patches.emplace_back(changed[i].first->patches()).data();
   }
   executable_.run(std::move(whole));
+  slots_.confirm();
   return std::nullopt;
 }
 
@@ -105,7 +130,8 @@ DeviceStatus TorchRunner::status() const {
           .is_captured = own.is_captured,
           .rounds_float32 = own.rounds_float32,
           .fused_operators = own.fused,
-          .dropped_operators = own.dropped};
+          .dropped_operators = own.dropped,
+          .kernel_timings = own.timings};
 }
 
 }  // namespace sinew::aten

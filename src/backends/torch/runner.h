@@ -1,11 +1,13 @@
 #pragma once
 
 #include "backends/torch/executable.h"
+#include "backends/torch/feature_slots.h"
 #include "runtime/device.h"
 
 namespace sinew::aten {
 
-/// Runs a model as one program on the device, from the images' bytes to the normalised actions. It reuses nothing.
+/// Runs a model as one program on the device, from the images' bytes to the normalised actions. Of a session's results,
+/// it reuses only the features of unchanged cameras.
 class TorchRunner final : public Runner {
  public:
   /// `host` folds the constants.
@@ -25,7 +27,11 @@ class TorchRunner final : public Runner {
   std::vector<std::string> feature_inputs_;
   Index action_values_;
   std::vector<Bucket> buckets_;
+  std::vector<Bucket> image_buckets_;
   std::vector<Canvas> canvases_;
+  FeatureSlots slots_;
+  bool is_dumping_;
+  std::vector<KernelTiming> known_timings_;
   WarnOnce warn_;
   Executable executable_;
 };

@@ -44,6 +44,30 @@ double relative_error(const Actions& actions, const std::vector<float>& expected
   return std::sqrt(errors / spread);
 }
 
+Report choices_of(const std::vector<KernelTiming>& timings) {
+  Report choices = Report::array();
+  for (const KernelTiming& timing : timings) {
+    Report times;
+    for (std::size_t i = 0; i < timing.kernels.size(); ++i) times[timing.kernels[i]] = timing.microseconds[i];
+    choices.push_back({{"operation", timing.operation},
+                       {"shapes", timing.shapes},
+                       {"chosen", timing.kernels[timing.fastest()]},
+                       {"microseconds", times}});
+  }
+  return choices;
+}
+
+void print_choices(const Report& choices) {
+  std::map<std::string, std::map<std::string, int>> wins;
+  for (const Report& choice : choices) ++wins[choice["operation"]][choice["chosen"]];
+  for (const auto& [operation, of_kernels] : wins) {
+    std::vector<std::string> parts;
+    for (const auto& [kernel, count] : of_kernels)
+      parts.push_back(fmt::format("{} for {} {}", kernel, count, count == 1 ? "shape" : "shapes"));
+    print_field("  Fastest", "{}: {}", operation, fmt::join(parts, ", "));
+  }
+}
+
 /// Runs the self-tests on one back end and device.
 class Examination {
  public:
@@ -56,7 +80,9 @@ class Examination {
       // On a CPU, the default precision is f32, and `sinew verify` checks the others.
       if (precision == graph::Precision::f32 || device != "cpu") run_all(std::string(name_of(precision)));
     }
-    if (backend.python) report_.update({{"captured", is_captured_}, {"fused", fused_}, {"dropped", dropped_}});
+    if (backend.python)
+      report_.update(
+          {{"captured", is_captured_}, {"fused", fused_}, {"dropped", dropped_}, {"kernel_choices", choices_}});
     report_["warnings"] = warnings_;
   }
 
@@ -106,6 +132,7 @@ class Examination {
       is_captured_ = status.is_captured && (is_captured_ || report_["cases"].empty());
       fused_.insert(status.fused_operators.begin(), status.fused_operators.end());
       dropped_.insert(status.dropped_operators.begin(), status.dropped_operators.end());
+      choices_ = choices_of(status.kernel_timings);
     }
   }
 
@@ -115,6 +142,7 @@ class Examination {
   std::set<std::string> fused_;
   std::set<std::string> dropped_;
   std::set<std::string> warnings_;
+  Report choices_ = Report::array();
 };
 
 void print_findings(const Report& r) {
@@ -128,6 +156,7 @@ void print_findings(const Report& r) {
   }
   if (!words("fused").empty()) print_field("  Fused", "{}", fmt::join(words("fused"), ", "));
   if (!words("dropped").empty()) print_field("  Dropped", "{}", fmt::join(words("dropped"), ", "));
+  print_choices(r.value("kernel_choices", Report::array()));
   for (const std::string& warning : words("warnings")) print_field("  Warning", "{}", warning);
   for (const Report& one : r["cases"]) {
     const std::string outcome =

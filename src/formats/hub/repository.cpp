@@ -6,6 +6,7 @@
 #include <fstream>
 
 #include "base/file.h"
+#include "base/installation.h"
 #include "base/shortage.h"
 #include "base/text.h"
 #include "formats/hub/answer.h"
@@ -72,9 +73,7 @@ Path with_folder(Path file) {
 
 }  // namespace
 
-Path home() {
-  return first_set({"HF_HOME"}, first_set({"XDG_CACHE_HOME"}, environment("HOME") + "/.cache") + "/huggingface");
-}
+Path home() { return first_set({"HF_HOME"}, user_cache_folder() / "huggingface"); }
 
 bool is_inner_path(std::string_view name) {
   const Path path(name);

@@ -1,5 +1,9 @@
 // Compiles the CUDA kernels for the host, with the mock headers in include/.
 #pragma GCC diagnostic ignored "-Wunknown-pragmas"
-#include "backends/torch/module/cuda/kernels.cu"  // NOLINT(bugprone-suspicious-include)
+// NOLINTBEGIN(bugprone-suspicious-include)
+#include "backends/torch/module/cuda/attention.cu"
+#include "backends/torch/module/cuda/linear.cu"
+#include "backends/torch/module/cuda/rows.cu"
+// NOLINTEND(bugprone-suspicious-include)
 
 extern "C" __attribute__((visibility("default"))) long cuda_on_host_launches() { return cuda_on_host::launches; }

@@ -32,12 +32,15 @@ endif()
 if(NVCC)
   list(TRANSFORM CUDA_ARCHITECTURES REPLACE ".+" "-gencode=arch=compute_\\0,code=sm_\\0" OUTPUT_VARIABLE targets)
   list(GET CUDA_ARCHITECTURES -1 newest)
+  file(GLOB kernel_headers cuda/*.h)
   # CMake's own CUDA language would need a toolkit in its usual layout, which pip's and conda's are not.
-  add_custom_command(OUTPUT kernels.o DEPENDS cuda/kernels.cu cuda/kernels.h VERBATIM
-    COMMAND ${NVCC} -c ${PROJECT_SOURCE_DIR}/cuda/kernels.cu -o kernels.o -std=c++17 -O3 -I${sinew_torch_root}src
-      -ccbin ${CMAKE_CXX_COMPILER} -Xcompiler=-fPIC,-fvisibility=hidden --threads 0
-      ${targets} -gencode=arch=compute_${newest},code=compute_${newest})
-  add_vendor(sinew_torch_cuda cuda/library.cpp cuda/operators.cpp kernels.o)
+  foreach(name IN ITEMS attention linear rows)
+    add_custom_command(OUTPUT ${name}.o DEPENDS cuda/${name}.cu ${kernel_headers} VERBATIM
+      COMMAND ${NVCC} -c ${PROJECT_SOURCE_DIR}/cuda/${name}.cu -o ${name}.o -std=c++17 -O3 -I${sinew_torch_root}src
+        -ccbin ${CMAKE_CXX_COMPILER} -Xcompiler=-fPIC,-fvisibility=hidden -Xptxas=--warn-on-spills --threads 0
+        ${targets} -gencode=arch=compute_${newest},code=compute_${newest})
+  endforeach()
+  add_vendor(sinew_torch_cuda cuda/library.cpp cuda/operators.cpp attention.o linear.o rows.o)
   target_include_directories(sinew_torch_cuda SYSTEM PRIVATE ${CUDA_INCLUDE_DIR})
   target_link_libraries(sinew_torch_cuda PRIVATE torch_cuda c10_cuda ${CUDA_RUNTIME} -Wl,--no-undefined)
   # For a C++ program, which has not imported torch.

@@ -14,6 +14,12 @@ std::array<std::span<const ValueId>, 2> keys_and_values(const graph::Node& node)
   return {std::span(node.inputs).subspan(1, segments), std::span(node.inputs).last(segments)};
 }
 
+std::vector<graph::Length> rows_of_each(const Values& values, std::span<const ValueId> ids) {
+  std::vector<graph::Length> lengths;
+  for (const ValueId id : ids) lengths.push_back(values.shape(id).rows);
+  return lengths;
+}
+
 at::Tensor in_heads(const at::Tensor& x, Index heads) { return x.unflatten(2, {heads, -1}); }
 
 }  // namespace
@@ -73,13 +79,12 @@ AttentionLowering::Cached AttentionLowering::cached(Ids segments, at::ScalarType
     place = rows_of(start, values_.rows(*id));
     if (!is_left) tape.add({place, values_[*id]}, [](const Tensors& in) { return in[0].copy_(in[1]); });
   }
-  cache.segments.assign(segments.begin(), segments.end());
+  cache.segments.assign(segments.begin(), segments.end() - (writes_last ? 0 : 1));
   return {rows_of(0, start), place};
 }
 
 Slot AttentionLowering::hidden_from(Ids keys, bool causal) {
-  std::vector<graph::Length> lengths;
-  for (const ValueId id : keys) lengths.push_back(values_.shape(id).rows);
+  const std::vector<graph::Length> lengths = rows_of_each(values_, keys);
   if (!causal) return values_.padding_of(lengths);
   const auto [mask, is_new] = causal_masks_.try_emplace(lengths);
   if (!is_new) return mask->second;
@@ -114,27 +119,9 @@ void AttentionLowering::lower(const graph::Node& node, const op::Attention& atte
   const at::ScalarType type = values_.type(unturned);
   const Cached all_keys = cached(keys, type, !rotates);
   const Cached all_values = cached(values, type, !rotates);
-  Slot queries = values_.batched(unturned, type);
-  if (rotates) {
-    const std::vector<ValueId>& rope = absorbed_[keys.back()]->inputs;
-    const at::ScalarType of_angles = device_.vendor.narrows ? type : at::kFloat;
-    queries = tape.add(
-        {queries, values_.repeated(rope[1], unturned, of_angles), values_.repeated(rope[2], unturned, of_angles),
-         values_.batched(rope[0], type), values_.batched(values.back(), type), all_keys.last, all_values.last},
-        [&run = operators_](const Tensors& in) {
-          return run(Rotation{in[0], in[1], in[2], in[3], in[4], in[5], in[6]})[0];
-        });
-  }
-
-  // Query heads that all share one K/V head are treated as more rows of a single head, which every kernel supports. In
-  // training the keys are repeated instead, because the backward kernels parallelise over heads.
   const graph::AttentionLayout layout = attention.layout;
   const bool repeats_keys = layout.kv_heads == 1 && tape.is_differentiable();
-  const Index heads = layout.kv_heads == 1 && !layout.causal && !repeats_keys ? 1 : layout.heads;
-  const auto as_keys = [=](const at::Tensor& x) {
-    return repeats_keys ? x.unsqueeze(2).expand({-1, -1, heads, -1}) : in_heads(x, layout.kv_heads);
-  };
-  const Index rows = values_.rows(unturned) * layout.heads / heads;
+  const Index rows = values_.rows(unturned) * (CachedAttention::stacks_heads(layout, repeats_keys) ? layout.heads : 1);
   const Slot hidden = hidden_from(keys, layout.causal);
   const bool is_triangle = layout.causal && keys.size() == 1;
   const auto [mask, is_new] = masks_.try_emplace({hidden, rows, type}, Tape::kNoSlot);
@@ -143,13 +130,23 @@ void AttentionLowering::lower(const graph::Node& node, const op::Attention& atte
       return vendor.mask_of(in[0], rows, is_triangle, type);
     });
   }
+  const Slot lengths = is_triangle ? Tape::kNoSlot : values_.lengths_of(rows_of_each(values_, keys));
+  Tape::Slots inputs = {all_keys.all, all_values.all, hidden, mask->second, lengths, values_.batched(unturned, type)};
+  if (rotates) {
+    const std::vector<ValueId>& rope = absorbed_[keys.back()]->inputs;
+    const at::ScalarType of_angles = device_.vendor.narrows ? type : at::kFloat;
+    inputs.insert(inputs.end(), {values_.repeated(rope[1], unturned, of_angles),
+                                 values_.repeated(rope[2], unturned, of_angles), values_.batched(rope[0], type),
+                                 values_.batched(values.back(), type), all_keys.last, all_values.last});
+  }
+  inputs.resize(12, Tape::kNoSlot);
+  Dims capacities;
+  for (const ValueId id : keys) capacities.push_back(values_.rows(id));
   const auto attend = [=, &run = operators_](const Tensors& in) {
-    const Attention operation{
-        in[0].reshape({in[0].size(0), rows, heads, -1}), as_keys(in[1]), as_keys(in[2]), in[3], in[4], is_triangle};
-    return run(operation)[0].reshape(in[0].sizes());
+    const Rotation rotation{in[5], in[6], in[7], in[8], in[9], in[10], in[11]};
+    return run(CachedAttention{rotation, in[0], in[1], in[2], in[3], capacities, in[4], layout, repeats_keys})[0];
   };
-  values_.define(node.outputs[0], tape.add({queries, all_keys.all, all_values.all, hidden, mask->second}, attend),
-                 type);
+  values_.define(node.outputs[0], tape.add(inputs, attend), type);
 }
 
 void AttentionLowering::lower(const graph::Node& node, const op::Scores& scores) {

@@ -11,9 +11,9 @@ class AttentionLowering {
  public:
   AttentionLowering(Values& values, Operators& operators, const Device& device);
 
-  /// Whether this Rope is fused into the Attention that reads it, which then rotates the queries and keys and fills the
-  /// cache in one operation.
-  bool absorbs(const graph::Node& rope) const { return absorbed_.contains(rope.outputs[0]); }
+  /// Whether this node is a Rope that is fused into the Attention that reads it, which then rotates the queries and
+  /// keys and fills the cache in one operation.
+  bool absorbs(const graph::Node& node) const { return absorbed_.contains(node.outputs[0]); }
 
   void lower(const graph::Node& node, const graph::op::Attention& attention);
   void lower(const graph::Node& node, const graph::op::Scores& scores);

@@ -8,9 +8,8 @@ namespace sinew::aten {
 /// `mode` should restrict the rules of capture to this thread. `abandon` cleans up after a capture that could not be
 /// ended.
 template <class Graph, class Pool, class Mode>
-Replay capture_with(const Pool& pool, Mode mode, const std::function<void()>& work,
+Replay capture_with(std::unique_ptr<Graph> graph, const Pool& pool, Mode mode, const std::function<void()>& work,
                     const std::function<void()>& abandon) {
-  auto graph = std::make_unique<Graph>();
   graph->capture_begin(pool, mode);
   std::exception_ptr thrown;
   try {
@@ -27,7 +26,8 @@ Replay capture_with(const Pool& pool, Mode mode, const std::function<void()>& wo
     abandon();
   }
   if (thrown) std::rethrow_exception(thrown);
-  return [graph = std::shared_ptr<Graph>(std::move(graph))] { graph->replay(); };
+  const std::shared_ptr<Graph> shared = std::move(graph);
+  return {[shared] { shared->replay(); }, shared.get()};
 }
 
 }  // namespace sinew::aten

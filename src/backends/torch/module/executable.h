@@ -6,9 +6,10 @@
 
 namespace sinew::aten {
 
-/// A program compiled for a device. A call uploads its inputs, runs the image tape for its canvas and the network tape
-/// for its bucket, and downloads the results. The two tapes are captured separately, so that the number of captured
-/// graphs is the sum of canvases and buckets, not their product.
+/// A program compiled for a device. A call uploads its inputs, runs up to three stages, and downloads the results. The
+/// first stage resizes the images that have changed, the second encodes them into their slots, and the third runs the
+/// main net. The stages are captured separately, so that the number of captured graphs is the sum of their variants,
+/// not the product.
 class Executable {
  public:
   Executable(Program program, const Engine& engine);
@@ -20,45 +21,67 @@ class Executable {
   struct Stage {
     Tape tape;
     Index start = 0;  ///< The offset of this stage's inputs in the upload buffer.
+    bool is_rare = false;
     Replay replay;
 
     Index end() const { return start + tape.upload_bytes(); }
-    void run() const { replay ? replay() : tape.run(); }
+    void run() const { replay.run ? replay.run() : tape.run(); }
   };
 
-  /// The key is a bucket's batch size, its number of cameras, a canvas, and whether the bucket is rare.
-  using ImagesKey = std::array<Index, 4>;
+  /// Stages to run in order, each with the call that fills its inputs.
+  using Steps = std::vector<std::pair<const Stage*, const Call*>>;
 
-  static ImagesKey key_of(const Bucket& bucket, Index canvas) {
-    return {bucket.batch, bucket.cameras, canvas, bucket.is_rare ? 1 : 0};
+  /// The key is a number of images, a canvas, and whether the bucket is rare.
+  using ResizerKey = std::array<Index, 3>;
+
+  static ResizerKey key_of(const Bucket& bucket, Index canvas) {
+    return {bucket.images(), canvas, bucket.is_rare ? 1 : 0};
   }
 
   /// Returns each output's offset in the results, followed by their total size.
   Dims output_starts(const Bucket& bucket) const;
-  void write_network(const Bucket& bucket, Tape& tape, Constants& constants);
-  void write_images();
+  void allocate();
+  void write_network(const Bucket& bucket, Constants& constants);
+  void write_encoder(const Bucket& bucket, Constants& constants);
+  void write_resizers();
   void place_uploads();
-  void launch(const Call& call, const Stage* images);
+  /// Uploads the stages' inputs and starts the stages, without waiting for the device.
+  void launch(const Steps& steps);
+  void join(const std::vector<const Stage*>& stages);
+  void download(Index bucket);
+  std::string fallback_warning(const char* what, const std::exception& error, const char* instead) const;
+  void report_warnings(const Engine& engine);
 
   // The next functions are defined in start_up.cpp.
   void start_up(const Engine& engine);
-  /// Runs a bucket on its trial inputs and returns the results.
-  at::Tensor try_network(Index bucket);
-  Tensors try_networks_eagerly(const Engine& engine);
+  /// Returns the encoders and networks that are prepared in advance.
+  std::vector<Stage*> usual_stages();
+  /// Fills the buffers that a stage reads or writes with the same numbers each time.
+  void prepare_trial();
+  /// Runs one of the usual stages on its trial inputs and returns the results.
+  at::Tensor try_stage(const Stage& stage);
+  Tensors try_stages_eagerly(const Engine& engine);
   /// Whether every canvas turns the probe image into the same patches as the host does.
   bool resizes_rightly();
   void capture(std::vector<Stage*> stages, const Engine& engine);
-  void capture_networks(const Tensors& eager_results, const Engine& engine);
+  void capture_model(const Tensors& eager_results, const Engine& engine);
   void capture_resizing(const Engine& engine);
+  void check_joining();
 
   Program program_;
   Device device_;
   Operators operators_;
   at::Tensor patches_;
+  /// Each output of the vision net has a table of [slots + 1, rows, columns]. The last slot takes the results of a
+  /// bucket's unused positions.
+  Tensors features_;
   at::Tensor uploads_, host_uploads_;
   at::Tensor results_, host_results_;
   std::vector<Stage> networks_;  ///< Each bucket has one stage.
-  std::map<ImagesKey, Stage> images_;
+  std::vector<Stage> encoders_;  ///< Each image bucket has one stage.
+  std::map<ResizerKey, Stage> resizers_;
+  std::map<std::vector<const Stage*>, Replay> joined_;
+  std::vector<std::string> warnings_;
   bool is_captured_ = false;
   bool resizes_ = true;
   bool rounds_float32_ = false;

@@ -64,7 +64,8 @@ Loss::Loss(Program program, const Engine& engine)
 }
 
 void Loss::stage(const Call& call, const Engine& engine) {
-  Bucket bucket{.batch = std::ssize(call.samples), .cameras = std::ssize(call.samples.at(0).views)};
+  Bucket bucket{
+      .batch = std::ssize(call.samples), .counts = call.least_counts, .cameras = std::ssize(call.samples.at(0).views)};
   for (const Sample& sample : call.samples) {
     std::ranges::transform(bucket.counts, sample.feed.counts, bucket.counts.begin(), std::ranges::max);
     for (const View& view : sample.views) {
@@ -73,14 +74,19 @@ void Loss::stage(const Call& call, const Engine& engine) {
   }
   constants_.use(engine);
   tape_ = Tape(/*is_differentiable=*/true);
-  Tape::Slot patches = Tape::kNoSlot;
+  const LoweringContext context{tape_, constants_, call.is_plain ? plain_ : fused_, device_, &call};
+  std::vector<FeatureTable> tables;
   if (bucket.cameras != 0) {
-    const graph::Shape& shape = program_.vision.values[program_.vision.inputs[0]].shape;
-    patches = upload_patches(tape_, shape.rows, bucket.cameras,
-                             {bucket.images(), shape.rows.at(bucket.vision_counts), shape.cols});
+    const graph::Shape& shape = program_.vision.input_shape(0);
+    const Tape::Slot patches = upload_patches(tape_, shape.rows, bucket.cameras,
+                                              {bucket.images(), shape.rows.at(bucket.vision_counts), shape.cols});
+    const Tape::Slots features = write_vision(program_, bucket, patches, context);
+    for (std::size_t i = 0; i < program_.features.size(); ++i) {
+      tables.push_back({features[i], program_.vision.output_shape(i).rows.at(bucket.vision_counts),
+                        [](const Call& /*call*/, Index place) { return place; }});
+    }
   }
-  const Tape::Slots outputs =
-      write_program(program_, bucket, patches, {tape_, constants_, call.is_plain ? plain_ : fused_, device_, &call});
+  const Tape::Slots outputs = write_main(program_, bucket, tables, context);
 
   const at::Tensor staging = device_.staging(tape_.upload_bytes(), at::kByte);
   tape_.fill(call, static_cast<std::byte*>(staging.data_ptr()));

@@ -4,8 +4,8 @@
 
 namespace sinew::aten {
 
-/// A differentiable program. Nothing is captured, so each batch gets its own tape, padded only to its longest prompt.
-/// Python runs that tape part by part, through two operators:
+/// A differentiable program. Nothing is captured, so each batch gets its own tape, padded only as far as that batch
+/// needs. Python runs that tape part by part, through two operators:
 ///
 ///   sinew::bind(handle, tensors) -> the number of parts
 ///   sinew::run(handle, part, what the part before gave) -> tensors

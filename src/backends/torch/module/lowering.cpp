@@ -2,6 +2,7 @@
 
 #include "backends/torch/module/attention.h"
 #include "backends/torch/module/dropout.h"
+#include "backends/torch/module/residual_steps.h"
 #include "backends/torch/module/windows.h"
 
 namespace sinew::aten {
@@ -28,7 +29,12 @@ class Lowering {
       if (node.as<op::JoinRows>() == nullptr && node.as<op::Gather>() == nullptr) continue;
       for (const ValueId id : node.inputs) want(id, at::kFloat);
     }
+    if (device.vendor.has<ResidualStep>()) residual_steps_ = find_residual_steps(values);
+    for (const auto& [norm, around] : residual_steps_) absorbed_.insert({around.before, around.after});
   }
+
+  /// Whether the node is lowered as part of another.
+  bool is_absorbed(const Node& node) const { return absorbed_.contains(&node) || attention_.absorbs(node); }
 
   void operator()(const Node& node, const op::Positions& positions) {
     const auto position_at = [positions](const graph::Counts& counts, Index row) {
@@ -160,19 +166,13 @@ class Lowering {
   }
 
   void operator()(const Node& node, const op::AddNorm& fused) {
+    if (residual_steps_.contains(&node)) return residual_step(node, fused.norm, residual_steps_[&node]);
     normalize(fused.norm, node.inputs, node.outputs[1], node.outputs[0]);
   }
 
   void operator()(const Node& node, const op::Linear& linear) {
     const Type type = v_.constants.type_of(linear.precision);
-    const Slot all = matmul(node, v_.as(node.inputs[0], type), type, linear.activation);
-    if (node.outputs.size() == 1) return v_.define(node.outputs[0], all, type);
-    Index first = 0;
-    for (const ValueId id : node.outputs) {
-      const Index count = v_.shape(id).cols;
-      v_.define(id, v_.tape.add({all}, [=](const Tensors& in) { return in[0].narrow(2, first, count); }), type);
-      first += count;
-    }
+    define_columns(node, matmul(node, v_.as(node.inputs[0], type), type, linear.activation), type);
   }
 
   void operator()(const Node& node, const op::GatedLinear& gated) {
@@ -182,7 +182,6 @@ class Lowering {
   }
 
   void operator()(const Node& node, const op::Rope& /*rope*/) {
-    if (attention_.absorbs(node)) return;
     const ValueId x = node.inputs[0];
     const Type type = v_.type(x);
     emit(node, type, {v_[x], broadcast_operand(node.inputs[1], x, type), broadcast_operand(node.inputs[2], x, type)},
@@ -258,10 +257,47 @@ class Lowering {
   Slot matmul(const Node& node, Slot input, Type type, graph::Activation activation) {
     const auto [weight, bias] = weights_of(node, type);
     return v_.tape.add({input, weight, bias}, [=, &run = run_](const Tensors& in) {
-      const Matmul operation{in[0].flatten(2).flatten(0, 1), in[1].squeeze(0),
-                             in[2].defined() ? in[2].flatten() : in[2], activation};
-      return run(operation)[0].unflatten(0, {in[0].size(0), -1});
+      return multiply_rows(run, in[0], in[1], in[2], activation);
     });
+  }
+
+  /// Defines a node's outputs, which lie side by side in `all`.
+  void define_columns(const Node& node, Slot all, Type type) {
+    if (node.outputs.size() == 1) return v_.define(node.outputs[0], all, type);
+    Index first = 0;
+    for (const ValueId id : node.outputs) {
+      const Index count = v_.shape(id).cols;
+      v_.define(id, v_.tape.add({all}, [=](const Tensors& in) { return in[0].narrow(2, first, count); }), type);
+      first += count;
+    }
+  }
+
+  void residual_step(const Node& node, op::Norm norm, const AroundNorm& around) {
+    const auto* gated = around.after->as<op::GatedLinear>();
+    const graph::Activation activation =
+        gated != nullptr ? gated->activation : around.after->as<op::Linear>()->activation;
+    const Type type = v_.constants.type_of(around.before->as<op::Linear>()->precision);
+    const std::vector<ValueId>& ids = node.inputs;
+    const ValueId sum = node.outputs[0];
+    const auto [weight, bias] = weights_of(*around.before, type);
+    const auto [next_weight, next_bias] = weights_of(*around.after, type);
+    const auto in_float32 = [&](ValueId id) { return v_.repeated(id, sum, at::kFloat); };
+    const Slot residual = v_.shape(sum).batched ? v_.batched(ids[0], at::kFloat) : v_.as(ids[0], at::kFloat);
+    const Tape::Slots inputs = {v_.as(around.before->inputs[0], type),
+                                weight,
+                                bias,
+                                residual,
+                                in_float32(ids[2]),
+                                in_float32(ids[3]),
+                                in_float32(ids[4]),
+                                next_weight,
+                                next_bias};
+    const Tape::Slots slots = v_.tape.add(inputs, 2, [=, is_gated = gated != nullptr, &run = run_](const Tensors& in) {
+      return run(ResidualStep{
+          in[0], in[1], in[2], {in[3], {}, in[4], in[5], in[6], norm, type}, in[7], in[8], activation, is_gated});
+    });
+    define_columns(*around.after, slots[0], type);
+    v_.define(sum, slots[1], at::kFloat);
   }
 
   Values& v_;
@@ -270,6 +306,8 @@ class Lowering {
   AttentionLowering attention_;
   WindowLowering windows_;
   std::map<ValueId, Type> wanted_;
+  std::map<const Node*, AroundNorm> residual_steps_;
+  std::set<const Node*> absorbed_;
 };
 
 }  // namespace
@@ -279,7 +317,7 @@ void lower(Values& values, Operators& operators, const Device& device, const Wat
   const Net& net = values.scope.net;
   for (const ValueId id : net.inputs) values.show(id, watcher);
   for (const Node& node : net.nodes) {
-    std::visit([&](const auto& op) { lowering(node, op); }, node.op);
+    if (!lowering.is_absorbed(node)) std::visit([&](const auto& op) { lowering(node, op); }, node.op);
     for (const ValueId id : node.outputs) values.show(id, watcher);
     if (net.values[node.outputs[0]].ends_layer) values.tape.cut();
   }

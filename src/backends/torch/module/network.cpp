@@ -1,5 +1,7 @@
 #include "backends/torch/module/network.h"
 
+#include <numeric>
+
 #include "backends/torch/module/images.h"
 #include "backends/torch/module/lowering.h"
 
@@ -12,23 +14,21 @@ const InputPointers& feed_at(const Call& call, Index place) {
   return call.samples[std::min(place, std::ssize(call.samples) - 1)].feed;
 }
 
-/// Rearranges a vision output from [images, rows, columns], so that each sample has its cameras' rows back to back.
-Slot features_of(Values& vision, graph::ValueId output, Values& main, graph::ValueId input, Index cameras) {
-  const Index most = vision.rows(output);
-  const Slot padded = main.tape.add({vision.as(output, at::kFloat)}, [rows = cameras * most](const Tensors& in) {
-    return in[0].reshape({-1, rows, in[0].size(2)});
-  });
-  const graph::Length length = vision.shape(output).rows;
-  if (length.is_fixed()) return padded;
+/// Gathers each sample's rows from a table, so that its cameras' rows lie back to back. The padding repeats the
+/// sample's first row, because the table's other rows may be anything.
+Slot features_of(const FeatureTable& table, graph::Length length, Values& main, graph::ValueId input, Index cameras) {
+  const Index rows = main.rows(input);
   const auto fill = [=](const Call& call, Index place, void* out) {
     auto* ids = static_cast<std::int32_t*>(out);
-    for (Index camera = 0; camera < cameras; ++camera) {
-      const Index own = length.at(view_at(call, cameras, place * cameras + camera).feed.counts);
-      for (Index row = 0; row < own; ++row) *ids++ = static_cast<std::int32_t>(camera * most + row);
+    Index filled = 0;
+    for (Index image = place * cameras; image < (place + 1) * cameras; ++image) {
+      const Index own = std::min(length.at(view_at(call, cameras, image).feed.counts), rows - filled);
+      std::iota(ids + filled, ids + filled + own, static_cast<std::int32_t>(table.image_at(call, image) * table.rows));
+      filled += own;
     }
+    std::fill(ids + filled, ids + rows, ids[0]);
   };
-  return main.pick(padded, cameras * most, true,
-                   main.tape.upload({main.scope.batch, main.rows(input), 1}, at::kInt, fill));
+  return main.pick(table.features, 0, false, main.tape.upload({main.scope.batch, rows, 1}, at::kInt, fill));
 }
 
 void upload_all_but(Values& values, const std::vector<graph::ValueId>& made) {
@@ -40,23 +40,28 @@ void upload_all_but(Values& values, const std::vector<graph::ValueId>& made) {
 
 }  // namespace
 
-Tape::Slots write_program(const Program& program, const Bucket& bucket, Slot patches, const LoweringContext& context) {
+Tape::Slots write_vision(const Program& program, const Bucket& bucket, Slot patches, const LoweringContext& context) {
+  const auto feed_of = [cameras = bucket.cameras](const Call& call, Index place) -> const InputPointers& {
+    return view_at(call, cameras, place).feed;
+  };
+  Values vision({ModelGraph::vision, program.vision, bucket.images(), bucket.vision_counts, feed_of, context.call},
+                context.tape, context.constants);
+  vision.define(program.vision.inputs[0], patches, at::kFloat);
+  upload_all_but(vision, {program.vision.inputs[0]});
+  lower(vision, context.operators, context.device, program.watcher);
+  Tape::Slots outputs;
+  for (const graph::ValueId id : program.vision.outputs) outputs.push_back(vision.batched(id, at::kFloat));
+  return outputs;
+}
+
+Tape::Slots write_main(const Program& program, const Bucket& bucket, std::span<const FeatureTable> tables,
+                       const LoweringContext& context) {
   Values main({ModelGraph::main, program.main, bucket.batch, bucket.counts, feed_at, context.call}, context.tape,
               context.constants);
-  if (bucket.cameras != 0) {
-    const auto feed_of = [cameras = bucket.cameras](const Call& call, Index place) -> const InputPointers& {
-      return view_at(call, cameras, place).feed;
-    };
-    Values vision({ModelGraph::vision, program.vision, bucket.images(), bucket.vision_counts, feed_of, context.call},
-                  context.tape, context.constants);
-    vision.define(program.vision.inputs[0], patches, at::kFloat);
-    upload_all_but(vision, {program.vision.inputs[0]});
-    lower(vision, context.operators, context.device, program.watcher);
-    for (std::size_t i = 0; i < program.features.size(); ++i) {
-      main.define(program.features[i],
-                  features_of(vision, program.vision.outputs[i], main, program.features[i], bucket.cameras),
-                  at::kFloat);
-    }
+  for (std::size_t i = 0; i < tables.size(); ++i) {
+    const graph::Length length = program.vision.output_shape(i).rows;
+    main.define(program.features[i], features_of(tables[i], length, main, program.features[i], bucket.cameras),
+                at::kFloat);
   }
   upload_all_but(main, program.features);
   lower(main, context.operators, context.device, program.watcher);

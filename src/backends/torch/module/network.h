@@ -15,8 +15,20 @@ struct LoweringContext {
   const Call* call = nullptr;  ///< Only a loss has its call already.
 };
 
-/// Lowers the vision net, if the bucket has cameras, and then the main net. Returns the main net's outputs.
-Tape::Slots write_program(const Program& program, const Bucket& bucket, Tape::Slot patches,
-                          const LoweringContext& context);
+/// Lowers the vision net for a bucket's images. Returns its outputs, each [images, rows, columns] in float32.
+Tape::Slots write_vision(const Program& program, const Bucket& bucket, Tape::Slot patches,
+                         const LoweringContext& context);
+
+/// Holds one output of the vision net for many images, as [images, rows, columns].
+struct FeatureTable {
+  Tape::Slot features;
+  Index rows;
+  /// Tells where the table has the image at a position in the bucket.
+  std::function<Index(const Call&, Index place)> image_at;
+};
+
+/// Lowers the main net, which takes its image features from the tables. Returns its outputs.
+Tape::Slots write_main(const Program& program, const Bucket& bucket, std::span<const FeatureTable> tables,
+                       const LoweringContext& context);
 
 }  // namespace sinew::aten

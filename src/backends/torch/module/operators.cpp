@@ -1,5 +1,7 @@
 #include "backends/torch/module/operators.h"
 
+#include <c10/util/ScopeExit.h>
+
 namespace sinew::aten {
 namespace {
 
@@ -32,6 +34,17 @@ std::string difference(const Tensors& fused, const Tensors& unfused, double tole
   return "";
 }
 
+/// Describes the operands, as in "BFloat16 [1, 50, 2048], none, variant 1".
+std::string shapes_of(const Tensors& operands, int variant) {
+  std::string text;
+  for (const at::Tensor& operand : operands) {
+    text += operand.defined() ? c10::str(operand.scalar_type(), " ", operand.sizes(), ", ") : "none, ";
+  }
+  return c10::str(text, "variant ", variant);
+}
+
+constexpr const char* kSeparateKernels = "separate_kernels";
+
 }  // namespace
 
 std::optional<double> relative_difference(const at::Tensor& given, const at::Tensor& expected, double limit) {
@@ -42,10 +55,55 @@ std::optional<double> relative_difference(const at::Tensor& given, const at::Ten
   return !std::isfinite(length) || error <= limit * length ? std::nullopt : std::optional(error / length);
 }
 
-bool Operators::is_trusted(const std::string& name, const Tensors& operands, int variant, Work fused, Work unfused,
-                           c10::function_ref<bool()> is_other_gelu) {
-  std::vector<std::int64_t> signature = {variant};
-  for (const at::Tensor& operand : operands) {
+Tensors Operators::run_best(const Job& job, const std::vector<Kernel>& kernels) {
+  Kernel best{kSeparateKernels, job.unfused};
+  {
+    const auto restore = c10::make_scope_exit([this, was = std::exchange(is_trying_, true)] { is_trying_ = was; });
+    std::vector<Kernel> rivals;
+    for (const Kernel& kernel : kernels) {
+      if ((rivals.empty() || vendor_.seconds_of) && is_trusted(job, kernel)) rivals.push_back(kernel);
+    }
+    if (rivals.empty() || (job.is_composite && vendor_.seconds_of)) rivals.push_back(best);
+    best = rivals.size() == 1 ? rivals[0] : fastest(job, rivals);
+  }
+  if (!is_trying_ && best.name != kSeparateKernels) used_.insert(best.name);
+  return best.run();
+}
+
+const Operators::Kernel& Operators::fastest(const Job& job, const std::vector<Kernel>& rivals) {
+  KernelTiming fresh{device_, job.operation, shapes_of(job.operands, job.variant)};
+  for (const Kernel& rival : rivals) fresh.kernels.push_back(rival.name);
+  const std::pair key(fresh.operation, fresh.shapes);
+  if (!timings_.contains(key) || timings_[key].kernels != fresh.kernels) {
+    try {
+      for (const Kernel& rival : rivals) fresh.microseconds.push_back(1e6 * vendor_.seconds_of([&] { rival.run(); }));
+    } catch (const std::exception& error) {
+      vendor_.seconds_of = nullptr;
+      warnings_.push_back("timing the kernels failed (" + first_line(error) + "), so a slower one may be used");
+      return rivals[0];
+    }
+    timings_[key] = std::move(fresh);
+  }
+  return rivals[timings_[key].fastest()];
+}
+
+void Operators::recall(const std::string& device, const std::vector<KernelTiming>& timings) {
+  device_ = device;
+  for (const KernelTiming& timing : timings) {
+    if (timing.device == device) timings_[{timing.operation, timing.shapes}] = timing;
+  }
+}
+
+std::vector<KernelTiming> Operators::timings() const {
+  std::vector<KernelTiming> all;
+  for (const auto& [key, timing] : timings_) all.push_back(timing);
+  return all;
+}
+
+bool Operators::is_trusted(const Job& job, const Kernel& kernel) {
+  const std::string& name = kernel.name;
+  std::vector<std::int64_t> signature = {job.variant};
+  for (const at::Tensor& operand : job.operands) {
     signature.push_back(operand.defined() ? -2 - static_cast<int>(operand.scalar_type()) : -1);
     if (operand.defined()) signature.insert(signature.end(), operand.sizes().begin(), operand.sizes().end());
   }
@@ -54,16 +112,16 @@ bool Operators::is_trusted(const std::string& name, const Tensors& operands, int
   std::string fault;
   Tensors results;
   try {
-    results = on_host(fused());
+    results = on_host(kernel.run());
   } catch (const c10::OutOfMemoryError&) {
     throw;
   } catch (const std::exception& error) {
     fault = "fails (" + first_line(error) + ")";
   }
   if (fault.empty()) {
-    fault = difference(results, on_host(unfused()), std::max(tolerance_of(operands), tolerance_of(results)));
+    fault = difference(results, on_host(job.unfused()), std::max(tolerance_of(job.operands), tolerance_of(results)));
   }
-  if (fault.empty() && is_other_gelu()) fault = "computes the other form of GELU";
+  if (fault.empty() && kernel.is_other_gelu()) fault = "computes the other form of GELU";
   if (fault.empty()) return compared_.emplace(name, std::move(signature)).second;
   dropped_.insert(name);
   warnings_.push_back("the fused operator " + name + " " + fault + ", so it is not used");
@@ -71,11 +129,9 @@ bool Operators::is_trusted(const std::string& name, const Tensors& operands, int
 }
 
 std::vector<std::string> Operators::in_use() const {
-  std::set<std::string> names;
-  for (const auto& [name, signature] : compared_) {
-    if (!dropped_.contains(name)) names.insert(name);
-  }
-  return {names.begin(), names.end()};
+  std::vector<std::string> names;
+  std::ranges::set_difference(used_, dropped_, std::back_inserter(names));
+  return names;
 }
 
 }  // namespace sinew::aten

@@ -4,7 +4,7 @@ cmake_path(SET sinew_torch_root NORMALIZE ${CMAKE_CURRENT_LIST_DIR}/../../../..)
 file(GLOB_RECURSE sinew_torch_files RELATIVE ${sinew_torch_root} CONFIGURE_DEPENDS ${CMAKE_CURRENT_LIST_DIR}/*)
 list(APPEND sinew_torch_files src/backends/torch/interface.h src/backends/torch/program.h src/base/image_plan.h
   src/base/memory.h src/base/numbers.h src/base/tensor.h src/graph/graph.h src/graph/length.h src/graph/ops.h
-  src/runtime/bucket.h)
+  src/runtime/bucket.h src/runtime/kernel_timing.h)
 set(hashes "")
 foreach(file IN LISTS sinew_torch_files)
   file(SHA256 ${sinew_torch_root}${file} hash)

@@ -31,16 +31,18 @@ std::optional<std::vector<std::int32_t>> image_size_of(const Net& net, graph::Va
 
 }  // namespace
 
-Trial::Trial(const Program& program, Index bucket) : call_{.bucket = bucket} {
-  const Bucket& shapes = program.buckets[bucket];
-  for (Index i = 0; i < std::min<Index>(shapes.batch, 2); ++i) {
-    const auto fewer = [i](graph::Counts counts) {
-      for (Index& count : counts) count = ceil_div(count, 2 + i);
-      return counts;
-    };
-    Sample& sample = call_.samples.emplace_back(Sample{feed_of(program.main, fewer(shapes.counts), program.features)});
-    if (shapes.cameras == 0) continue;
-    sample.views = {{feed_of(program.vision, fewer(shapes.vision_counts), {program.vision.inputs[0]})}};
+Trial::Trial(const Program& program, const Bucket& bucket, ModelGraph part) {
+  const auto fewer = [](graph::Counts counts, Index i) {
+    for (Index& count : counts) count = ceil_div(count, 2 + i);
+    return counts;
+  };
+  for (Index i = 0; i < std::min<Index>(bucket.batch, 2); ++i) {
+    Sample& sample = call_.samples.emplace_back();
+    if (part == ModelGraph::main) sample.feed = feed_of(program.main, fewer(bucket.counts, i), program.features);
+    for (Index slot = 0; slot < std::min(bucket.cameras, kImages); ++slot) {
+      const graph::Counts counts = fewer(bucket.vision_counts, slot);
+      sample.views.push_back({.feed = feed_of(program.vision, counts, {program.vision.inputs[0]}), .slot = slot});
+    }
   }
 }
 

@@ -9,7 +9,12 @@ namespace sinew::aten {
 /// A call with random inputs. It leaves part of its bucket as padding, so that a wrong mask changes the results.
 class Trial {
  public:
-  Trial(const Program& program, Index bucket);
+  /// A trial has at most this many different images. They are the first patches, and their features fill the first
+  /// slots.
+  static constexpr Index kImages = 2;
+
+  /// `part` tells whether the bucket is one of the main net's or an image bucket.
+  Trial(const Program& program, const Bucket& bucket, ModelGraph part);
 
   const Call& call() const { return call_; }
 

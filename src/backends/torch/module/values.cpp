@@ -149,4 +149,16 @@ Slot Values::padding_of(const std::vector<Length>& parts) {
   return padding->second = tape.upload({scope.batch, 1, 1, total}, at::kBool, fill);
 }
 
+Slot Values::lengths_of(const std::vector<Length>& parts) {
+  if (std::ranges::all_of(parts, &Length::is_fixed)) return Tape::kNoSlot;
+  const auto [lengths, is_new] = lengths_.try_emplace(parts);
+  if (!is_new) return lengths->second;
+  const auto fill = [feed_of = scope.feed_of, parts](const Call& call, Index place, void* out) {
+    std::ranges::transform(parts, static_cast<std::int32_t*>(out), [&](const Length& part) {
+      return static_cast<std::int32_t>(part.at(feed_of(call, place).counts));
+    });
+  };
+  return lengths->second = tape.upload({scope.batch, std::ssize(parts)}, at::kInt, fill);
+}
+
 }  // namespace sinew::aten

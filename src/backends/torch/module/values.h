@@ -58,6 +58,8 @@ class Values {
   /// Returns a mask [batch, 1, 1, rows] for padded parts that are concatenated, which is true at the padding. Returns
   /// kNoSlot if all parts have fixed lengths.
   Slot padding_of(const std::vector<graph::Length>& parts);
+  /// Returns the real rows of the same parts, as int32 [batch, parts], or kNoSlot if all have fixed lengths.
+  Slot lengths_of(const std::vector<graph::Length>& parts);
 
   const Scope scope;
   Tape& tape;
@@ -68,6 +70,7 @@ class Values {
   std::map<std::pair<graph::ValueId, at::ScalarType>, Slot> slots_;
   std::map<Index, Slot> sample_starts_;
   std::map<std::vector<graph::Length>, Slot> paddings_;
+  std::map<std::vector<graph::Length>, Slot> lengths_;
 };
 
 }  // namespace sinew::aten

@@ -1,109 +1,73 @@
-// Just enough of CUDA to run kernels on the host. A block's threads are fibers that take turns between barriers.
+// Just enough of CUDA to run kernels on the host.
 #pragma once
 
-#include <ucontext.h>
+#include <fibers.h>
 
-#include <algorithm>
 #include <cmath>
 #include <cstdint>
-#include <functional>
-#include <stdexcept>
-#include <utility>
-#include <vector>
 
 // NOLINTBEGIN(bugprone-reserved-identifier, readability-identifier-naming): the names are CUDA's.
 #define __global__
 #define __device__
+#define __host__
 #define __shared__ static
-#define __launch_bounds__(threads)
+#define __launch_bounds__(...)
 
 using std::isinf;
 inline float rsqrtf(float x) { return 1 / std::sqrt(x); }
+inline int min(int a, int b) { return std::min(a, b); }
+inline int max(int a, int b) { return std::max(a, b); }
 
 struct dim3 {
   dim3(unsigned x = 1, unsigned y = 1, unsigned z = 1) noexcept : x(x), y(y), z(z) {}
   unsigned x, y, z;
 };
 
-inline dim3 threadIdx, blockIdx, blockDim;
+inline dim3 blockIdx, blockDim, gridDim;
+inline const struct {
+  const unsigned& x;
+} threadIdx{cuda_on_host::block.thread};
 
 using cudaStream_t = void*;
 enum cudaError_t : std::uint8_t { cudaSuccess, cudaErrorInvalidConfiguration };
 inline cudaError_t cudaGetLastError() { return cudaSuccess; }
 inline const char* cudaGetErrorString(cudaError_t /*error*/) { return "invalid configuration"; }
 
+struct cudaFuncAttributes {
+  int ptxVersion;
+};
+
+template <class Kernel>
+cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attributes, Kernel* /*kernel*/) {
+  attributes->ptxVersion = 90;
+  return cudaSuccess;
+}
+
 namespace cuda_on_host {
 
-constexpr unsigned kWarp = 32;
-constexpr unsigned kMaxThreads = 1024;
-
-struct Barrier {
-  unsigned waiting = 0;
-  unsigned passes = 0;
-};
-
-struct Block {
-  std::function<void()> kernel;
-  ucontext_t scheduler;
-  ucontext_t threads[kMaxThreads];
-  std::vector<char> stacks[kMaxThreads];
-  bool is_done[kMaxThreads];
-  float offered[2][kMaxThreads];
-  Barrier all, warps[kMaxThreads / kWarp];
-  bool has_moved;
-};
-
-inline Block block;
 inline long launches = 0;
 
-inline void wait_at(Barrier& barrier, unsigned threads) {
-  block.has_moved = true;
-  const unsigned pass = barrier.passes;
-  if (++barrier.waiting == threads) barrier = {0, pass + 1};
-  while (barrier.passes == pass) swapcontext(&block.threads[threadIdx.x], &block.scheduler);
-}
-
-inline void thread_main() {
-  block.kernel();
-  block.is_done[threadIdx.x] = block.has_moved = true;
-}
-
-/// Each warp runs as far as it can before the next starts, so a missing barrier shows.
-inline void run_block() {
-  for (unsigned i = 0; i < blockDim.x; ++i) {
-    ucontext_t& thread = block.threads[i];
-    if (block.stacks[i].empty()) getcontext(&thread);
-    block.stacks[i].resize(std::size_t{1} << 15);
-    thread.uc_stack = {.ss_sp = block.stacks[i].data(), .ss_size = block.stacks[i].size()};
-    thread.uc_link = &block.scheduler;
-    makecontext(&thread, thread_main, 0);
-    block.is_done[i] = false;
-  }
-  for (bool any_has_moved = true; std::exchange(any_has_moved, false);) {
-    for (unsigned first = 0; first < blockDim.x; first += kWarp) {
-      do {
-        block.has_moved = false;
-        for (threadIdx.x = first; threadIdx.x < std::min(first + kWarp, blockDim.x); ++threadIdx.x) {
-          if (!block.is_done[threadIdx.x]) swapcontext(&block.scheduler, &block.threads[threadIdx.x]);
-        }
-        any_has_moved |= block.has_moved;
-      } while (block.has_moved);
-    }
-  }
-  if (std::count(block.is_done, block.is_done + blockDim.x, false) != 0) {
-    throw std::logic_error("a thread waits for ever");
-  }
-}
+inline Barrier& own_warp() { return block.warps[block.thread / kWarp]; }
 
 }  // namespace cuda_on_host
 
-inline void __syncthreads() { cuda_on_host::wait_at(cuda_on_host::block.all, blockDim.x); }
+inline void __syncthreads() {
+  wait_at(cuda_on_host::block.all, blockDim.x, [] {});
+}
+inline void __syncwarp() {
+  wait_at(cuda_on_host::own_warp(), cuda_on_host::kWarp, [] {});
+}
+inline void __threadfence() {}
+
+inline unsigned atomicInc(unsigned* counter, unsigned most) {
+  return std::exchange(*counter, *counter >= most ? 0 : *counter + 1);
+}
 
 inline float __shfl_xor_sync(unsigned /*all_lanes*/, float value, int distance) {
-  cuda_on_host::Barrier& warp = cuda_on_host::block.warps[threadIdx.x / cuda_on_host::kWarp];
-  float* offered = cuda_on_host::block.offered[warp.passes % 2];
+  static float by_pass[2][cuda_on_host::kMaxThreads];
+  float* offered = by_pass[cuda_on_host::own_warp().passes % 2];
   offered[threadIdx.x] = value;
-  wait_at(warp, cuda_on_host::kWarp);
+  __syncwarp();
   return offered[threadIdx.x ^ distance];
 }
 
@@ -114,12 +78,17 @@ cudaError_t cudaLaunchKernel(void (*kernel)(Arguments), dim3 grid, dim3 threads,
       threads.x > cuda_on_host::kMaxThreads) {
     return cudaErrorInvalidConfiguration;
   }
-  ++cuda_on_host::launches;
+  const auto first = static_cast<unsigned>(++cuda_on_host::launches);
+  gridDim = grid;
   blockDim = threads;
   cuda_on_host::block.kernel = [=] { kernel(*static_cast<Arguments*>(arguments[0])); };
   for (blockIdx.z = 0; blockIdx.z < grid.z; ++blockIdx.z) {
     for (blockIdx.y = 0; blockIdx.y < grid.y; ++blockIdx.y) {
-      for (blockIdx.x = 0; blockIdx.x < grid.x; ++blockIdx.x) cuda_on_host::run_block();
+      // A GPU runs blocks in any order, so each launch starts with another one.
+      for (unsigned i = 0; i < grid.x; ++i) {
+        blockIdx.x = (first + i) % grid.x;
+        cuda_on_host::run_block(threads.x);
+      }
     }
   }
   return cudaSuccess;

@@ -20,7 +20,8 @@ extern "C" SINEW_EXPORT void sinew_torch_extend(sinew::aten::Vendor& vendor) {
   sinew::aten::ascend::add_operators(vendor, chip_name());
   vendor.capture = [pool = c10_npu::graph_pool_handle()](const std::function<void()>& work) {
     // torch_npu's allocator picks the pool from the stream's capture state, so a failed capture needs no clean-up.
-    return sinew::aten::capture_with<c10_npu::NPUGraph>(pool, ACL_MODEL_RI_CAPTURE_MODE_THREAD_LOCAL, work, [] {});
+    return sinew::aten::capture_with(std::make_unique<c10_npu::NPUGraph>(), pool,
+                                     ACL_MODEL_RI_CAPTURE_MODE_THREAD_LOCAL, work, [] {});
   };
   vendor.name_of = [](at::Device device) { return chip_name().empty() ? device.str() : chip_name(); };
 }

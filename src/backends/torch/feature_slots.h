@@ -1,0 +1,42 @@
+#pragma once
+
+#include "backends/torch/program.h"
+#include "runtime/runner.h"
+
+namespace sinew::aten {
+
+/// Tracks which image's features each of the device's slots holds. A session's camera keeps its slot until the slot is
+/// the one that has been unused for longest, and another image needs it.
+class FeatureSlots {
+ public:
+  explicit FeatureSlots(Index count) : slots_(count) {}
+
+  Index count() const { return std::ssize(slots_); }
+  /// Gives each of the samples' views a slot, and marks those whose slot has the very same image already.
+  void assign(std::span<const Runner::Call> batch, std::span<Sample> samples);
+  /// Records the images that were assigned last, once the device has encoded them.
+  void confirm();
+
+ private:
+  struct Slot {
+    std::uint64_t ticket = 0;  ///< This is 0 while no session may use the slot's features.
+    Index last_call = 0;
+    Image image;
+    ImagePlan plan;
+    Feed feed;
+
+    bool holds(const CameraView& view) const;
+  };
+
+  struct Pending {
+    Slot* slot;
+    const CameraView* view;
+    StageCache* cache;
+  };
+
+  std::vector<Slot> slots_;
+  std::vector<Pending> pending_;
+  Index calls_ = 0;
+};
+
+}  // namespace sinew::aten
