@@ -16,7 +16,7 @@ export PYTHONNOUSERSITE := 1
 # Another environment's flags would mix its libraries into the build.
 unexport CFLAGS CXXFLAGS CPPFLAGS LDFLAGS CMAKE_PREFIX_PATH PYTHONPATH
 
-.PHONY: all configure data torch torch-for-tests cuda-build ascend-build demo sim libero gym train-demo train-smolvla test-gym test test-libero test-arm test-x86 test-packages test-lerobot test-lerobot-adapter test-lerobot-commands test-msprobe \
+.PHONY: all configure data torch torch-for-tests cuda-build ascend-build test-buckets demo sim libero gym train-demo train-smolvla test-gym test test-libero test-arm test-x86 test-packages test-lerobot test-lerobot-adapter test-lerobot-commands test-msprobe \
   sanitize sanitize-build sanitize-core sanitize-server sanitize-threads fuzz install wheel archive site \
   lint format bench bench-profiles bench-porting bench-serve bench-training bench-default-training bench-operators gpu-kit test-gpu-check bench-trained fixtures test-upstream-training check-groot-oracle clean
 .NOTPARALLEL:
@@ -75,6 +75,10 @@ torch-for-tests: all env-test env-ascend
 cuda-build: all env-cuda
 	PATH="$$PATH:$(TOOLS)" NVCC_APPEND_FLAGS=-Xptxas=--warning-as-error SINEW_TORCH=build/torch/cuda $(BUILD)/bin/sinew build-torch --python .deps/cuda/bin/python
 	SINEW_TORCH=build/torch/cuda $(BUILD)/bin/sinew doctor
+
+# Runs every reference case on both mock devices, in every bucket that holds it. `make test` runs one case of each family.
+test-buckets: site torch-for-tests
+	SINEW_TEST_ALL_CASES=1 $(PYTEST) tests/e2e/devices/test_buckets.py
 
 ascend-build: site torch-for-tests
 	SINEW_TEST_310P=1 $(PYTEST) tests/e2e/devices/test_torch_devices.py -k 310p
@@ -191,12 +195,13 @@ bench-serve: all env-test
 bench-operators: site torch-for-tests
 	PYTHONPATH=build/site:tests .deps/test/bin/python bench/operator_counts.py
 
-gpu-kit: all env-test
-	.deps/test/bin/python bench/gpu_kit.py
+gpu-kit: archive env-test
+	.deps/test/bin/python bench/gpu_kit.py $(KIT_ARGS)
 
 # As on a bare machine: the system's tools, and a Python with PyTorch alone.
-test-gpu-check: gpu-kit env-cuda
-	PYTHON=.deps/cuda/bin/python bench/gpu_check --device cpu --thin --runs 3 --seconds 1800 $(BENCH_ARGS)
+test-gpu-check: env-cuda
+	@$(MAKE) --no-print-directory gpu-kit KIT_ARGS="--thin --output build/gpu-kit/thin.tar.xz"
+	PYTHON=.deps/cuda/bin/python bench/gpu_check --kit build/gpu-kit/thin.tar.xz --device cpu --runs 3 --seconds 1800 $(BENCH_ARGS)
 
 bench-trained: configure env-lerobot
 	@$(TOOLS)/cmake --build --preset $(PRESET) -j $(JOBS) --target linear_module

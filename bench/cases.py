@@ -17,7 +17,8 @@ HEADLINE = "pi05"
 
 MIN_GPU_SPEEDUP = 8.3
 MIN_GPU_BUSY = 0.94
-MAX_16_BIT_ERROR = 0.02
+MAX_GPU_MS = 15
+MAX_PI05_CUDA_OPERATORS = 1500
 MAX_SHARE_OF_OPERATORS = 0.25
 
 # The keys are the number of masked camera slots.

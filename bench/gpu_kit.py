@@ -1,18 +1,22 @@
-"""Packs what gpu_check needs on a machine with no network: the engine's libraries with their headers, and LeRobot."""
+"""Packs what gpu_check needs on a machine with no network: Sinew ready-built, skeletons of checkpoints, and LeRobot."""
 
 from __future__ import annotations
 
+import argparse
+import json
 import re
-import subprocess
+import shutil
 import sys
 import tarfile
 import tempfile
 from pathlib import Path
 
-ROOT = Path(__file__).resolve().parent.parent
-PREFIX = ROOT / ".deps/build"
+from compare import ROOT, WORK, python_of, run
+from skeletons import strip
+
 KIT = ROOT / "build/gpu-kit/kit.tar.xz"
-MAX_MB = 60
+BUNDLE = ROOT / ".build-bundle"
+MAX_MB = 56
 
 # LeRobot as in env/lerobot.txt, and what its π0.5 needs besides PyTorch.
 PEER = (
@@ -20,67 +24,92 @@ PEER = (
     "anyio certifi click einops h11 httpcore httpx idna mergedeep mypy_extensions packaging pillow pyyaml "
     "pyyaml-include==1.4.1 regex safetensors toml tqdm typing_inspect"
 )
-CMAKE_PACKAGES = "Boost- boost_headers CLI11 cppzmq fmt hwy msgpack-cxx nlohmann_json prometheus-cpp ZeroMQ"
 
 
-def output_of(*command: object) -> str:
-    return subprocess.run(list(map(str, command)), stdout=subprocess.PIPE, text=True, check=True).stdout
-
-
-def with_symlinks(library: Path) -> set[Path]:
-    return {
-        name for name in PREFIX.glob(f"lib/{library.name.split('.so')[0]}.so*") if name.resolve() == library.resolve()
+def write_full_size(name: str) -> Path:
+    """Returns the checkpoint that `make bench` uses, and writes it unless it is there."""
+    folder = WORK / name
+    writers: dict[str, list[object]] = {
+        "pi05": [python_of("lerobot"), ROOT / "bench/peer_worker.py", "write"],
+        "groot": [sys.executable, ROOT / "bench/groot_worker.py", "write"],
     }
+    if not (folder / "observation.json").is_file():
+        writer = writers.get(name) or [python_of("lerobot-new"), ROOT / "bench/pretrained_writer.py"]
+        run(f"{name}: writing the checkpoint", *writer, folder, downloads=True)
+    return folder
 
 
-def engine_files() -> set[Path]:
-    prefix = re.escape(str(PREFIX))
-    read = {
-        Path(file).resolve()
-        for file in re.findall(
-            rf"({prefix}/include/\S+)", output_of(PREFIX / "bin/ninja", "-C", ROOT / "build", "-t", "deps")
-        )
+def write_thin(name: str) -> Path:
+    if name != "pi05":
+        return ROOT / "examples/self-test" / name
+    folder = WORK / "thin" / name
+    run(
+        f"{name}: writing the checkpoint",
+        python_of("lerobot"),
+        ROOT / "bench/peer_worker.py",
+        "write",
+        folder,
+        "--thin",
+    )
+    return folder
+
+
+def write_dataset(folder: Path) -> None:
+    """Writes the description and the empty files of the dataset that made_up_data.cpp invents."""
+    cameras = [f"observation.images.{name}" for name in ("front", "wrist")]
+    features = {camera: {"dtype": "video", "shape": [240, 320, 3]} for camera in cameras}
+    features |= {name: {"dtype": "float32", "shape": [6]} for name in ("observation.state", "action")}
+    info = {"codebase_version": "v2.1", "fps": 30, "chunks_size": 1000, "features": features}
+    info |= {"data_path": "{episode_index}.parquet", "video_path": "{video_key}-{episode_index}.mp4"}
+    task = "put the bowl on the plate"
+    files = {
+        "meta/info.json": info,
+        "meta/episodes.jsonl": {"episode_index": 0, "tasks": [task], "length": 64},
+        "meta/tasks.jsonl": {"task_index": 0, "task": task},
+        **dict.fromkeys(["0.parquet", *(f"{camera}-0.mp4" for camera in cameras)], ""),
     }
-    # Another compiler may read other headers, so whole folders are packed. Boost is packed by subfolder.
-    include = PREFIX.resolve() / "include"
-    tops = {
-        Path(*parts[: 2 if parts[0] == "boost" else 1])
-        for parts in (file.relative_to(include).parts for file in read if include in file.parents)
-    }
-    files = {PREFIX / "include" / top for top in tops if not re.match("gtest|gmock|oneapi|dnnl", str(top))}
-    files |= {*PREFIX.glob("include/png*.h"), PREFIX / "include/zlib.h", PREFIX / "include/zconf.h"}
+    (folder / "meta").mkdir(parents=True)
+    for name, content in files.items():
+        (folder / name).write_text(json.dumps(content))
 
-    folders = [
-        found
-        for name in CMAKE_PACKAGES.split()
-        for place in ("lib/cmake", "share/cmake", "share")
-        for found in PREFIX.glob(f"{place}/{name}*")
-    ]
-    exports = "".join(file.read_text() for folder in folders for file in folder.rglob("*.cmake"))
-    libraries = {PREFIX / name for name in re.findall(r'\$\{_IMPORT_PREFIX\}/(lib/[^"]+)"', exports)}
-    loaded = re.findall(rf"=> ({prefix}/\S+)", output_of("ldd", ROOT / "build/lib/libsinew_command.so"))
-    libraries |= {PREFIX / "lib" / Path(library).name for library in loaded if "dnnl" not in library}
-    return files | set(folders) | libraries | {name for library in libraries for name in with_symlinks(library)}
+
+def build_data_readers(folder: Path) -> None:
+    (digest,) = set(re.findall(r"SINEW_DATA_DIGEST=\W+(\w{64})", (BUNDLE / "build.ninja").read_text()))
+    folder.mkdir()
+    flags = ["-std=c++20", "-O1", "-shared", "-fPIC", "-fvisibility=hidden", f'-DSINEW_DATA_DIGEST="{digest}"']
+    source = [f"-I{ROOT / 'src'}", ROOT / "bench/made_up_data.cpp"]
+    run("Building the dataset's readers", "g++", *flags, *source, "-o", folder / "libsinew_data.so")
 
 
 def is_needed(entry: tarfile.TarInfo) -> tarfile.TarInfo | None:
-    return None if re.search(r"^peer/(bin|numpy/.*/tests)(/|$)", entry.name) else entry
+    unused = r"^(peer/(bin|numpy/.*/tests)|sinew/(include|lib/libsinew\.so.*))(/|$)"
+    return None if re.search(unused, entry.name) else entry
 
 
 def main() -> None:
-    KIT.parent.mkdir(parents=True, exist_ok=True)
-    partial = KIT.with_suffix(".partial")
-    with tempfile.TemporaryDirectory() as peer, tarfile.open(partial, "w:xz") as kit:
-        print("Fetching LeRobot", file=sys.stderr)
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--thin", action="store_true", help="pack tiny models, to test gpu_check without a GPU")
+    parser.add_argument("--output", type=Path, default=KIT)
+    args = parser.parse_args()
+    args.output.parent.mkdir(parents=True, exist_ok=True)
+    partial = args.output.with_suffix(".partial")
+    with tempfile.TemporaryDirectory() as temporary:
+        kit = Path(temporary)
+        shutil.copytree(BUNDLE / "sinew", kit / "sinew", symlinks=True)
+        build_data_readers(kit / "sinew/lib/sinew-data")
+        write_dataset(kit / "dataset")
+        for name in ("pi05", "smolvla", "act", "groot"):
+            strip((write_thin if args.thin else write_full_size)(name), kit / "models" / name)
+        (kit / "kit.json").write_text(json.dumps({"thin": args.thin}))
         flags = "--quiet --root-user-action ignore --no-deps --no-compile --only-binary :all: --target"
-        output_of(sys.executable, "-m", "pip", "install", *flags.split(), peer, *PEER.split())
+        run("Fetching LeRobot", sys.executable, "-m", "pip", "install", *flags.split(), kit / "peer", *PEER.split())
         print("Packing, which takes a few minutes", file=sys.stderr)
-        kit.add(peer, "peer", filter=is_needed)
-        for file in sorted(engine_files()):
-            kit.add(file, f"engine/{file.relative_to(PREFIX)}")
+        with tarfile.open(partial, "w:xz") as archive:
+            for part in sorted(kit.iterdir()):
+                archive.add(part, part.name, filter=is_needed)
     if (size := partial.stat().st_size / 1e6) > MAX_MB:
         sys.exit(f"error: {partial} has {size:.0f} MB, past the limit of {MAX_MB}")
-    print(f"{partial.rename(KIT)}: {size:.0f} MB")
+    print(f"{partial.rename(args.output)}: {size:.0f} MB")
 
 
 if __name__ == "__main__":

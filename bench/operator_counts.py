@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 import sinew
-from cases import MAX_SHARE_OF_OPERATORS, PI_CASES
+from cases import HEADLINE, MAX_PI05_CUDA_OPERATORS, MAX_SHARE_OF_OPERATORS, PI_CASES
 from compare import ROOT, WORK, python_of, run
 from oracles.operator_log import OperatorLog
 from oracles.serving_clients import read_observation
@@ -46,9 +46,11 @@ def main() -> int:
         counts = {title: count_sinew_operators(folder, *lowering) for title, lowering in LOWERINGS.items()}
         rows.append([case.title, f"{peer:,}", *(f"{count:,} ({count / peer:.1%})" for count in counts.values())])
         is_met &= max(counts["CUDA"], counts["Ascend"]) <= MAX_SHARE_OF_OPERATORS * peer
+        is_met &= name != HEADLINE or counts["CUDA"] <= MAX_PI05_CUDA_OPERATORS
     for row in [["", "LeRobot", *LOWERINGS], ["---"] * 5, *rows]:
         print("|", " | ".join(row), "|")
-    print(f"\nThe goal of {MAX_SHARE_OF_OPERATORS:.0%} on both devices is {'met' if is_met else 'missed'}.")
+    goals = f"{MAX_SHARE_OF_OPERATORS:.0%} on both devices, and {MAX_PI05_CUDA_OPERATORS:,} for π0.5 on CUDA"
+    print(f"\nThe goals of {goals}, are {'met' if is_met else 'missed'}.")
     return 0 if is_met else 1
 
 

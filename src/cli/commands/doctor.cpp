@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "base/file.h"
 #include "base/installation.h"
 #include "cli/commands/commands.h"
 #include "cli/support/python_backend.h"
@@ -16,6 +17,9 @@ namespace {
 
 struct DoctorArguments : CommandArguments {
   std::string device;  ///< If this is empty, every device is tested.
+  std::string report_file;
+  std::string dataset;
+  std::vector<std::string> policy;  ///< These are a checkpoint and its flags, as `sinew bench` takes them.
 };
 
 /// In bf16 and f16, the root mean square error may be this fraction of the actions' standard deviation.
@@ -202,7 +206,23 @@ void warn_of_missing_devices(const DeviceList& devices, const Reporter& reporter
   }
 }
 
+[[noreturn]] void write_report(const DoctorArguments& arguments) {
+  check_writable(arguments.report_file);
+  const auto& policy = arguments.policy;
+  if (!policy.empty() && policy[0].starts_with('-')) fail("the first word after -- must be the checkpoint");
+  std::vector<std::string> words = {own_binary(), python_module().folder(), arguments.device, arguments.report_file,
+                                    arguments.dataset};
+  words.insert(words.end(), policy.begin(), policy.end());
+  if (policy.empty()) {
+    const Path example = installed_file("examples/random");
+    words.insert(words.end(), {example / "checkpoint", "--observation", example / "observation.json"});
+  }
+  target_of({.device = arguments.device});
+  become_module_host("device_report", words);
+}
+
 int run_doctor(const DoctorArguments& arguments) {
+  if (!arguments.report_file.empty()) write_report(arguments);
   const DeviceList devices = devices_to_test(arguments);
   const bool is_built = python_module().is_built("");
   Report report = {{"version", SINEW_VERSION},
@@ -232,16 +252,31 @@ int run_doctor(const DoctorArguments& arguments) {
 }  // namespace
 
 void add_doctor_command(CLI::App& app, Invocation& invocation) {
-  const auto [command, arguments] =
-      add_command(app, invocation, run_doctor,
-                  {.name = "doctor",
-                   .summary = "List the devices, and test that each computes correctly.",
-                   .details = "The command runs a tiny version of each model on each device, and compares the actions "
-                              "with known results. The exit status is 1 if a test fails.",
-                   .examples = {"sinew doctor --device cuda"}});
-  add_text(command, "--device", arguments.device, "DEVICE",
-           "Test only this device: cpu, cuda[:N] (an NVIDIA GPU) or npu[:N] (an Ascend NPU).");
+  const auto [command, arguments] = add_command(
+      app, invocation, run_doctor,
+      {.name = "doctor",
+       .summary = "List the devices, and test that each computes correctly.",
+       .details = "The command runs a tiny version of each model on each device, and compares the actions "
+                  "with known results. The exit status is 1 if a test fails.",
+       .examples = {"sinew doctor --device cuda",
+                    "sinew doctor --device cuda --report report.json -- CHECKPOINT --observation observation.json"}});
+  CLI::Option* device = add_text(command, "--device", arguments.device, "DEVICE",
+                                 "Test only this device: cpu, cuda[:N] (an NVIDIA GPU) or npu[:N] (an Ascend NPU).");
   add_json_flag(command, arguments);
+  CLI::Option* report = add_text(command, "--report", arguments.report_file, "FILE",
+                                 "Also time, check and profile one policy on the device, and save everything in this "
+                                 "JSON file, which you can send to Sinew's developers.")
+                            ->needs(device)
+                            ->excludes("--json");
+  CLI::Option* policy = command
+                            .add_option("POLICY", arguments.policy,
+                                        "With --report, write -- and then your checkpoint, its --observation and any "
+                                        "flags that load it, as for `sinew bench`. The default is a tiny π0.5.")
+                            ->needs(report)
+                            ->type_name("");
+  add_text(command, "--dataset", arguments.dataset, "DIR",
+           "With --report, also train your checkpoint for a few steps on this dataset. The result is not kept.")
+      ->needs(policy);
 }
 
 }  // namespace sinew::cli

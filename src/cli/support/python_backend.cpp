@@ -13,16 +13,19 @@ const BackendEntry& python_backend() {
 // NOLINTNEXTLINE(bugprone-unchecked-optional-access)
 const PythonModule& python_module() { return *python_backend().python; }
 
+void become_module_host(std::string_view host, std::vector<std::string> words) {
+  python_module().check_built();
+  become_host({.python = Json::read(python_module().folder() / "built.json")["python"].string(),
+               .host = host,
+               .words = std::move(words),
+               .remedy = "it is the Python that the torch back end was built for, so run `sinew build-torch` again"});
+}
+
 void move_into_python(const Invocation& invocation, const std::string& device) {
   if (invocation.host != nullptr) return;
-  python_module().check_built();
-  const Path folder = python_module().folder();
-  std::vector<std::string> words = {own_binary(), folder, device};
+  std::vector<std::string> words = {own_binary(), python_module().folder(), device};
   words.insert(words.end(), invocation.words.begin(), invocation.words.end());
-  become_host({.python = Json::read(folder / "built.json")["python"].string(),
-               .host = "torch_command",
-               .words = words,
-               .remedy = "it is the Python that the torch back end was built for, so run `sinew build-torch` again"});
+  become_module_host("torch_command", std::move(words));
 }
 
 }  // namespace sinew::cli

@@ -13,5 +13,7 @@ const PythonModule& python_module();
 /// Replaces this process with a Python that runs the same command line. It returns at once if that has already
 /// happened. `device` may be "all".
 void move_into_python(const Invocation& invocation, const std::string& device);
+/// Replaces this process with a host in the Python that the module was built for.
+[[noreturn]] void become_module_host(std::string_view host, std::vector<std::string> words);
 
 }  // namespace sinew::cli

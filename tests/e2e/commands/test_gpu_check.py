@@ -1,40 +1,35 @@
-"""The arithmetic of bench/gpu_check, which only a GPU would otherwise reach."""
+"""The parts of bench/gpu_check that only a GPU or a failure would otherwise reach."""
 
 import importlib
+import sys
 
 import pytest
 
-from e2e.support.common import ROOT
+from e2e.support.common import ROOT, read_json
 
 
 @pytest.fixture
-def bench(monkeypatch):
+def gpu_run(monkeypatch):
     monkeypatch.syspath_prepend(ROOT / "bench")
-    return importlib.import_module
+    return importlib.import_module("gpu_run")
 
 
-def test_busy_time_is_of_the_last_calls_on_the_device(bench):
-    events = []
-    for call, product_us in enumerate([90000, 7000, 2000, 3000]):
-        events += [
-            {"cat": "gpu_memcpy", "name": "Memcpy DtoH", "ts": 100 * call + 3, "dur": 100},
-            {"cat": "kernel", "name": "gemm", "ts": 100 * call + 2, "dur": product_us},
-            {"cat": "cuda_runtime", "name": "cudaGraphLaunch", "ts": 100 * call + 1, "dur": 50000},
-            {"cat": "gpu_memcpy", "name": "Memcpy HtoD", "ts": 100 * call, "dur": 400},
-        ]
-    profile = bench("gpu_worker").busy_time(events)
-    assert (profile["busy_ms"], profile["kernels"], profile["largest_ms"]["gemm"]) == (3.5, 3, 3)
+@pytest.mark.parametrize(("own_ms", "passed"), [(14, [True] * 3), (14.9, [True, False, False]), (15, [False] * 3)])
+def test_the_goals_are_against_the_faster_peer(gpu_run, own_ms, passed):
+    peers = [{"median_ms": 400}, {"median_ms": 120}, {}]
+    assert [verdict for verdict, _ in gpu_run.goals({"median_ms": own_ms}, {"computing_ms": 13.5}, peers)] == passed
 
 
-@pytest.mark.parametrize(("own_ms", "passed"), [(20, [True] * 3), (21, [True, False, False])])
-def test_the_goals_are_against_the_faster_peer(bench, own_ms, passed):
-    results = {
-        "device": "cuda",
-        "thin": False,
-        "failed": {},
-        "sinew-bf16": {"median_ms": own_ms, "captured": True, "dropped": []},
-        "float32": {"median_ms": 400},
-        "bf16": {"median_ms": 170},
-        "profile": {"busy_ms": 19},
-    }
-    assert [verdict for verdict, _ in bench("gpu_run").verdicts(results)] == passed
+def test_a_step_that_crashes_or_hangs_loses_only_itself(gpu_run, tmp_path):
+    output = tmp_path / "report.json"
+    report = gpu_run.device_report.DeviceReport(None, "cuda", output, tmp_path)
+
+    def step(name, code):
+        report.step(name, lambda: ({"output": report.run(sys.executable, "-c", code)[0]}, []))
+        return read_json(output)["steps"][name]
+
+    assert step("crashes", "import sys; sys.exit('error: no device')")["failure"] == "status 1: error: no device"
+    assert step("works", "print(7)")["result"] == {"output": "7\n"}
+    report.step_seconds = 0.1
+    assert "it was stopped" in step("hangs", "import time; time.sleep(600)")["failure"]
+    assert (read_json(output)["passed"], len(read_json(output)["steps"])) == (False, 3)

@@ -335,3 +335,27 @@ def test_a_module_that_does_not_fit_is_refused(quick_pi05, tmp_path, monkeypatch
     (digest,) = set(re.findall(rb"\0([0-9a-f]{64})\0", library))
     (folder / "libsinew_torch.so").write_bytes(library.replace(digest, digest[::-1]))
     assert_refused(quick_pi05.run("--backend", "torch"), "another version of Sinew")
+
+
+@pytest.mark.parametrize(("model", "lowering"), [("pi0", "npu"), ("groot", "plain")])
+def test_a_session_encodes_only_the_cameras_that_changed(model, lowering, request, monkeypatch):
+    case = request.getfixturevalue(model)
+    monkeypatch.setenv("TASK_QUEUE_ENABLE", "2")  # This shows the operators instead of a replay.
+    session, on_host = load(case, use_lowering(lowering, monkeypatch), reuse=True), load(case, backend="cpu")
+    first, second = read_json(case.observation)["images"]
+    given = case.request
+    one_pixel = given[second].copy()
+    one_pixel[-1, -1, -1] ^= 128
+    changes = [
+        ({}, 2),
+        ({"prompt": "another task " * 12}, 0),
+        ({second: one_pixel}, 1),
+        ({first: 255 - given[first]}, 1),
+        ({first: one_pixel, second: given[first]}, 2),
+    ]
+    for change, expected in changes:
+        given |= change
+        log, actions = recorded(session, given)
+        np.testing.assert_allclose(actions, on_host.infer(given)["actions"], rtol=0, atol=case.tolerance)
+        encoded = [tensors_in(entry)[1][2][0] for entry in log.entries if entry.name == "aten::index_copy_"]
+        assert encoded == [expected][:expected]

@@ -61,13 +61,6 @@ def test_every_bundled_case(case, monkeypatch, caplog):
 
 
 @needs_package
-@pytest.mark.parametrize("lowering", ["cuda", "npu"])
-@pytest.mark.parametrize("case", ONE_OF_EACH, indirect=True)
-def test_the_vendors_lowerings(case, lowering, monkeypatch, caplog):
-    assert_matches(case, lowering, monkeypatch, caplog)
-
-
-@needs_package
 @pytest.mark.parametrize(
     ("name", "lowering"),
     [(folder.name, "plain") for folder in sorted(RTC.iterdir())] + [("trained", "cuda"), ("trained", "npu")],

@@ -40,15 +40,6 @@ def test_the_torch_back_end(name, family, monkeypatch, caplog):
 
 
 @needs_package
-@one_of_each
-@pytest.mark.parametrize("lowering", ["cuda", "npu"])
-def test_the_vendors_lowerings(name, lowering, family, monkeypatch, caplog):
-    case = family(name)
-    case.assert_expected(load(case, use_lowering(lowering, monkeypatch)).infer(case.request)["actions"])
-    assert_no_fallback(caplog)
-
-
-@needs_package
 def test_an_accelerator_takes_an_image_larger_than_act_was_trained_on(family, monkeypatch):
     case = family("act")
     request = case.request | {"observation.images.top": np.tile(case.request["observation.images.top"], (2, 3, 1))}

@@ -105,7 +105,10 @@ def test_bf16_and_an_npu_give_the_gradients_of_f32(tmp_path, monkeypatch):
     _, exact = gradients("f32")
     assert 1e-4 < relative_difference(gradients("bf16", "--precision", "bf16", "--recompute")[1], exact) < 0.03
     use_lowering("npu", monkeypatch)
+    monkeypatch.setenv("NPU_DOUBLE_KEY_LENGTHS", str(tmp_path / "lengths"))
     result, on_npu = gradients("npu", "--device", "npu", "--precision", "f32")
+    image, prefix, _ = sorted(set(map(int, (tmp_path / "lengths").read_text().split())))
+    assert (prefix - 2 * image) % 16 == 0, "an accelerator pads the prompts to a multiple of 16"
     assert "fused operators" not in result.stderr
     assert relative_difference(on_npu, exact) < 1e-5
     monkeypatch.setenv("NPU_DOUBLE", "no-gradients")

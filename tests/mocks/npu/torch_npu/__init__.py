@@ -2,6 +2,7 @@
 
 NPU_DOUBLE=310P makes it that chip. As `inexact` it resizes wrongly, as `forgetful` its replays skip an operator,
 and as `slow-resize` it cannot capture the resizing. They fail once the file that NPU_DOUBLE_FAILS_WITH names exists.
+The attention of training adds its number of keys to the file that NPU_DOUBLE_KEY_LENGTHS names.
 """
 
 import ctypes
@@ -53,6 +54,9 @@ def _define(name):
     def kernel(*positional, **named):
         given = {argument.name: argument.default_value for argument in arguments}
         given |= dict(zip(given, positional, strict=False)) | named
+        if name == "npu_fusion_attention_v3" and "NPU_DOUBLE_KEY_LENGTHS" in os.environ:
+            with Path(os.environ["NPU_DOUBLE_KEY_LENGTHS"]).open("a") as log:
+                print(given["key"].shape[2], file=log)
         return getattr(operators, name)(types.SimpleNamespace(**given))
 
     def with_gradient(*positional, **named):

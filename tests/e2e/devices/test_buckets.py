@@ -1,0 +1,53 @@
+"""Every family's reference cases on both mock devices, in every bucket that holds them."""
+
+import itertools
+import os
+
+import pytest
+
+from e2e.support.common import FAMILIES, FIXTURES, fixture_case, needs_reference
+from e2e.support.torch_backend import REFERENCE_CASES, assert_no_fallback, load, needs_package, use_lowering
+
+pytestmark = [needs_package, pytest.mark.parametrize("lowering", ["cuda", "npu"])]
+slow = pytest.mark.skipif("SINEW_TEST_ALL_CASES" not in os.environ, reason="`make test-buckets` runs it")
+QUICK_FAMILIES = ["smolvla", "act", "groot-n1.7-isaac-two-cameras"]
+
+
+def assert_right_in_every_bucket(cases, lowering, monkeypatch, caplog):
+    """One policy takes the cases in turn, so each finds the buffers as another left them."""
+    monkeypatch.setenv("SINEW_TEST_BUCKET", "0")
+    policy = load(cases[0], use_lowering(lowering, monkeypatch))
+    for case in cases:
+        for bucket in itertools.count():
+            monkeypatch.setenv("SINEW_TEST_BUCKET", str(bucket))
+            try:
+                actions = policy.infer(case.request)["actions"]
+            except ValueError as error:
+                if bucket < 2 or "no further bucket" not in str(error):
+                    raise
+                break
+            case.assert_expected(actions)
+    assert_no_fallback(caplog)
+
+
+@slow
+@needs_reference
+@pytest.mark.parametrize("cases", REFERENCE_CASES.values(), ids=REFERENCE_CASES)
+def test_the_shared_references(cases, lowering, monkeypatch, caplog):
+    assert_right_in_every_bucket(cases, lowering, monkeypatch, caplog)
+
+
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=[] if name in QUICK_FAMILIES else slow) for name in FAMILIES]
+)
+def test_smolvla_act_and_groot_n17(name, lowering, family, monkeypatch, caplog):
+    assert_right_in_every_bucket([family(name)], lowering, monkeypatch, caplog)
+
+
+@pytest.mark.parametrize("name", ["pi05-relative-unnamed", "pi0-relative-min-max"])
+def test_pi(name, lowering, monkeypatch, caplog):
+    assert_right_in_every_bucket([fixture_case(FIXTURES / name)], lowering, monkeypatch, caplog)
+
+
+def test_groot_n16(lowering, groot_case, monkeypatch, caplog):
+    assert_right_in_every_bucket([groot_case("no-letterbox-tall")], lowering, monkeypatch, caplog)
