@@ -76,7 +76,7 @@ cuda-build: all env-cuda
 	PATH="$$PATH:$(TOOLS)" NVCC_APPEND_FLAGS=-Xptxas=--warning-as-error SINEW_TORCH=build/torch/cuda $(BUILD)/bin/sinew build-torch --python .deps/cuda/bin/python
 	SINEW_TORCH=build/torch/cuda $(BUILD)/bin/sinew doctor
 
-# Runs every reference case on both mock devices, in every bucket that holds it. `make test` runs one case of each family.
+# Runs every reference case on both mock devices, in every bucket that holds it. `make test` runs only a few of the cases.
 test-buckets: site torch-for-tests
 	SINEW_TEST_ALL_CASES=1 $(PYTEST) tests/e2e/devices/test_buckets.py
 

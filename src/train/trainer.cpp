@@ -271,6 +271,9 @@ void Trainer::run(const RunHooks& hooks, const std::atomic<bool>& must_stop) {
   std::optional<EventLog> log;
   if (learner_.rank == 0) log.emplace(Path(settings.output) / "tensorboard", first_step + 1);
 
+  // Progress shows the speed of the recent steps, because cached epochs are many times as fast as the first.
+  constexpr Index kRecentSteps = 20;
+  double recent_seconds = 0;
   for (bool is_last = false; !is_last;) {
     const Stopwatch watch;
     const auto [result, waited] = step(examples, must_stop);
@@ -288,8 +291,10 @@ void Trainer::run(const RunHooks& hooks, const std::atomic<bool>& must_stop) {
     ++timed_steps_;
     if (log) log->add(position_.step, scalars);
     position_.history.add(position_.step, scalars);
-    hooks.on_step({position_.step, position_.last_loss, samples_per_second(),
-                   static_cast<double>((settings.steps - position_.step) * total) / samples_per_second()});
+    recent_seconds +=
+        (seconds - recent_seconds) / static_cast<double>(std::min(position_.step - first_step, kRecentSteps));
+    hooks.on_step({position_.step, position_.last_loss, static_cast<double>(total) / recent_seconds,
+                   static_cast<double>(settings.steps - position_.step) * recent_seconds});
     const bool is_stopped = result["must_stop"].get<bool>() && position_.step != settings.steps;
     is_last = position_.step == settings.steps || is_stopped;
     if (!is_last && position_.step % settings.save_every != 0) continue;

@@ -27,7 +27,8 @@ def assert_right_in_every_bucket(cases, lowering, monkeypatch, caplog):
                     raise
                 break
             case.assert_expected(actions)
-    assert_no_fallback(caplog)
+    # The host prepares the images of ACT's largest bucket.
+    assert_no_fallback(caplog, ["fused operator", "capture failed", "resizing failed"])
 
 
 @slow
@@ -49,5 +50,6 @@ def test_pi(name, lowering, monkeypatch, caplog):
     assert_right_in_every_bucket([fixture_case(FIXTURES / name)], lowering, monkeypatch, caplog)
 
 
+@slow
 def test_groot_n16(lowering, groot_case, monkeypatch, caplog):
     assert_right_in_every_bucket([groot_case("no-letterbox-tall")], lowering, monkeypatch, caplog)

@@ -1,5 +1,6 @@
 // Compiles the CUDA kernels for the host, with the mock headers in include/.
 #pragma GCC diagnostic ignored "-Wunknown-pragmas"
+#pragma GCC diagnostic ignored "-Wpsabi"
 // NOLINTBEGIN(bugprone-suspicious-include)
 #include "backends/torch/module/cuda/attention.cu"
 #include "backends/torch/module/cuda/linear.cu"

@@ -1,15 +1,12 @@
 // Registers the CUDA operators for the device "cpu".
 //
-// CUDA_DOUBLE makes it start up like a GPU. A replay then runs its work again, and a kernel's time is the number of
-// Sinew's launches in it. As `slow-kernels` those launches take time, and otherwise they save time. As `no-timer` it
-// cannot time, and as `disordered` it joins graphs in the wrong order.
+// CUDA_DOUBLE makes it start up like a GPU, and a replay then runs its work again. As `no-timer` it cannot time, and as
+// `disordered` it joins graphs in the wrong order.
 #include <torch/library.h>
 
 #include <ranges>
 
 #include "backends/torch/module/cuda/operators.h"
-
-extern "C" long cuda_on_host_launches();
 
 namespace {
 
@@ -77,9 +74,9 @@ void act_as_a_gpu(sinew::aten::Vendor& vendor, const std::string& kind) {
   vendor.seconds_of = [=](const std::function<void()>& work) {
     TORCH_CHECK(kind != "no-timer", "no timer");
     ++timings;
-    const long before = cuda_on_host_launches();
     work();
-    return 1e-5 + (kind == "slow-kernels" ? 1e-6 : -1e-6) * static_cast<double>(cuda_on_host_launches() - before);
+    // Rivals are timed in pairs, and the first of each pair wins.
+    return timings % 2 == 1 ? 1e-6 : 2e-6;
   };
   vendor.name_of = [](at::Device /*device*/) { return "Mock GPU"; };
 }
