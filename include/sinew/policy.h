@@ -143,9 +143,10 @@ struct Reuse {
   bool prefix = false;  ///< Whether the whole prefix was reused, so that only the denoising ran.
 };
 
-/// One robot's sequence of calls to a policy. Its actions are bit-identical to the policy's, but on the cpu back end it
-/// reuses the previous call's results for inputs that have not changed. A session keeps the policy's weights alive. All
-/// calls to a policy and its sessions run one at a time.
+/// One robot's sequence of calls to a policy. It reuses the previous call's results for inputs that have not changed.
+/// On the cpu back end, its actions are bit-identical to the policy's. On the torch back end, rounding can differ when
+/// only some cameras changed. A session keeps the policy's weights alive. All calls to a policy and its sessions run
+/// one at a time.
 ///
 /// The exception is an ACT checkpoint with temporal ensembling, whose session averages each action over the chunks that
 /// predicted it. Call it on every control step and execute the first action of each chunk, or else set `elapsed_steps`.
