@@ -25,11 +25,13 @@ WORKER = [sys.executable, ROOT / "bench/gpu_worker.py"]
 # `sinew doctor --report` runs the same steps for a user's own policy.
 device_report = runpy.run_path(str(ROOT / "python/sinew/_hosts/__main__.py"))["import_host"]("device_report")
 
+OTHERS = ["smolvla", "act", "groot"]
+
 Json = dict[str, Any]
 
 
-def goals(own: Json, profile: Json, peers: list[Json]) -> list[Verdict]:
-    """Checks the speed goals for π0.5. The profile or a peer is empty if its step failed."""
+def goals(own: Json, profile: Json) -> list[Verdict]:
+    """Checks the speed goals for π0.5. The profile is empty if its step failed."""
     ms = own["median_ms"]
     verdicts = [(ms < MAX_GPU_MS, f"a call takes {ms:.1f} ms; the goal on an H100 is under {MAX_GPU_MS} ms")]
     if profile:
@@ -37,11 +39,12 @@ def goals(own: Json, profile: Json, peers: list[Json]) -> list[Verdict]:
         verdicts.append(
             (busy >= MIN_GPU_BUSY, f"the device is busy {busy:.0%} of a call; the goal is {MIN_GPU_BUSY:.0%}")
         )
-    if times := [peer["median_ms"] for peer in peers if peer]:
-        speedup = min(times) / ms
-        text = f"{speedup:.1f}× as fast as the fastest eager LeRobot; the goal is {MIN_GPU_SPEEDUP}×"
-        verdicts.append((speedup >= MIN_GPU_SPEEDUP, text))
     return verdicts
+
+
+def speed_up(own: Json, peers: list[Json]) -> list[Verdict]:
+    ratio = min(peer["median_ms"] for peer in peers if peer) / own["median_ms"]
+    return [(ratio >= MIN_GPU_SPEEDUP, f"{ratio:.1f}× the faster eager LeRobot; the goal is {MIN_GPU_SPEEDUP}×")]
 
 
 class Check:
@@ -70,7 +73,9 @@ class Check:
     def prepare(self) -> bool:
         """Invents the weights while the back end compiles."""
         with ThreadPoolExecutor() as pool:
-            writing = pool.submit(self.report.run, *WORKER, "inflate", self.kit / "models", variables=self.with_peer)
+            writing = pool.submit(
+                lambda: self.report.run(*WORKER, "inflate", self.kit / "models", variables=self.with_peer)
+            )
             is_built = self.report.step("build", self.build)
             return bool(self.report.step("weights", lambda: ({"warnings": writing.result()[1]}, [])) and is_built)
 
@@ -98,14 +103,17 @@ class Check:
         report.self_tests()
         report.accuracy(headline)
         profile = report.profile(headline)
-        for subject in map(self.subject, ("smolvla", "act", "groot")):
+        has_goals = own and self.args.device != "cpu" and not self.is_thin
+        if has_goals:
+            report.step("pi05: goals", lambda: ({}, goals(own, profile)))
+        for subject in map(self.subject, self.args.others):
             if report.latency(subject, self.args.runs):
                 report.accuracy(subject)
             if subject.name != "groot":
                 report.training(subject, self.kit / "dataset")
         peers = [self.peer("float32"), self.peer("bf16")]
-        if own and self.args.device != "cpu" and not self.is_thin:
-            report.step("pi05: goals", lambda: ({}, goals(own, profile, peers)))
+        if has_goals and any(peers):
+            report.step("pi05: speed-up", lambda: ({}, speed_up(own, peers)))
         report.training(headline, self.kit / "dataset", "--mode", "lora")
         if self.args.compiled_peer:
             self.peer("bf16-graphs")
@@ -117,6 +125,7 @@ def main() -> int:
     parser.add_argument("--device", default="cuda", help="use cpu to test this script without a GPU")
     parser.add_argument("--seconds", type=float, default=530, help="the time limit in seconds. Default: 530")
     parser.add_argument("--runs", type=int, default=30)
+    parser.add_argument("--others", nargs="*", choices=OTHERS, default=OTHERS, help="the models to run besides π0.5")
     parser.add_argument("--compiled-peer", action="store_true", help="also time LeRobot with torch.compile, last")
     parser.add_argument("--kit", type=Path, default=ROOT / "build/gpu-kit/kit.tar.xz")
     parser.add_argument(

@@ -46,11 +46,11 @@ class Evaluation:
         self.counts = collections.Counter(result.outcome for result in self.results.values())
         for episode, result in self.results.items():
             self.videos.note(episode, result)
-        # Episodes run task by task, because LIBERO takes seconds to load a task. Tasks that crashed before run last, so
-        # that they do not hold up the rest.
+        # Episodes run task by task, because LIBERO takes seconds to load a task. Episodes and tasks that crashed before
+        # run last, so that they do not hold up the rest.
         crashed = {episode.task for episode in before.keys() - self.results.keys()}
         left = (episode for episode in plan.episodes() if episode not in self.results)
-        self.waiting = collections.deque(sorted(left, key=lambda episode: (episode.task in crashed, episode.task)))
+        self.waiting = collections.deque(sorted(left, key=lambda one: (one in before, one.task in crashed, one.task)))
         self.workers: dict[int, Worker] = {}
         self.playing: dict[int, Episode] = {}
         self.streak: list[int] = []  # This lists the task of each crash in the current streak.
@@ -169,6 +169,13 @@ def _prepare(options: dict[str, Any], client: Client) -> tuple[Plan, dict[str, A
     if plan.delay and plan.delay.is_measured:
         # The delay is measured only once, so that every episode has the same one, even after a resume.
         plan = replace(plan, delay=replace(plan.delay, ms=measured_delay(folder) or measure_delay(client, plan)))
+    if about and plan.delay and plan.delay.mode != "wait":
+        left, delay = about["horizon"] - plan.suite.replan, plan.delay.steps(plan.suite.fps)
+        if left < delay:
+            warn(
+                f"the delay is {delay} steps, but a chunk has only {left} actions to bridge it, "
+                "so the robot will wait; lower --replan"
+            )
     return plan, plan.rules() | others, folder
 
 

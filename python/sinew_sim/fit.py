@@ -9,6 +9,10 @@ from .interface import RefusalError, Suite
 ENVIRONMENT_STATE = "observation.environment_state"
 
 
+def _keys_hint(suite: Suite) -> str:
+    return f". They have: {', '.join(suite.observation_keys)}" * bool(suite.observation_keys)
+
+
 def _check_sizes(suite: Suite, about: dict[str, Any]) -> None:
     groups = about.get("state_groups", {})
     state_dim = suite.state_dim
@@ -18,12 +22,34 @@ def _check_sizes(suite: Suite, about: dict[str, Any]) -> None:
         hint = f"; the policy's state includes {ENVIRONMENT_STATE}" * (ENVIRONMENT_STATE in groups)
         if suite.gym and not suite.state_dim:
             hint = f"; its observations have no {suite.gym.state_key!r}, so name their state with --state-key"
+            hint += _keys_hint(suite)
         raise RefusalError(
             f"the policy has {about['state_dim']} state dimensions and {about['action_dim']} action dimensions, "
             f"but {suite.name} has {state_dim} and {suite.action_dim}{hint}"
         )
     if about["horizon"] < suite.replan:
         raise RefusalError(f"the policy gives {about['horizon']} actions at a time, not {suite.replan}; lower --replan")
+
+
+def _given_cameras(given: list[str], suite: Suite) -> list[str]:
+    """Returns the name that --cameras gives to each of the suite's cameras, or "" for one that it leaves out."""
+    own = [camera.names[1] for camera in suite.cameras]
+    names = given
+    if suite.gym and any("=" in word for word in given):
+        pairs = {name: policys for name, _, policys in (word.partition("=") for word in given)}
+        if len(pairs) != len(given) or not all(pairs.values()) or not pairs.keys() <= set(own):
+            raise RefusalError(
+                f"--cameras must be pairs of ENVIRONMENT=POLICY names, and {suite.name} has: {', '.join(own)}"
+            )
+        names = [pairs.get(name, "") for name in own]
+    elif suite.gym and len(own) > 1:
+        # Gymnasium sorts a dict's keys, so the order that a user expects may be another.
+        raise RefusalError(
+            f"{suite.name} has the cameras {', '.join(own)}, so give --cameras as pairs, such as {own[0]}={given[0]}"
+        )
+    if len(names) != len(own) or len({*names} - {""}) != len(given):
+        raise RefusalError(f"--cameras must name {len(own)} for {suite.name}, with no camera repeated")
+    return names
 
 
 def _choose_cameras(given: list[str], suite: Suite, about: dict[str, Any] | None) -> tuple[str, ...]:
@@ -33,9 +59,7 @@ def _choose_cameras(given: list[str], suite: Suite, about: dict[str, Any] | None
     """
     candidates = [camera.names for camera in suite.cameras]
     if given:
-        if len(given) != len(suite.cameras) or len(set(given)) != len(given):
-            raise RefusalError(f"--cameras must name {len(suite.cameras)} for {suite.name}, with no camera repeated")
-        candidates = [(name, f"observation.images.{name}") for name in given]
+        candidates = [(name, f"observation.images.{name}") for name in _given_cameras(given, suite)]
     if about is None:
         return tuple(names[0] for names in candidates)
     known = about["cameras"]
@@ -43,15 +67,21 @@ def _choose_cameras(given: list[str], suite: Suite, about: dict[str, Any] | None
     if suite.gym and not candidates and known:
         raise RefusalError(
             f"the policy needs a camera, but the observations of {suite.name} have no {suite.gym.pixels_key!r}; "
-            "name their images with --pixels-key"
+            f"name their images with --pixels-key{_keys_hint(suite)}"
         )
     # As in LeRobot, an environment may have more cameras than the policy reads.
     has_enough = suite.gym and not given and set(known) <= set(chosen)
-    if not all(chosen) and not has_enough:
+    unknown = [names[0] for names, name in zip(candidates, chosen, strict=True) if names[0] and not name]
+    if unknown and not has_enough:
+        own = ", ".join(camera.names[1 if suite.gym else 0] for camera in suite.cameras)
+        how = (
+            "with pairs of ENVIRONMENT=POLICY names"
+            if suite.gym
+            else "to give the policy's name for each, in that order"
+        )
         raise RefusalError(
-            f"the policy has no camera {candidates[chosen.index('')][0]}; use --cameras to name {len(candidates)} of "
-            f"its cameras, in the order {', '.join(camera.names[0] for camera in suite.cameras)}. "
-            f"It has: {', '.join(known) or 'none'}"
+            f"the policy has no camera {unknown[0]}. It has: {', '.join(known) or 'none'}. "
+            f"The environment has: {own}; use --cameras {how}"
         )
     if absent := [name for name in about.get("required_cameras", ()) if name not in chosen]:
         raise RefusalError(f"the policy needs the camera {absent[0]}, but {suite.name} gives only {', '.join(chosen)}")

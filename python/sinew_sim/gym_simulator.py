@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import hashlib
 import importlib
 import math
 import sys
 from collections.abc import Mapping
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -95,11 +97,18 @@ class GymSimulator:
             sum(math.prod(np.shape(part)) for part in _states_in(seen, keys))
             for keys in (self.settings.state_key, ENVIRONMENT_KEY)
         )
-        own_limit = _attribute(self.env, "_max_episode_steps") or MOST_GYM_STEPS
+        max_steps, own_limit = self.suite.max_steps, int(_attribute(self.env, "_max_episode_steps") or 0)
+        if own_limit and max_steps == MOST_GYM_STEPS:
+            max_steps = own_limit
+        elif 0 < own_limit < max_steps:
+            warn(f"{self.suite.name} has a limit of {own_limit} steps of its own, which --max-steps may not raise")
+        file = getattr(sys.modules.get(self.suite.name.rpartition(":")[0]), "__file__", None)
         return replace(
             self.suite,
+            gym=replace(self.settings, source=hashlib.sha256(Path(file).read_bytes()).hexdigest()[:12] if file else ""),
+            observation_keys=tuple(map(str, seen)),
             tasks=(self._instruction(),),
-            max_steps=int(own_limit) if self.suite.max_steps == MOST_GYM_STEPS else self.suite.max_steps,
+            max_steps=max_steps,
             fps=self.suite.fps or float((_attribute(self.env, "metadata") or {}).get("render_fps") or 0),
             cameras=gym_cameras(sizes),
             state_dim=int(state_dim),
@@ -178,5 +187,8 @@ class GymSimulator:
         if not self.reports_success and not self.has_warned:
             self.has_warned = True
             key = self.settings.success_key
-            warn(f"the environment's info never had {key!r}, so no episode can succeed; see --success-key")
+            warn(
+                f"the environment's info never had {key!r}, only {list(info)}, "
+                "so no episode can succeed; see --success-key"
+            )
         return False

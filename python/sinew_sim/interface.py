@@ -48,6 +48,7 @@ class GymSettings:
     state_key: str
     success_key: str
     prompt: str | None
+    source: str = ""  # This is a hash of the factory's file, so that a resumed evaluation notices an edit.
 
 
 @dataclass(frozen=True)
@@ -73,6 +74,7 @@ class Suite:
     idle_action: str = "repeat"  # A waiting robot repeats its last action, or sends "zero" or "zero-but-gripper".
     timeout: int = 300  # The simulator may take this many seconds to start, to reset or to step.
     gym: GymSettings | None = None
+    observation_keys: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from html import escape
 from pathlib import Path
 from typing import Any
 
-from .summary import latency_text, motion_fields, rate_text, shortfall_text, videos_in
+from .summary import doubt_text, latency_text, motion_fields, rate_text, shortfall_text, videos_in
 
 MARKS = {"success": "✓", "failure": "✗", "crash": "!"}
 
@@ -68,6 +68,7 @@ def results_page(summary: dict[str, Any]) -> str:
         f'<p id="score">{rate_text(summary)}</p>',
         "<p>This is the success rate, with its 95% Wilson confidence interval.</p>",
         f'<section id="timing">{_table(motion_fields(summary) | {"Latency": latency_text(summary)})}</section>',
+        f'<p class="crash">Note: {escape(doubt_text(summary))}.</p>' if doubt_text(summary) else "",
         f'<p class="crash">Incomplete: {shortfall_text(summary)}.</p>' if shortfall_text(summary) else "",
         f'<p class="crash">The {settings["ablation"]} was ablated.</p>' if settings["ablation"] else "",
         f'<section id="crashes"><h2 class="crash">Crashes: {len(crashes)}</h2>'

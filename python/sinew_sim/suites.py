@@ -160,6 +160,9 @@ def find_suite(options: dict[str, Any], about: dict[str, Any] | None) -> Suite:
         suite = replace(TABLETOP, name=name) if family == "tabletop" else _gymnasium(options, about)
     # As in LeRobot, a policy with temporal ensembling runs on every step.
     suite = replace(suite, replan=1) if (about or {}).get("temporal_ensembling") else suite
+    if about and options["on_delay"] in ("switch", "rtc"):
+        # A robot can move on during a delay only if it asks while it still has actions, as `ActionQueue` does.
+        suite = replace(suite, replan=min(suite.replan, max(1, about["horizon"] // 2)))
     return replace(suite, **{rule: options[rule] for rule in ("replan", "max_steps", "timeout") if options[rule]})
 
 

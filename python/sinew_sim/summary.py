@@ -99,6 +99,14 @@ def shortfall_text(summary: dict[str, Any]) -> str:
     return f"only {summary['episodes']} of {summary['planned']} episodes ran, because of repeated crashes"
 
 
+def doubt_text(summary: dict[str, Any]) -> str:
+    """An environment that reports its successes under another key looks like a policy that always fails."""
+    gym = summary["settings"].get("gymnasium")
+    if not gym or summary["successes"] or not summary["failures"]:
+        return ""
+    return f"no step's info had a true {gym['success_key']!r}; check that this is the right --success-key"
+
+
 def latency_text(summary: dict[str, Any]) -> str:
     round_trip, compute = summary["latency_ms"]["round_trip"], summary["latency_ms"]["compute"]
     if round_trip is None:
@@ -111,9 +119,10 @@ def motion_fields(summary: dict[str, Any]) -> dict[str, str]:
     fields = {}
     if delay := summary["settings"].get("delay"):
         doing = {"wait": "waits", "switch": "moves on and then switches chunks", "rtc": "uses real-time chunking"}
+        length = f"{summary['delay_steps']} step{'s' * (summary['delay_steps'] != 1)}"
         fields["Delay"] = (
-            f"{delay['ms']:g} ms{' as measured' * delay['is_measured']}, or {summary['delay_steps']} steps, in which "
-            f"the robot {doing[delay['mode']]}; it stood still for {summary['idle_share'] or 0:.0%} of the time"
+            f"{delay['ms']:g} ms{' as measured' * delay['is_measured']}, rounded up to {length}, in which "
+            f"the robot {doing[delay['mode']]}; it had no new action for {summary['idle_share'] or 0:.0%} of the time"
         )
     if (steps := summary["steps_to_success"]) is not None:
         seconds = summary["seconds_to_success"]
@@ -135,12 +144,14 @@ def as_text(summary: dict[str, Any]) -> str:
     width = max(len(task["instruction"]) for task in summary["tasks"])
     lines = [f"{task['task']:>3}  {task['instruction']:<{width}}  {rate_text(task)}" for task in summary["tasks"]]
     rules = (
-        f"seed {settings['seed']}, at most {settings['max_steps']} steps, a new chunk every {settings['replan']} steps"
+        f"seed {settings['seed']}, at most {settings['max_steps']} steps, "
+        f"a new chunk every {settings['replan']} actions"
     )
     versions = ", ".join(f"{name} {version}" for name, version in settings["simulator"].items())
     videos = [result["video"] for result in videos_in(summary)]
     fields = {
         "Success": rate_text(summary) + ", at 95% confidence" * bool(summary["interval"]),
+        "Note": doubt_text(summary),
         "Incomplete": shortfall_text(summary),
         "Crashes": summary["crashes"]
         and f"{summary['crashes']}, not counted in the success rate; run the same command again to retry them",

@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <map>
+#include <set>
 
 #include "base/file.h"
 #include "formats/json.h"
@@ -21,10 +22,11 @@ struct Evaluation {
     // A Gymnasium environment is reset with the sum of the seed and the trial, and knows nothing of either.
     const bool adds_trial = root["settings"]["protocol"].string() == "gymnasium";
     for (const Json& episode : root["results"].items()) {
-      if (episode["outcome"].string() == "crash") continue;
       const Index task = episode["task"].integer(0, INT32_MAX);
       const Index trial = episode["trial"].integer(0, INT32_MAX);
-      played.emplace(adds_trial ? Scene(task, seed + trial, 0) : Scene(task, seed, trial), episode);
+      const Scene scene = adds_trial ? Scene(task, seed + trial, 0) : Scene(task, seed, trial);
+      tried.insert(scene);
+      if (episode["outcome"].string() != "crash") played.emplace(scene, episode);
     }
   }
 
@@ -41,7 +43,8 @@ struct Evaluation {
 
   Path folder;
   Json root;
-  std::map<Scene, Json> played;
+  std::set<Scene> tried;
+  std::map<Scene, Json> played;  ///< These are the episodes that did not crash.
 };
 
 bool has_succeeded(const Json& episode) { return episode["outcome"].string() == "success"; }
@@ -111,10 +114,15 @@ Report compare(const Path& baseline, const Path& candidate) {
   Index pairs = 0;
   Index both = 0;
   Index lost = 0;
+  // An evaluation leaves episodes out only when it gives up after crashes.
+  Index crashes = after.root["planned"].integer(0, INT32_MAX) - std::ssize(after.tried);
   Report differing = Report::array();
   for (const auto& [scene, old] : before.played) {
     const auto found = after.played.find(scene);
-    if (found == after.played.end()) continue;
+    if (found == after.played.end()) {
+      crashes += after.tried.contains(scene) ? 1 : 0;
+      continue;
+    }
     const Json& own = found->second;
     ++pairs;
     both += has_succeeded(old) && has_succeeded(own) ? 1 : 0;
@@ -134,22 +142,24 @@ Report compare(const Path& baseline, const Path& candidate) {
     fail("{} and {} share no episode that ended in both; evaluate both with the same --seed and --tasks",
          baseline.string(), candidate.string());
   }
+  std::set<Evaluation::Scene> scenes = before.tried;
+  scenes.insert(after.tried.begin(), after.tried.end());
   const Index gained = std::ssize(differing) - lost;
   const auto share = [&](Index count) { return static_cast<double>(count) / static_cast<double>(pairs); };
-  return {
-      {"version", kResultsVersion},
-      {"env", env.string()},
-      {"pairs", pairs},
-      {"unpaired", std::ssize(before.root["results"].items()) + std::ssize(after.root["results"].items()) - 2 * pairs},
-      {"baseline_success_rate", share(both + lost)},
-      {"candidate_success_rate", share(both + gained)},
-      {"only_baseline", lost},
-      {"only_candidate", gained},
-      {"difference", share(gained - lost)},
-      {"interval", interval_of(lost, gained, pairs)},
-      {"p_value", exact_p_value(lost, gained)},
-      {"episodes", differing},
-      {"settings", settings_that_differ(before, after)}};
+  return {{"version", kResultsVersion},
+          {"env", env.string()},
+          {"pairs", pairs},
+          {"unpaired", std::ssize(scenes) - pairs},
+          {"candidate_crashes", crashes},
+          {"baseline_success_rate", share(both + lost)},
+          {"candidate_success_rate", share(both + gained)},
+          {"only_baseline", lost},
+          {"only_candidate", gained},
+          {"difference", share(gained - lost)},
+          {"interval", interval_of(lost, gained, pairs)},
+          {"p_value", exact_p_value(lost, gained)},
+          {"episodes", differing},
+          {"settings", settings_that_differ(before, after)}};
 }
 
 }  // namespace sinew::evaluation

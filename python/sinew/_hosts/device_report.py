@@ -26,6 +26,10 @@ MAX_F32_ERROR = 2e-4
 MAX_16_BIT_ERROR = 0.02
 PROFILED_CALLS = 3
 TRAINING_STEPS = 5
+STEP_SECONDS = 1800
+# A warning with one of these phrases says that the device fell back to a slower way.
+FALLBACKS = ["which is slower", "fused operator", "timing the kernels failed"]
+OWN_FLAGS = ["--device", "--backend", "--precision", "--recipe", "--output", "--json", "--runs", "--warmup"]
 # These are the flags for loading a policy that `sinew train` has too.
 TRAINING_FLAGS = ["--tokenizer", "--backbone", "--embodiment", "--base"]
 
@@ -36,7 +40,7 @@ class StepError(Exception):
 
 @dataclass(frozen=True)
 class Subject:
-    """A policy to check. `words` are its checkpoint and flags, as `sinew bench` takes them."""
+    """A policy to check. `words` are its checkpoint and flags, as `sinew infer` takes them."""
 
     name: str
     words: Sequence[object]
@@ -54,11 +58,12 @@ class DeviceReport:
         self.start = time.monotonic()
         self.end = self.start + seconds
         # One step that hangs must leave time for the others.
-        self.step_seconds = seconds / 3
+        self.step_seconds = min(seconds / 3, STEP_SECONDS)
         self.results: Json = {
             "version": REPORT_VERSION,
             "device": device,
             "system": platform.platform(),
+            "passed": None,  # It stays so if the run does not reach its end.
             "steps": {},
             "verdicts": [],
         }
@@ -80,9 +85,10 @@ class DeviceReport:
             start_new_session=True,
         )
         try:
-            output, errors = process.communicate(timeout=seconds if math.isfinite(seconds) else None)
-        except subprocess.TimeoutExpired:
-            raise StepError(f"it was stopped after {seconds:.0f} s") from None
+            output, errors = process.communicate(timeout=seconds)
+        except subprocess.TimeoutExpired as expired:
+            last = (expired.stderr or b"").decode(errors="replace")[-3000:]
+            raise StepError(f"it was stopped after {seconds:.0f} s\n{last}") from None
         finally:
             # Kill the whole group, so that a compiler's subprocesses end too.
             with contextlib.suppress(ProcessLookupError):
@@ -104,15 +110,15 @@ class DeviceReport:
         try:
             result, verdicts = work()
             record: Json = {"result": result}
-        except StepError as error:
-            result, verdicts, record = {}, [(False, str(error).splitlines()[0])], {"failure": str(error)}
+        except (StepError, ValueError, LookupError) as error:
+            failure = str(error) if isinstance(error, StepError) else f"its output is not as expected ({error!r})"
+            result, verdicts, record = {}, [(False, failure.splitlines()[0])], {"failure": failure}
         self.results["steps"][name] = record | {"seconds": round(time.monotonic() - began, 1)}
         self.results["verdicts"] += [{"passed": passed, "text": f"{name}: {text}"} for passed, text in verdicts]
         self.save()
         return result
 
     def save(self) -> None:
-        self.results["passed"] = all(verdict["passed"] for verdict in self.results["verdicts"])
         partial = self.output.with_name(f"{self.output.name}.partial")
         partial.write_text(json.dumps(self.results, indent=1), encoding="utf-8")
         partial.replace(self.output)
@@ -129,7 +135,9 @@ class DeviceReport:
         def work() -> tuple[Json, list[Verdict]]:
             result = self.ask("doctor", "--device", self.device, statuses=(0, 1))
             cases = [case["passed"] for device in result["devices"] for case in device["cases"]]
-            return result, [(result["passed"], f"{sum(cases)} of {len(cases)} tiny models give the right actions")]
+            return result, [
+                (result["passed"], f"{sum(cases)} of {len(cases)} runs of tiny models give the right actions")
+            ]
 
         return self.step("self-tests", work)
 
@@ -139,11 +147,16 @@ class DeviceReport:
     def latency(self, subject: Subject, runs: int = 30) -> Json:
         def work() -> tuple[Json, list[Verdict]]:
             flags = ["--precision", self.half_precision(), "--output", self.actions_file(subject, "half")]
-            result = self.ask("bench", *subject.words, *self.target, *flags, "--warmup", 3, "--runs", runs)
-            is_fast = (result["captured"] or self.device == "cpu") and not result["dropped"]
+            result = self.ask(
+                "bench", *subject.words, *self.target, *flags, "--warmup", 3, "--runs", runs, "--incremental"
+            )
             how = "captured" if result["captured"] else "eager"
-            dropped = f", without {', '.join(result['dropped'])}" if result["dropped"] else ""
-            return result, [(is_fast, f"{result['median_ms']:.1f} ms in {result['precision']}, {how}{dropped}")]
+            verdicts = [(True, f"{result['median_ms']:.1f} ms in {result['precision']}, {how}"), *fallbacks_in(result)]
+            if not result["repeats_exactly"]:
+                verdicts.append((False, "the same call gave different actions"))
+            if (error := max(own["relative_error"] for own in result["incremental"].values())) > MAX_16_BIT_ERROR:
+                verdicts.append((False, f"a session's actions differ by {error:.1%} from those without one"))
+            return result, verdicts
 
         return self.step(f"{subject.name}: latency", work)
 
@@ -153,17 +166,20 @@ class DeviceReport:
         def work() -> tuple[Json, list[Verdict]]:
             once = ["bench", *subject.words, "--precision", "f32", "--warmup", 0, "--runs", 1, "--output"]
             is_flat = self.ask(*once, self.actions_file(subject, "cpu"), device="cpu")["steps"] == 0
-            self.ask(*once, self.actions_file(subject, "f32"), *self.target)
+            in_f32 = self.ask(*once, self.actions_file(subject, "f32"), *self.target)
             # A device that multiplies float32 in float16 has the looser limit in the self-tests too.
             rounds = any(case["precision"] == "f32" and case.get("limit") == MAX_16_BIT_ERROR for case in self.cases())
             kinds = {"f32": ("f32", MAX_16_BIT_ERROR if rounds else MAX_F32_ERROR)}
             kinds[self.half_precision()] = ("half", MAX_16_BIT_ERROR)
-            errors, verdicts = {}, []
+            errors: Json = {"f32_run": in_f32}
+            verdicts = fallbacks_in(in_f32)
             for precision, (kind, limit) in kinds.items():
                 errors[precision] = error = relative_error(
                     self.actions_file(subject, kind), self.actions_file(subject, "cpu"), is_flat
                 )
-                verdicts.append((error <= limit, f"{precision} differs from the CPU by {error:.1e}, limit {limit:.0e}"))
+                verdicts.append(
+                    (error <= limit, f"{precision} differs from the CPU by {100 * error:.2g}%, limit {100 * limit:g}%")
+                )
             return errors, verdicts
 
         return self.step(f"{subject.name}: accuracy", work)
@@ -179,9 +195,10 @@ class DeviceReport:
                 "kernels": analysis["kernel_count"] // PROFILED_CALLS,
                 "operators": analysis["operators"][:30],
             }
-            return result, [
-                (True, f"a call computes for {result['computing_ms']:.1f} ms, in {result['kernels']} kernels")
-            ]
+            if self.device == "cpu":
+                return result, [(analysis["events"] > 0, "the profiler works")]
+            text = f"a call computes for {result['computing_ms']:.1f} ms, in {result['kernels']} kernels"
+            return result, [(result["kernels"] > 0, text)]
 
         return self.step(f"{subject.name}: profile", work)
 
@@ -193,17 +210,23 @@ class DeviceReport:
             with tempfile.TemporaryDirectory(dir=self.work) as folder:
                 files = ["--dataset", dataset, "--output", Path(folder, "run")]
                 result = self.ask("train", words[0], *loading, *files, *steps, *flags, **options)
-            is_fused = not any("fused operators" in warning for warning in result["warnings"])
             text = f"{TRAINING_STEPS} steps at {result['samples_per_second']:.3g} samples/s"
-            return result, [(is_fused, text if is_fused else f"{text}, but without the fused operators")]
+            return result, [(True, text), *fallbacks_in(result)]
 
         return self.step(f"{subject.name}: training", work)
 
     def conclude(self) -> int:
+        self.results["passed"] = all(verdict["passed"] for verdict in self.results["verdicts"])
+        self.save()
         for verdict in self.results["verdicts"]:
             print("PASS " if verdict["passed"] else "FAIL ", verdict["text"])
         print(f"It took {time.monotonic() - self.start:.0f} s. The whole report is in {self.output}.")
         return 0 if self.results["passed"] else 1
+
+
+def fallbacks_in(result: Json) -> list[Verdict]:
+    slow = [warning for warning in result["warnings"] if any(phrase in warning for phrase in FALLBACKS)]
+    return [(False, warning.removeprefix("warning: ")) for warning in slow]
 
 
 def relative_error(actions: Path, reference: Path, is_flat: bool) -> float:
@@ -223,13 +246,26 @@ def run(_request: object, library: str, module: str, device: str, output: str, d
         host = [sys.executable, Path(__file__).with_name("__main__.py"), "torch_command", "-"]
         return [*host, library, module, on, "sinew"]
 
+    if own := [word for word in words if word.split("=")[0] in OWN_FLAGS]:
+        print(f"error: the report chooses {own[0]} itself, so leave that flag out", file=sys.stderr)
+        return 2
+    # A mistake in the policy's files or flags is the user's to mend, and says nothing about the device.
+    trial = subprocess.run(
+        list(map(str, [*sinew("cpu"), "infer", *words])), capture_output=True, text=True, errors="replace"
+    )
+    if trial.returncode != 0:
+        print(trial.stderr, end="", file=sys.stderr)
+        return trial.returncode
     with tempfile.TemporaryDirectory(prefix="sinew-doctor-") as work:
         report = DeviceReport(sinew, device, Path(output), Path(work))
         policy = Subject("policy", words)
-        report.self_tests()
-        if report.latency(policy):
-            report.accuracy(policy)
-            report.profile(policy)
-        if dataset:
-            report.training(policy, Path(dataset))
+        try:
+            report.self_tests()
+            if report.latency(policy):
+                report.accuracy(policy)
+                report.profile(policy)
+            if dataset:
+                report.training(policy, Path(dataset))
+        except KeyboardInterrupt:
+            return 128 + signal.SIGINT
         return report.conclude()

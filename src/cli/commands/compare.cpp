@@ -12,13 +12,22 @@ struct CompareArguments : ProfileArguments {
 std::string paired_verdict(const Report& report) {
   constexpr double kSignificant = 0.05;
   const double difference = report["difference"];
-  const char* finding = difference > 0 ? "The candidate is better" : "The candidate is worse";
+  const double low = report["interval"][0];
+  const double high = report["interval"][1];
+  const char* direction = difference > 0 ? "better" : "worse";
+  std::string finding = "These episodes do not show that the candidate is better or worse";
+  // The exact test is more cautious than the interval, so a small difference can pass one and not the other.
+  if (low > 0 || high < 0) finding = fmt::format("The candidate may be {}, but the evidence is borderline", direction);
+  if (report["p_value"] < kSignificant) finding = fmt::format("The candidate is {}", direction);
+  const Index crashes = report["candidate_crashes"];
   return fmt::format(
       "{}: its success rate differs by {:+.1f} points, with a 95% interval of {:+.1f} to {:+.1f} (McNemar's exact test "
-      "gives p = {:.2g}).",
-      report["p_value"] < kSignificant ? finding : "These episodes do not show that the candidate is better or worse",
-      100 * difference, 100 * report["interval"][0].get<double>(), 100 * report["interval"][1].get<double>(),
-      report["p_value"].get<double>());
+      "gives p = {:.2g}).{}",
+      finding, 100 * difference, 100 * low, 100 * high, report["p_value"].get<double>(),
+      crashes == 0
+          ? ""
+          : fmt::format(" The candidate alone lost {} of its episodes to crashes, which these figures leave out.",
+                        crashes));
 }
 
 void save_evaluation_page(const ProfilePaths& paths, const Report& report) {
@@ -57,12 +66,14 @@ int compare_evaluations(const CompareArguments& arguments, const ProfilePaths& p
   Report report = evaluation::compare(paths.baseline, paths.profile);
   const auto net_loss =
       static_cast<double>(report["only_baseline"].get<Index>() - report["only_candidate"].get<Index>());
-  const bool passes = !arguments.threshold || 100 * net_loss <= *arguments.threshold * report["pairs"].get<double>();
+  const bool passes = !arguments.threshold || (report["candidate_crashes"] == 0 &&
+                                               100 * net_loss <= *arguments.threshold * report["pairs"].get<double>());
   report["passed"] = passes;
   if (!paths.output.empty()) save_evaluation_page(paths, report);
   arguments.json ? print_json(report) : print_evaluations(paths, report);
   if (arguments.threshold && !arguments.json) {
-    fmt::print("\n{}: the threshold is {} points.\n", passes ? "Passed" : "Failed", *arguments.threshold);
+    fmt::print("\n{}: the threshold is {} points, with no new crashes.\n", passes ? "Passed" : "Failed",
+               *arguments.threshold);
   }
   return status_of(passes);
 }

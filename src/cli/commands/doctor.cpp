@@ -19,7 +19,7 @@ struct DoctorArguments : CommandArguments {
   std::string device;  ///< If this is empty, every device is tested.
   std::string report_file;
   std::string dataset;
-  std::vector<std::string> policy;  ///< These are a checkpoint and its flags, as `sinew bench` takes them.
+  std::vector<std::string> policy;  ///< These are a checkpoint and its flags, as `sinew infer` takes them.
 };
 
 /// In bf16 and f16, the root mean square error may be this fraction of the actions' standard deviation.
@@ -271,7 +271,7 @@ void add_doctor_command(CLI::App& app, Invocation& invocation) {
   CLI::Option* policy = command
                             .add_option("POLICY", arguments.policy,
                                         "With --report, write -- and then your checkpoint, its --observation and any "
-                                        "flags that load it, as for `sinew bench`. The default is a tiny π0.5.")
+                                        "flags that load it, as for `sinew infer`. The default is a tiny π0.5.")
                             ->needs(report)
                             ->type_name("");
   add_text(command, "--dataset", arguments.dataset, "DIR",

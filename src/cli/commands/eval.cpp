@@ -215,9 +215,9 @@ void add_protocol_flags(CLI::App& command, EvalArguments& arguments) {
              "End an episode as a failure after this many steps.");
   add_number(command, "--replan", arguments.replan, 1, 100'000,
              "Execute this many actions of each chunk before asking the policy again.");
-  add_list(
-      command, "--cameras", arguments.cameras,
-      "Give the policy's name for each of the environment's cameras. LIBERO has a scene camera and a wrist camera.");
+  add_list(command, "--cameras", arguments.cameras,
+           "Give the policy's name for each of the environment's cameras. LIBERO has a scene camera and a wrist "
+           "camera. For a Gymnasium environment, give pairs such as top=front, with the environment's name first.");
   add_choice(command, "--ablate", arguments.ablation, {"instruction", "image"},
              "Test whether the policy uses an input, by giving it another task's instruction or black images.");
   add_number(command, "--timeout", arguments.timeout, 1, 86'400,

@@ -17,7 +17,10 @@ def gpu_run(monkeypatch):
 @pytest.mark.parametrize(("own_ms", "passed"), [(14, [True] * 3), (14.9, [True, False, False]), (15, [False] * 3)])
 def test_the_goals_are_against_the_faster_peer(gpu_run, own_ms, passed):
     peers = [{"median_ms": 400}, {"median_ms": 120}, {}]
-    assert [verdict for verdict, _ in gpu_run.goals({"median_ms": own_ms}, {"computing_ms": 13.5}, peers)] == passed
+    own = {"median_ms": own_ms}
+    assert [
+        verdict for verdict, _ in gpu_run.goals(own, {"computing_ms": 13.5}) + gpu_run.speed_up(own, peers)
+    ] == passed
 
 
 def test_a_step_that_crashes_or_hangs_loses_only_itself(gpu_run, tmp_path):
@@ -32,4 +35,5 @@ def test_a_step_that_crashes_or_hangs_loses_only_itself(gpu_run, tmp_path):
     assert step("works", "print(7)")["result"] == {"output": "7\n"}
     report.step_seconds = 0.1
     assert "it was stopped" in step("hangs", "import time; time.sleep(600)")["failure"]
-    assert (read_json(output)["passed"], len(read_json(output)["steps"])) == (False, 3)
+    assert (read_json(output)["passed"], len(read_json(output)["steps"])) == (None, 3)
+    assert (report.conclude(), read_json(output)["passed"]) == (1, False)

@@ -131,5 +131,8 @@ def test_doctors_report(tmp_path, monkeypatch):
     ]
     errors = steps["policy: accuracy"]["result"]
     assert errors["f32"] < 1e-5 < errors["bf16"]
+    assert steps["policy: latency"]["result"]["incremental"]["one_image"]["reused_cameras"] == 1
     assert steps["policy: training"]["result"]["step"] == 5
     assert_refused(sinew(*flags, "--observation", "x"), "must be the checkpoint")
+    assert_refused(sinew(*flags, act / "checkpoint"), "--observation")
+    assert_refused(sinew(*flags, act / "checkpoint", "--precision=f32"), "leave that flag out")

@@ -1,6 +1,7 @@
 """A user's own Gymnasium environment, and latency in the loop."""
 
 import json
+import shutil
 import sys
 
 import numpy as np
@@ -18,7 +19,7 @@ LINE = "own_envs:Line"
 @pytest.fixture(autouse=True)
 def own_envs(monkeypatch, tmp_path):
     (tmp_path / "path").mkdir()
-    (tmp_path / "path/own_envs.py").symlink_to(ROOT / "tests/e2e/support/own_envs.py")
+    shutil.copy(ROOT / "tests/e2e/support/own_envs.py", tmp_path / "path")
     monkeypatch.setenv("PYTHONPATH", str(tmp_path / "path"))
     monkeypatch.setenv("ACTION_LOG", str(tmp_path / "actions.log"))
 
@@ -48,10 +49,11 @@ def test_lerobots_conventions_and_the_failures_are_filmed_first(tmp_path):
 
 def test_a_registered_id_other_keys_and_a_prompt(tmp_path):
     keys = ["--env-arg", 'keys=["rgb", "joints", "done"]', "--episodes", 1]
-    assert_refused(evaluate("demo", tmp_path / "a", *keys, env=LINE), "--state-key")
+    assert_refused(evaluate("demo", tmp_path / "a", *keys, env=LINE), "--state-key", "They have: joints, rgb")
     assert_refused(evaluate("demo", tmp_path / "a", *keys, "--state-key", "joints", env=LINE), "--pixels-key")
     keys += ["--state-key", "joints", "--pixels-key", "rgb"]
-    assert "see --success-key" in evaluate("demo", tmp_path / "b", *keys, env=LINE).stderr
+    assert "only ['done']" in evaluate("demo", tmp_path / "b", *keys, env=LINE).stderr
+    assert "the right --success-key" in (tmp_path / "b/index.html").read_text()
     summary = results("demo", tmp_path / "c", *keys, "--success-key", "done", "--prompt", "go", env=LINE)
     assert (summary["successes"], summary["results"][0]["prompt"], summary["settings"]["replan"]) == (1, "go", 4)
     assert results("demo", tmp_path / "d", "--episodes", 1, env="own_envs/Line-v0")["results"][0]["steps"] == 5
@@ -62,6 +64,13 @@ def test_a_registered_id_other_keys_and_a_prompt(tmp_path):
     [
         ("demo", LINE, ["--env-arg", "size=6"], "has 6 and 4"),
         ("demo", LINE, ["--env-arg", 'cameras=["top"]'], "no camera observation.images.top"),
+        (
+            "demo",
+            LINE,
+            ["--env-arg", 'cameras=["top", "side"]', "--cameras", "front,x"],
+            "as pairs, such as side=front",
+        ),
+        ("demo", LINE, ["--cameras", "top=front"], "own_envs:Line has: front"),
         ("demo", "own_envs:Circle", [], "no function or class Circle"),
         ("demo", "absent:make", [], "lacks absent"),
         ("demo", "tabeltop", [], "neither one of Sinew's environments"),
@@ -143,6 +152,41 @@ def test_simulated_time_runs_on_while_the_policy_computes(tmp_path, flags, expec
     assert executed(tmp_path) == [(int(step), int(row)) for step, row in expected.split()]
 
 
+def test_cameras_are_paired_by_name(tmp_path):
+    flags = [
+        "--episodes",
+        1,
+        "--replan",
+        8,
+        "--env-arg",
+        'cameras=["wrist", "top", "side"]',
+        "--cameras",
+        "wrist=a,side=b",
+    ]
+    with openpi_server(numbered) as (url, requests):
+        results(url, tmp_path / "a", *flags, env=LINE)
+    assert {name: image[0, 0, 0] for name, image in requests[0].items() if np.ndim(image) == 3} == {"a": 0, "b": 2}
+
+
+def test_a_robot_that_moves_on_asks_before_its_chunk_ends(tmp_path):
+    about = {"version": "0", "model": "act", "cameras": ["front"], "state_dim": 4, "action_dim": 4}
+    flags = ["--episodes", 1, "--delay-ms", 200, "--on-delay", "switch"]
+    with openpi_server(numbered, {"sinew": about | {"horizon": 8, "action_steps": 8}}) as (url, _):
+        summary = results(url, tmp_path / "a", *flags, env=LINE)
+        assert "the robot will wait" in evaluate(url, tmp_path / "b", *flags, "--replan", 7, env=LINE).stderr
+    assert (summary["settings"]["replan"], summary["idle_share"]) == (4, 0)
+
+
+def test_a_resume_plays_new_episodes_before_crashed_ones_but_not_in_an_edited_environment(tmp_path):
+    flags = ["--seed", 0, "--workers", 1, "--videos", 0, "--env-arg", "fault=odd", "--json"]
+    for count in (10, 11):
+        summary = json.loads(evaluate("demo", tmp_path / "a", *flags, "--episodes", count, env=LINE).stdout)
+    assert (summary["successes"], summary["crashes"]) == (6, 5)
+    with (tmp_path / "path/own_envs.py").open("a") as file:
+        file.write("# Mended.\n")
+    assert_refused(evaluate("demo", tmp_path / "a", *flags, "--episodes", 11, env=LINE), "gymnasium source")
+
+
 def test_real_time_chunking_gets_the_remaining_actions_and_the_delay(tmp_path):
     about = {"version": "0", "model": "pi05", "cameras": ["front"], "state_dim": 4, "action_dim": 4, "horizon": 8}
     flags = ["--episodes", 1, "--replan", 3, "--delay-ms", 200, "--on-delay", "rtc"]
@@ -183,10 +227,13 @@ def test_two_evaluations_are_compared_on_their_shared_seeds(tmp_path, browser):
     with edit_json(second / "results.json") as summary:
         summary["results"][1]["outcome"], summary["results"][3]["outcome"] = "success", "crash"
     compared = report(sinew("compare", first, second, "--json", "--output", tmp_path / "report"))
-    assert [compared[key] for key in ("pairs", "unpaired", "only_baseline", "only_candidate")] == [17, 6, 9, 1]
+    assert [compared[key] for key in ("pairs", "unpaired", "only_baseline", "only_candidate")] == [17, 5, 9, 1]
     assert (compared["difference"], compared["p_value"]) == pytest.approx((-8 / 17, binomtest(1, 10).pvalue))
     assert compared["interval"][0] < compared["difference"] < compared["interval"][1] < 0
     assert [row["setting"] for row in compared["settings"]] == ["seed", "max_steps"]
+    assert (compared["candidate_crashes"], sinew("compare", first, second, "--threshold", 100).returncode) == (1, 1)
+    with edit_json(first / "results.json") as summary:
+        summary["results"][5]["outcome"] = "crash"
     assert [sinew("compare", first, second, "--threshold", points).returncode for points in (47, 48)] == [1, 0]
 
     browser.open((tmp_path / "report/comparison.html").as_uri())

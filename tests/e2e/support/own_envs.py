@@ -40,6 +40,8 @@ class Line(gymnasium.Env):
                 print(json.dumps(action.tolist()), file=file)
         seen, is_last = self.observe(action), self.steps == self.length
         info = {self.keys[2]: is_last and self.seed_given % 2 == 0}
+        if self.fault == "odd" and self.seed_given % 2 == 1:
+            raise OSError("an odd seed")
         match self.fault if self.seed_given == 1 and self.steps == 2 else None:
             case "raises":
                 raise OSError("the cable \x1b[2J broke")

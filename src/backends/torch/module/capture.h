@@ -8,7 +8,7 @@ namespace sinew::aten {
 /// `mode` should restrict the rules of capture to this thread. `abandon` cleans up after a capture that could not be
 /// ended.
 template <class Graph, class Pool, class Mode>
-Replay capture_with(std::unique_ptr<Graph> graph, const Pool& pool, Mode mode, const std::function<void()>& work,
+Replay capture_with(std::unique_ptr<Graph> graph, Pool pool, Mode mode, const std::function<void()>& work,
                     const std::function<void()>& abandon) {
   graph->capture_begin(pool, mode);
   std::exception_ptr thrown;

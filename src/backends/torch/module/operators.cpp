@@ -80,7 +80,8 @@ const Operators::Kernel& Operators::fastest(const Job& job, const std::vector<Ke
     } catch (const std::exception& error) {
       vendor_.seconds_of = nullptr;
       warnings_.push_back("timing the kernels failed (" + first_line(error) + "), so a slower one may be used");
-      return rivals[0];
+      // The kernel that failed may be one that cannot be captured, so take another.
+      return rivals[fresh.microseconds.empty() ? 1 : 0];
     }
     timings_[key] = std::move(fresh);
   }

@@ -32,8 +32,9 @@ std::optional<std::vector<std::int32_t>> image_size_of(const Net& net, graph::Va
 }  // namespace
 
 Trial::Trial(const Program& program, const Bucket& bucket, ModelGraph part) {
+  // The first sample is nearly full, because kernels that skip the padding would otherwise win every timing.
   const auto fewer = [](graph::Counts counts, Index i) {
-    for (Index& count : counts) count = ceil_div(count, 2 + i);
+    for (Index& count : counts) count = i == 0 ? count - std::min(count / 4, Index{8}) : ceil_div(count, 3);
     return counts;
   };
   for (Index i = 0; i < std::min<Index>(bucket.batch, 2); ++i) {

@@ -19,7 +19,9 @@ struct Runs {
   std::vector<double> ms;
   std::vector<std::size_t> tokens;
   std::vector<Runner::StageSeconds> stages;
-  Actions actions;  ///< These are from the last run.
+  Observation observation;  ///< This and the actions are from the last run.
+  Actions actions;
+  bool repeats_exactly = true;
   Reuse reuse;
 
   double median_ms() const { return quantile(ms, 0.5); }
@@ -53,13 +55,13 @@ Runs time_runs(Request& request, const BenchArguments& arguments, Change change,
   Runs runs;
   reporter.progress(task, 0);
   for (int run = 0; run < warmup + arguments.runs; ++run) {
-    const Observation observation = changed(request.observation(), change, camera, run);
+    const Observation& observation = runs.observation = changed(request.observation(), change, camera, run);
     const Stopwatch watch;
     std::optional<trace::Step> step;
     if (run >= warmup) step.emplace();
     Inputs inputs = request.prepare(observation);
     const std::size_t tokens = inputs.tokens.size();
-    runs.actions = request.run(inputs, cache);
+    const Actions before = std::exchange(runs.actions, request.run(inputs, cache));
     step.reset();
     if (run >= warmup) {
       runs.ms.push_back(1e3 * watch.seconds());
@@ -67,10 +69,23 @@ Runs time_runs(Request& request, const BenchArguments& arguments, Change change,
       if (const auto stages = request.engine().last_stage_seconds()) runs.stages.push_back(*stages);
       if (after_each) after_each(runs.ms.back());
     }
+    if (run > 0 && before.values != runs.actions.values) runs.repeats_exactly = false;
     reporter.progress(task, (run + 1.0) / (warmup + arguments.runs));
   }
   if (cache != nullptr) runs.reuse = cache->reuse;
   return runs;
+}
+
+/// Returns the root mean square difference, relative to the standard deviation of all the expected values.
+double relative_difference(const std::vector<float>& given, const std::vector<float>& expected) {
+  const double mean = std::reduce(expected.begin(), expected.end(), 0.0) / static_cast<double>(expected.size());
+  double errors = 0;
+  double spread = 0;
+  for (std::size_t i = 0; i < expected.size(); ++i) {
+    errors += std::pow(given[i] - expected[i], 2);
+    spread += std::pow(expected[i] - mean, 2);
+  }
+  return errors == 0 ? 0 : std::sqrt(errors / spread);
 }
 
 Report time_sessions(Request& request, const BenchArguments& arguments) {
@@ -78,8 +93,11 @@ Report time_sessions(Request& request, const BenchArguments& arguments) {
   SessionCache cache;
   for (const auto& [key, change] : {std::pair("state", Change::state), {"one_image", Change::state_and_one_image}}) {
     const Runs runs = time_runs(request, arguments, change, &cache, "Timing a session");
-    report[key] = {
-        {"median_ms", runs.median_ms()}, {"reused_cameras", runs.reuse.cameras}, {"reused_prefix", runs.reuse.prefix}};
+    const Actions fresh = request.run(request.prepare(runs.observation));
+    report[key] = {{"median_ms", runs.median_ms()},
+                   {"reused_cameras", runs.reuse.cameras},
+                   {"reused_prefix", runs.reuse.prefix},
+                   {"relative_error", relative_difference(runs.actions.values, fresh.values)}};
   }
   return report;
 }
@@ -175,9 +193,6 @@ Report report_of(const DeviceStatus& status) {
 void bench_policy(const BenchArguments& arguments) {
   const Target target = target_of(arguments.options);
   const graph::Precision precision = target.precision;
-  if (!target.backend.runs_in_stages && arguments.incremental) {
-    fail("--incremental is for the cpu back end: {} reuses nothing", target.backend.name);
-  }
   if (!target.backend.runs_in_stages && !arguments.predicted_cores.empty()) {
     fail("--predict-cores is for the cpu back end, whose threads Sinew runs itself");
   }
@@ -214,6 +229,7 @@ void bench_policy(const BenchArguments& arguments) {
                    {"device", arguments.options.device},
                    {"backend", target.backend.name},
                    {"precision", name_of(precision)}};
+  if (change == Change::nothing) report["repeats_exactly"] = runs.repeats_exactly;
   if (!runs.stages.empty()) report["stages_ms"] = stage_medians(runs.stages);
   const DeviceStatus status = engine.runner().status();
   if (roofline == nullptr) {

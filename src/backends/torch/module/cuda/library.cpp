@@ -35,6 +35,8 @@ class Graphs {
         c10::cuda::CUDACachingAllocator::endAllocateToPool(c10::cuda::current_device(), pool_);
       } catch (const c10::Error&) {  // NOLINT(bugprone-empty-catch): it had ended already.
       }
+      // PyTorch's allocator of pinned memory may still be recording to this pool, and would refuse a second capture.
+      pool_ = at::cuda::graph_pool_handle();
     };
     // The graph is kept for `join`, so PyTorch instantiates it only at its first replay.
     return capture_with(std::make_unique<at::cuda::CUDAGraph>(/*keep_graph=*/true), pool_,
