@@ -38,8 +38,9 @@ class MadeUpTable final : public Table {
   }
 
   Failure next(Cells* cells, std::int64_t* rows) override {
-    for (const std::vector<double>& values : columns_)
+    for (const std::vector<double>& values : columns_) {
       *cells++ = {std::ssize(values) / kFrames, values.data(), nullptr};
+    }
     *rows = rows_left_;
     rows_left_ = 0;
     return nullptr;

@@ -59,8 +59,9 @@ std::vector<Bucket> image_buckets_for(std::span<const Bucket> buckets) {
   std::set<std::tuple<graph::Counts, Index, bool>> kinds;
   for (const Bucket& bucket : buckets) {
     kinds.emplace(bucket.vision_counts, bucket.images(), bucket.is_rare);
-    for (Index changed = 1; changed < bucket.cameras; ++changed)
+    for (Index changed = 1; changed < bucket.cameras; ++changed) {
       kinds.emplace(bucket.vision_counts, changed, bucket.is_rare);
+    }
   }
   std::vector<Bucket> image_buckets;
   for (const auto& [counts, images, is_rare] : kinds) {

@@ -26,8 +26,9 @@ std::vector<KernelTiming> read_timings(const Reporter& reporter) {
       const KernelTiming& timing =
           timings.emplace_back(item["device"].string(), item["operation"].string(), item["shapes"].string(),
                                item["kernels"].strings(), item["microseconds"].numbers());
-      if (timing.kernels.empty() || timing.kernels.size() != timing.microseconds.size())
+      if (timing.kernels.empty() || timing.kernels.size() != timing.microseconds.size()) {
         item.refuse("must have one time for each kernel");
+      }
     }
     return timings;
   } catch (const Error& error) {

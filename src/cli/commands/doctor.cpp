@@ -66,8 +66,9 @@ void print_choices(const Report& choices) {
   for (const Report& choice : choices) ++wins[choice["operation"]][choice["chosen"]];
   for (const auto& [operation, of_kernels] : wins) {
     std::vector<std::string> parts;
-    for (const auto& [kernel, count] : of_kernels)
+    for (const auto& [kernel, count] : of_kernels) {
       parts.push_back(fmt::format("{} for {} {}", kernel, count, count == 1 ? "shape" : "shapes"));
+    }
     print_field("  Fastest", "{}: {}", operation, fmt::join(parts, ", "));
   }
 }
@@ -84,9 +85,10 @@ class Examination {
       // On a CPU, the default precision is f32, and `sinew verify` checks the others.
       if (precision == graph::Precision::f32 || device != "cpu") run_all(std::string(name_of(precision)));
     }
-    if (backend.python)
+    if (backend.python) {
       report_.update(
           {{"captured", is_captured_}, {"fused", fused_}, {"dropped", dropped_}, {"kernel_choices", choices_}});
+    }
     report_["warnings"] = warnings_;
   }
 

@@ -78,6 +78,13 @@ def test_a_start_survives_without_a_timer_or_a_cache(gpu, monkeypatch, caplog):
     assert caplog.text.count("timing the kernels failed (no timer)") == 1
 
 
+def test_a_kernel_that_cannot_be_captured_is_dropped(gpu, monkeypatch, caplog):
+    monkeypatch.setenv("CUDA_DOUBLE", "one-failed-capture")
+    gpu.assert_expected(load(gpu).infer(gpu.request)["actions"])
+    assert caplog.text.count("cannot be captured (it waits for the host), so it is not used") == 1
+    assert_no_fallback(caplog, ["timing the kernels failed", "capture failed"])
+
+
 @pytest.mark.parametrize(("kind", "expected"), [("healthy", [3, 1, 1]), ("disordered", [3, 3, 3])])
 def test_a_call_is_one_replay_unless_joining_is_wrong(kind, expected, gpu, monkeypatch, caplog):
     monkeypatch.setenv("CUDA_DOUBLE", kind)

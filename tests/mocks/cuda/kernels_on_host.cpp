@@ -1,6 +1,7 @@
 // Compiles the CUDA kernels for the host, with the mock headers in include/.
 #pragma GCC diagnostic ignored "-Wunknown-pragmas"
-#pragma GCC diagnostic ignored "-Wpsabi"
+#include <tensor_cores.h>
+
 // NOLINTBEGIN(bugprone-suspicious-include)
 #include "backends/torch/module/cuda/attention.cu"
 #include "backends/torch/module/cuda/linear.cu"

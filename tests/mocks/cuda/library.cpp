@@ -1,7 +1,7 @@
 // Registers the CUDA operators for the device "cpu".
 //
-// CUDA_DOUBLE makes it start up like a GPU, and a replay then runs its work again. As `no-timer` it cannot time, and as
-// `disordered` it joins graphs in the wrong order.
+// CUDA_DOUBLE makes it start up like a GPU, and a replay then runs its work again. As `no-timer` it cannot time, as
+// `one-failed-capture` its first timing fails, and as `disordered` it joins graphs in the wrong order.
 #include <torch/library.h>
 
 #include <ranges>
@@ -71,9 +71,10 @@ void act_as_a_gpu(sinew::aten::Vendor& vendor, const std::string& kind) {
       for (const auto& work : works) work();
     });
   };
-  vendor.seconds_of = [=](const std::function<void()>& work) {
+  vendor.seconds_of = [=, failures = 0](const std::function<void()>& work) mutable {
     TORCH_CHECK(kind != "no-timer", "no timer");
     ++timings;
+    TORCH_CHECK(kind != "one-failed-capture" || ++failures > 1, "it waits for the host");
     work();
     // Rivals are timed in pairs, and the first of each pair wins.
     return timings % 2 == 1 ? 1e-6 : 2e-6;

@@ -50,9 +50,10 @@ class AttentionTrial {
                            .segments = segments(),
                            .lengths = lengths.data()};
     std::ranges::copy(shape_.capacities, a.capacities);
-    if (shape_.rotates)
+    if (shape_.rotates) {
       std::tie(a.cos, a.sin, a.new_keys, a.new_values) =
           std::tie(cos_.matrix, sin_.matrix, new_keys_.matrix, new_values_.matrix);
+    }
     const cuda::Workspace sizes = workspace_of(Operand::kBatch, a);
     std::vector<float> results(sizes.results, kPoison);
     arrivals_.resize(sizes.arrivals);
@@ -162,8 +163,9 @@ TEST(CudaAttentionLengths, EveryLengthOfAPrefix) {
   for (const cuda::Type type : {cuda::Type::f32, cuda::Type::bf16}) {
     Random random(2);
     AttentionTrial trial(random, {type, true, kRows, 2, 1, 16, true, true, {kMost, kRows}});
-    for (int length = kMost; length > 0 && !HasFailure(); length -= 2)
+    for (int length = kMost; length > 0 && !HasFailure(); length -= 2) {
       trial.expect_right({length, kRows, length - 1, kRows});
+    }
   }
 }
 

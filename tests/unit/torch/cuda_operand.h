@@ -51,8 +51,9 @@ class Operand {
   Table table(int sample) const {
     Table rows;
     with_number([&]<class Number>(Number) {
-      for (int row = 0; row < form_.rows; ++row)
+      for (int row = 0; row < form_.rows; ++row) {
         rows.emplace_back(start<Number>(sample, row), start<Number>(sample, row) + form_.cols);
+      }
     });
     return rows;
   }

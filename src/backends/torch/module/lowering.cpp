@@ -275,8 +275,8 @@ class Lowering {
   void residual_step(const Node& node, op::Norm norm, const AroundNorm& around) {
     const auto* gated = around.after->as<op::GatedLinear>();
     const graph::Activation activation =
-        gated != nullptr ? gated->activation : around.after->as<op::Linear>()->activation;
-    const Type type = v_.constants.type_of(around.before->as<op::Linear>()->precision);
+        gated != nullptr ? gated->activation : std::get<op::Linear>(around.after->op).activation;
+    const Type type = v_.constants.type_of(std::get<op::Linear>(around.before->op).precision);
     const std::vector<ValueId>& ids = node.inputs;
     const ValueId sum = node.outputs[0];
     const auto [weight, bias] = weights_of(*around.before, type);

@@ -78,14 +78,28 @@ const Operators::Kernel& Operators::fastest(const Job& job, const std::vector<Ke
     try {
       for (const Kernel& rival : rivals) fresh.microseconds.push_back(1e6 * vendor_.seconds_of([&] { rival.run(); }));
     } catch (const std::exception& error) {
-      vendor_.seconds_of = nullptr;
-      warnings_.push_back("timing the kernels failed (" + first_line(error) + "), so a slower one may be used");
-      // The kernel that failed may be one that cannot be captured, so take another.
+      blame(rivals[fresh.microseconds.size()].name, error);
       return rivals[fresh.microseconds.empty() ? 1 : 0];
     }
     timings_[key] = std::move(fresh);
   }
   return rivals[timings_[key].fastest()];
+}
+
+/// If the timer still works, the kernel cannot be captured. Keeping it would cost the whole model its graph.
+void Operators::blame(const std::string& kernel, const std::exception& error) {
+  try {
+    vendor_.seconds_of([] {});
+    if (kernel != kSeparateKernels) return drop(kernel, "cannot be captured (" + first_line(error) + ")");
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the first error is the one to report.
+  }
+  vendor_.seconds_of = nullptr;
+  warnings_.push_back("timing the kernels failed (" + first_line(error) + "), so a slower one may be used");
+}
+
+void Operators::drop(const std::string& kernel, const std::string& fault) {
+  dropped_.insert(kernel);
+  warnings_.push_back("the fused operator " + kernel + " " + fault + ", so it is not used");
 }
 
 void Operators::recall(const std::string& device, const std::vector<KernelTiming>& timings) {
@@ -124,8 +138,7 @@ bool Operators::is_trusted(const Job& job, const Kernel& kernel) {
   }
   if (fault.empty() && kernel.is_other_gelu()) fault = "computes the other form of GELU";
   if (fault.empty()) return compared_.emplace(name, std::move(signature)).second;
-  dropped_.insert(name);
-  warnings_.push_back("the fused operator " + name + " " + fault + ", so it is not used");
+  drop(name, fault);
   return false;
 }
 

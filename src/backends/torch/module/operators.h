@@ -68,6 +68,8 @@ class Operators {
   Tensors run_best(const Job& job, const std::vector<Kernel>& kernels);
   bool is_trusted(const Job& job, const Kernel& kernel);
   const Kernel& fastest(const Job& job, const std::vector<Kernel>& rivals);
+  void blame(const std::string& kernel, const std::exception& error);
+  void drop(const std::string& kernel, const std::string& fault);
 
   Vendor& vendor_;
   bool compares_;

@@ -205,7 +205,8 @@ class Split {
     for (int i = 0; i < 4; ++i) {
       float* row = result_of(split_) + (lane_.group + i / 2 * 8) * result_width(a_);
       const Floats<4> four = {{sums[0].at[i], sums[1].at[i], sums[2].at[i], sums[3].at[i]}};
-      pack_at<4>(row + lane_.warp * kWarp + 4 * (2 * lane_.in_group + i % 2)) = four;
+      const int column = lane_.warp * kWarp + 4 * (2 * lane_.in_group + i % 2);
+      pack_at<4>(row + column) = four;
     }
   }
 
@@ -298,8 +299,9 @@ const char* launch(const Launch& on, const SplitAttention& a) {
 
 bool has_tensor_cores() {
   cudaFuncAttributes compiled{};
-  if (cudaFuncGetAttributes(&compiled, split_attention<__half, kSlice>) == cudaSuccess)
+  if (cudaFuncGetAttributes(&compiled, split_attention<__half, kSlice>) == cudaSuccess) {
     return compiled.ptxVersion >= 80;
+  }
   cudaGetLastError();
   return false;
 }

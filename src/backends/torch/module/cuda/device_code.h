@@ -35,7 +35,8 @@ __device__ Pack<Number, kCount>& pack_at(Number* first) {
 }
 
 template <class To, class From, int kCount>
-__device__ Pack<To, kCount> converted(Pack<From, kCount> from) {
+__device__ Pack<To, kCount> converted(const Pack<From, kCount>& given) {
+  const Pack<From, kCount> from = given;  // A copy of the whole pack is one load.
   Pack<To, kCount> to;
   for (int i = 0; i < kCount; ++i) to.at[i] = static_cast<To>(from.at[i]);
   return to;

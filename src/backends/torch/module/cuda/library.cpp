@@ -37,6 +37,7 @@ class Graphs {
       }
       // PyTorch's allocator of pinned memory may still be recording to this pool, and would refuse a second capture.
       pool_ = at::cuda::graph_pool_handle();
+      flushes_ = {};
     };
     // The graph is kept for `join`, so PyTorch instantiates it only at its first replay.
     return capture_with(std::make_unique<at::cuda::CUDAGraph>(/*keep_graph=*/true), pool_,

@@ -1,8 +1,9 @@
-// The tensor cores' instructions. They are alone in this file, so that the tests can replace them on the host.
+// The tensor cores' instructions. Only nvcc knows them, so the tests bring their own for the host.
 #pragma once
 
 #include "backends/torch/module/cuda/device_code.h"
 
+#ifdef __CUDACC__
 namespace sinew::aten::cuda {
 
 // Each function adds a × b to the warp's 16 × 8 sums. The first argument selects the operands' type, where float means
@@ -32,3 +33,4 @@ inline __device__ void mma(float, Floats<4>& sums, Pack<unsigned, 4> a, Pack<uns
 #undef SINEW_MMA
 
 }  // namespace sinew::aten::cuda
+#endif

@@ -33,8 +33,9 @@ void mma(Number /*type*/, Floats<4>& sums, Pack<unsigned, 4> a, Pack<unsigned, 2
     for (int lane = 0; lane < kWarp; ++lane) {
       for (int i = 0; i < kPerWord; ++i) {
         const auto depth = [=](int half) { return half * kDepth / 2 + lane % 4 * kPerWord + i; };
-        for (int w = 0; w < 4; ++w)
+        for (int w = 0; w < 4; ++w) {
           left[lane / 4 + w % 2 * 8][depth(w / 2)] = operand_in<Number>(lanes[lane].a.at[w], i);
+        }
         for (int w = 0; w < 2; ++w) right[depth(w)][lane / 4] = operand_in<Number>(lanes[lane].b.at[w], i);
       }
     }
