@@ -58,6 +58,7 @@ std::vector<Bucket> buckets_for(const RunnerSpec& spec) {
 std::vector<Bucket> image_buckets_for(std::span<const Bucket> buckets) {
   std::set<std::tuple<graph::Counts, Index, bool>> kinds;
   for (const Bucket& bucket : buckets) {
+    if (bucket.cameras == 0) continue;
     kinds.emplace(bucket.vision_counts, bucket.images(), bucket.is_rare);
     for (Index changed = 1; changed < bucket.cameras; ++changed) {
       kinds.emplace(bucket.vision_counts, changed, bucket.is_rare);

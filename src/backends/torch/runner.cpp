@@ -102,8 +102,10 @@ std::optional<Runner::StageSeconds> TorchRunner::run(std::span<const Runner::Cal
     }
   }
   whole.bucket = choose_bucket(buckets_, batch);
-  whole.image_bucket = choose_image_bucket(image_buckets_, buckets_[whole.bucket], std::ssize(changed));
-  whole.canvas = choose_canvas(canvases_, image_buckets_[whole.image_bucket], whole.samples);
+  if (!changed.empty()) {
+    whole.image_bucket = choose_image_bucket(image_buckets_, buckets_[whole.bucket], std::ssize(changed));
+    whole.canvas = choose_canvas(canvases_, image_buckets_[whole.image_bucket], whole.samples);
+  }
 
   std::vector<std::vector<float>> patches;
   for (std::size_t i = 0; whole.canvas == kNoCanvas && i < changed.size(); ++i) {

@@ -23,6 +23,7 @@ def counted(what):
 def gpu(tmp_path, monkeypatch):
     use_lowering("cuda", monkeypatch)
     monkeypatch.setenv("CUDA_DOUBLE", "healthy")
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     return copy_case(FIXTURES / "pi05-relative-unnamed", tmp_path / "pi05")
 
 
