@@ -195,8 +195,8 @@ bench-serve: all env-test
 bench-operators: site torch-for-tests
 	PYTHONPATH=build/site:tests .deps/test/bin/python bench/operator_counts.py
 
-gpu-kit: archive env-test
-	.deps/test/bin/python bench/gpu_kit.py $(KIT_ARGS)
+gpu-kit: archive env-lerobot
+	.deps/lerobot/bin/python bench/gpu_kit.py $(KIT_ARGS)
 
 # As on a bare machine: the system's tools, and a Python with PyTorch alone.
 test-gpu-check: env-cuda

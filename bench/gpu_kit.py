@@ -31,7 +31,7 @@ def write_full_size(name: str) -> Path:
     folder = WORK / name
     writers: dict[str, list[object]] = {
         "pi05": [python_of("lerobot"), ROOT / "bench/peer_worker.py", "write"],
-        "groot": [sys.executable, ROOT / "bench/groot_worker.py", "write"],
+        "groot": [python_of("test"), ROOT / "bench/groot_worker.py", "write"],
     }
     if not (folder / "observation.json").is_file():
         writer = writers.get(name) or [python_of("lerobot-new"), ROOT / "bench/pretrained_writer.py"]

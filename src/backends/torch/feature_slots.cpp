@@ -2,6 +2,8 @@
 
 #include <atomic>
 
+#include "base/error.h"
+
 namespace sinew::aten {
 
 bool FeatureSlots::Slot::holds(const CameraView& view) const {

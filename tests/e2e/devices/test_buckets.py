@@ -20,6 +20,7 @@ def assert_right_in_every_bucket(cases, lowering, monkeypatch, caplog):
     for case in cases:
         for bucket in itertools.count():
             monkeypatch.setenv("SINEW_TEST_BUCKET", str(bucket))
+            policy.reset()  # ACT's temporal ensembling would otherwise average the calls.
             try:
                 actions = policy.infer(case.request)["actions"]
             except ValueError as error:

@@ -2,9 +2,10 @@
 
 import numpy as np
 import pytest
+from PIL import Image
 
-from e2e.support.common import assert_refused, read_json, read_tensors, report, sinew
-from e2e.support.datasets import DATASETS, FRONT
+from e2e.support.common import assert_refused, edit_json, read_json, read_tensors, report, sinew
+from e2e.support.datasets import DATASETS, FRONT, write_episode
 from e2e.support.torch_backend import needs_package
 from e2e.support.training import Run, act_run, bare_resnet, relative_difference, with_torch  # noqa: F401
 from oracles.training_draws import sketch
@@ -86,3 +87,15 @@ def test_another_robot_gets_new_layers_and_a_warning(tmp_path):
     assert run.weights()["model.vae_encoder_pos_enc"].shape == (1, 11, 16)
     assert_refused(run.attempt(1, "--dry-run", "--mode", "lora"), "no action expert")
     assert_refused(run.attempt(1, "--dry-run", "--modality-config", "file"), "only for GR00T")
+
+
+def test_a_narrow_resnet_trains_on_large_images(tmp_path):
+    """oneDNN's backward pass for a strided 1×1 convolution corrupts the heap at these sizes."""
+    random = np.random.default_rng(0)
+    Image.fromarray(random.integers(0, 256, (240, 320, 3), np.uint8)).save(tmp_path / "top.png")
+    actions = random.normal(size=(20, 4))
+    run = act_run(tmp_path / "run")
+    run.dataset = write_episode(tmp_path / "data", "go", actions, actions, dict.fromkeys("ab", tmp_path / "top.png"))
+    with edit_json(run.dataset / "meta/info.json") as info:
+        info["features"]["a"]["shape"] = info["features"]["b"]["shape"] = [3, 240, 320]
+    assert np.isfinite(run.train(5, "--batch-size", 2)["last_loss"])

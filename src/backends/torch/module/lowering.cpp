@@ -118,6 +118,11 @@ class Lowering {
     const auto convolve = [=](const at::Tensor& maps, const Tensors& all) {
       const at::Tensor kernel = all[1].view({all[1].size(1), window.side, window.side, -1}).permute({0, 3, 1, 2});
       const auto bias = all[2].defined() ? std::optional(all[2].flatten()) : std::nullopt;
+      if (window.side == 1 && window.stride > 1) {
+        // oneDNN's backward pass for a strided 1×1 convolution can write out of bounds, so the pixels are picked first.
+        const at::Tensor picked = maps.slice(2, {}, {}, window.stride).slice(3, {}, {}, window.stride);
+        return activate(convolution.activation, at::conv2d(picked, kernel, bias));
+      }
       return activate(convolution.activation, at::conv2d(maps, kernel, bias, window.stride,
                                                          window.side / 2 * window.dilation, window.dilation));
     };
