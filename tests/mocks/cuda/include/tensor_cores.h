@@ -27,7 +27,7 @@ void mma(Number /*type*/, Floats<4>& sums, Pack<unsigned, 4> a, Pack<unsigned, 2
   };
   static Offer offers[cuda_on_host::kMaxThreads];
   offers[threadIdx.x] = {&sums, a, b};
-  wait_at(cuda_on_host::own_warp(), kWarp, [lanes = offers + threadIdx.x / kWarp * kWarp] {
+  wait_at(cuda_on_host::own_warp(), kWarp, [&, lanes = offers + threadIdx.x / kWarp * kWarp] {
     float left[16][kDepth];
     float right[kDepth][8];
     for (int lane = 0; lane < kWarp; ++lane) {
