@@ -36,7 +36,7 @@ def _given_cameras(given: list[str], suite: Suite) -> list[str]:
     own = [camera.names[1] for camera in suite.cameras]
     names = given
     if suite.gym and any("=" in word for word in given):
-        pairs = {name: policys for name, _, policys in (word.partition("=") for word in given)}
+        pairs = {name: camera for name, _, camera in (word.partition("=") for word in given)}
         if len(pairs) != len(given) or not all(pairs.values()) or not pairs.keys() <= set(own):
             raise RefusalError(
                 f"--cameras must be pairs of ENVIRONMENT=POLICY names, and {suite.name} has: {', '.join(own)}"

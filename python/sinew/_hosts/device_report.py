@@ -202,14 +202,14 @@ class DeviceReport:
 
         return self.step(f"{subject.name}: profile", work)
 
-    def training(self, subject: Subject, dataset: Path, *flags: object, **options: Any) -> Json:
+    def training(self, subject: Subject, dataset: Path, *flags: object) -> Json:
         def work() -> tuple[Json, list[Verdict]]:
             words = list(map(str, subject.words))
             loading = [word for i, word in enumerate(words) if {word.split("=")[0], words[i - 1]} & {*TRAINING_FLAGS}]
             steps = ["--train-steps", TRAINING_STEPS, "--batch-size", 2, "--device", self.device]
             with tempfile.TemporaryDirectory(dir=self.work) as folder:
                 files = ["--dataset", dataset, "--output", Path(folder, "run")]
-                result = self.ask("train", words[0], *loading, *files, *steps, *flags, **options)
+                result = self.ask("train", words[0], *loading, *files, *steps, *flags)
             text = f"{TRAINING_STEPS} steps at {result['samples_per_second']:.3g} samples/s"
             return result, [(True, text), *fallbacks_in(result)]
 

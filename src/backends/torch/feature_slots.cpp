@@ -14,10 +14,10 @@ bool FeatureSlots::Slot::holds(const CameraView& view) const {
          feed.counts == view.feed.counts && std::ranges::equal(feed.tensors, view.feed.tensors, is_same);
 }
 
-void FeatureSlots::assign(std::span<const Runner::Call> batch, std::span<Sample> samples) {
+std::vector<FeatureSlots::Changed> FeatureSlots::assign(std::span<const Runner::Call> batch,
+                                                        std::span<Sample> samples) {
   ++calls_;
-  pending_.clear();
-  std::vector<std::tuple<const Runner::Call*, const CameraView*, View*>> changed;
+  std::vector<Changed> changed;
   for (std::size_t i = 0; i < batch.size(); ++i) {
     SessionCache& session = *batch[i].cache;
     session.reuse = {};
@@ -32,32 +32,34 @@ void FeatureSlots::assign(std::span<const Runner::Call> batch, std::span<Sample>
         ++session.reuse.cameras;
       } else {
         if (slot != slots_.end()) slot->ticket = 0;
-        changed.emplace_back(&batch[i], &view, &*sent);
+        changed.push_back({.view = &view, .sent = &*sent, .session = &session});
       }
       ++sent;
     }
   }
   // Only now is it known which slots this call reads, and so must not overwrite.
-  for (const auto& [call, view, sent] : changed) {
+  for (Changed& image : changed) {
     const auto slot = std::ranges::min_element(slots_, {}, [&](const Slot& own) {
       return std::tuple(own.last_call == calls_, own.ticket != 0, own.last_call);
     });
     ensure(slot->last_call != calls_, "a batch's images must fit the slots");
     slot->ticket = 0;
     slot->last_call = calls_;
-    sent->slot = slot - slots_.begin();
-    if (!call->cache->is_scratch) pending_.push_back({&*slot, view, &call->cache->cameras[view->camera]});
+    image.sent->slot = image.slot = slot - slots_.begin();
   }
+  return changed;
 }
 
-void FeatureSlots::confirm() {
+void FeatureSlots::confirm(std::span<const Changed> encoded) {
   // No two runners share a ticket, because a cache may go from one to another.
   static std::atomic<std::uint64_t> tickets = 0;
-  for (const auto& [slot, view, cache] : std::exchange(pending_, {})) {
-    slot->image = *view->image;
-    slot->plan = view->plan;
-    slot->feed = view->feed;
-    cache->ticket = slot->ticket = ++tickets;
+  for (const Changed& image : encoded) {
+    if (image.session->is_scratch) continue;
+    Slot& slot = slots_[image.slot];
+    slot.image = *image.view->image;
+    slot.plan = image.view->plan;
+    slot.feed = image.view->feed;
+    image.session->cameras[image.view->camera].ticket = slot.ticket = ++tickets;
   }
 }
 

@@ -9,13 +9,22 @@ namespace sinew::aten {
 /// the one that has been unused for longest, and another image needs it.
 class FeatureSlots {
  public:
+  /// An image that the device must encode.
+  struct Changed {
+    const CameraView* view;
+    View* sent;
+    Index slot;
+    SessionCache* session;
+  };
+
   explicit FeatureSlots(Index count) : slots_(count) {}
 
   Index count() const { return std::ssize(slots_); }
-  /// Gives each of the samples' views a slot, and marks those whose slot has the very same image already.
-  void assign(std::span<const Runner::Call> batch, std::span<Sample> samples);
-  /// Records the images that were assigned last, once the device has encoded them.
-  void confirm();
+  /// Gives each of the samples' views a slot, and marks those whose slot has the very same image already. Returns the
+  /// others.
+  std::vector<Changed> assign(std::span<const Runner::Call> batch, std::span<Sample> samples);
+  /// Records the images that `assign` returned, once the device has encoded them.
+  void confirm(std::span<const Changed> encoded);
 
  private:
   struct Slot {
@@ -28,14 +37,7 @@ class FeatureSlots {
     bool holds(const CameraView& view) const;
   };
 
-  struct Pending {
-    Slot* slot;
-    const CameraView* view;
-    StageCache* cache;
-  };
-
   std::vector<Slot> slots_;
-  std::vector<Pending> pending_;
   Index calls_ = 0;
 };
 

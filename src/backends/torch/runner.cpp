@@ -92,15 +92,7 @@ std::optional<Runner::StageSeconds> TorchRunner::run(std::span<const Runner::Cal
     whole.samples.push_back(sample_of(call));
     if (is_dumping_) call.cache->invalidate();  // A dump holds the values of every image.
   }
-  slots_.assign(batch, whole.samples);
-  std::vector<std::pair<const CameraView*, View*>> changed;
-  for (std::size_t i = 0; i < batch.size(); ++i) {
-    auto view = batch[i].inputs->views.begin();
-    for (View& sent : whole.samples[i].views) {
-      if (!sent.is_encoded) changed.emplace_back(&*view, &sent);
-      ++view;
-    }
-  }
+  const std::vector<FeatureSlots::Changed> changed = slots_.assign(batch, whole.samples);
   whole.bucket = choose_bucket(buckets_, batch);
   if (!changed.empty()) {
     whole.image_bucket = choose_image_bucket(image_buckets_, buckets_[whole.bucket], std::ssize(changed));
@@ -112,10 +104,10 @@ std::optional<Runner::StageSeconds> TorchRunner::run(std::span<const Runner::Cal
     if (!canvases_.empty()) {
       warn_("these images are too large for the device's buffers, so the host resizes them, which is slower");
     }
-    changed[i].second->pixels = patches.emplace_back(changed[i].first->patches()).data();
+    changed[i].sent->pixels = patches.emplace_back(changed[i].view->patches()).data();
   }
   executable_.run(std::move(whole));
-  slots_.confirm();
+  slots_.confirm(changed);
   return std::nullopt;
 }
 

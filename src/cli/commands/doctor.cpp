@@ -6,6 +6,7 @@
 #include "base/installation.h"
 #include "cli/commands/commands.h"
 #include "cli/support/python_backend.h"
+#include "cli/support/relative_error.h"
 #include "cli/support/report.h"
 #include "cli/support/timing.h"
 #include "families/table.h"
@@ -31,21 +32,6 @@ double largest_difference(const Actions& actions, const std::vector<float>& expe
     largest = std::max<double>(largest, std::abs(actions.values.at(i) - expected[i]));
   }
   return largest;
-}
-
-/// Noise spreads a random model's actions over their whole range within one chunk. With no noise the chunk is nearly
-/// flat, so its spread is taken across all dimensions together.
-double relative_error(const Actions& actions, const std::vector<float>& expected, bool has_noise) {
-  std::vector<double> means(has_noise ? actions.dim : 1);
-  const auto count = static_cast<double>(expected.size()) / static_cast<double>(means.size());
-  for (std::size_t i = 0; i < expected.size(); ++i) means[i % means.size()] += expected[i] / count;
-  double errors = 0;
-  double spread = 0;
-  for (std::size_t i = 0; i < expected.size(); ++i) {
-    errors += std::pow(actions.values.at(i) - expected[i], 2);
-    spread += std::pow(expected[i] - means[i % means.size()], 2);
-  }
-  return std::sqrt(errors / spread);
 }
 
 Report choices_of(const std::vector<KernelTiming>& timings) {

@@ -31,7 +31,7 @@ TEST(FeatureSlots, AViewAlwaysFindsItsOwnImage) {
       }
       batch.push_back({&inputs[i], {}, &sessions[first + i]});
     }
-    slots.assign(batch, samples);
+    const auto changed = slots.assign(batch, samples);
 
     const auto for_each_view = [&](const auto& visit) {
       for (Index i = 0; i < size * kCameras; ++i) {
@@ -47,7 +47,7 @@ TEST(FeatureSlots, AViewAlwaysFindsItsOwnImage) {
     });
     if (fails) continue;
     for_each_view([&](const aten::View& sent, Index content) { ASSERT_EQ(held[sent.slot], content) << round; });
-    slots.confirm();
+    slots.confirm(changed);
     ASSERT_EQ(sessions[0].reuse.cameras, 0);
   }
   EXPECT_GT(reused, 300);

@@ -4,6 +4,7 @@
 #include "base/thread_pool.h"
 #include "cli/commands/bench/bench.h"
 #include "cli/support/profiling.h"
+#include "cli/support/relative_error.h"
 #include "cli/support/report.h"
 #include "cli/support/timing.h"
 #include "processing/noise.h"
@@ -76,18 +77,6 @@ Runs time_runs(Request& request, const BenchArguments& arguments, Change change,
   return runs;
 }
 
-/// Returns the root mean square difference, relative to the standard deviation of all the expected values.
-double relative_difference(const std::vector<float>& given, const std::vector<float>& expected) {
-  const double mean = std::reduce(expected.begin(), expected.end(), 0.0) / static_cast<double>(expected.size());
-  double errors = 0;
-  double spread = 0;
-  for (std::size_t i = 0; i < expected.size(); ++i) {
-    errors += std::pow(given[i] - expected[i], 2);
-    spread += std::pow(expected[i] - mean, 2);
-  }
-  return errors == 0 ? 0 : std::sqrt(errors / spread);
-}
-
 Report time_sessions(Request& request, const BenchArguments& arguments) {
   Report report;
   SessionCache cache;
@@ -97,7 +86,7 @@ Report time_sessions(Request& request, const BenchArguments& arguments) {
     report[key] = {{"median_ms", runs.median_ms()},
                    {"reused_cameras", runs.reuse.cameras},
                    {"reused_prefix", runs.reuse.prefix},
-                   {"relative_error", relative_difference(runs.actions.values, fresh.values)}};
+                   {"relative_error", relative_error(runs.actions, fresh.values, /*has_noise=*/false)}};
   }
   return report;
 }
