@@ -76,4 +76,9 @@ def run(_request: object, library: str, folder: str, device: str, *words: str) -
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # Python ignores this signal.
     # This makes recent releases of torch_npu fail instead of silently falling back to the CPU.
     os.environ.setdefault("TORCH_NPU_FALLBACK_CPU_DISABLE", "1")
-    return run_command(library, folder, device, *words)
+    status = run_command(library, folder, device, *words)
+    if "train" in words[1:2] and int(os.environ.get("WORLD_SIZE", 1)) > 1:
+        # PyTorch's own modules keep a destroyed process group alive. If one of its threads frees a tensor while Python
+        # shuts down, the process aborts. The command has closed its files and flushed its output by now.
+        os._exit(status)
+    return status

@@ -83,7 +83,10 @@ def test_two_ranks_and_a_killed_run_give_the_weights_of_one(model, tmp_path):
 
 
 @pytest.mark.parametrize(("model", "mode"), [("pi05", "full"), ("smolvla", "expert")])
-def test_two_sharded_ranks_give_the_weights_of_one_even_after_a_kill(model, mode, tmp_path):
+def test_two_sharded_ranks_give_the_weights_of_one_even_after_a_kill(model, mode, tmp_path, monkeypatch):
+    # Gloo's threads sometimes abort Python's shutdown, and here that always happens.
+    (tmp_path / "sitecustomize.py").write_text("import atexit, os\nif 'RANK' in os.environ: atexit.register(os.abort)")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
     one, two = (RUNS.get(model, Run)(tmp_path / name) for name in ("one", "two"))
     # With five validation frames, one rank has a batch more than the other.
     flags = ["--total-batch", 8, "--batch-size", 2, "--ema", 0.9, "--mode", mode, "--save-every", 4]
