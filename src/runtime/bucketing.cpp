@@ -10,11 +10,11 @@ namespace {
 constexpr Index kPromptSteps[] = {32, 64, 96, 128, 256, 512, 1024};
 constexpr Index kBatchSteps[] = {1, 2, 4, 8, 16, 32};
 
-/// Tests set this variable to N, to run a call in the Nth bucket that holds it, counted from 0. There are then buckets
-/// for a batch of two as well.
-std::optional<Index> bucket_under_test() {
-  const std::string number = environment("SINEW_TEST_BUCKET");
-  return number.empty() ? std::nullopt : std::optional(std::stol(number));
+/// Tests set `SINEW_TEST_BATCH` to get a server's buckets, and `SINEW_TEST_BUCKET` to N to run a call in the Nth bucket
+/// that holds it, counted from 0.
+Index test_setting(const char* name) {
+  const std::string number = environment(name);
+  return number.empty() ? 0 : std::stol(number);
 }
 
 std::set<Index> steps_up_to(std::span<const Index> steps, Index limit) {
@@ -48,7 +48,8 @@ std::vector<Bucket> split_by_variable(const std::vector<Bucket>& buckets, const 
 
 std::vector<Bucket> buckets_for(const RunnerSpec& spec) {
   std::vector<Bucket> buckets;
-  for (const Index batch : steps_up_to(kBatchSteps, std::max<Index>(spec.max_batch, bucket_under_test() ? 2 : 1))) {
+  for (const Index batch :
+       steps_up_to(kBatchSteps, std::max<Index>(spec.max_batch, test_setting("SINEW_TEST_BATCH")))) {
     buckets.push_back({.batch = batch, .cameras = spec.model.cameras});
   }
   for (std::size_t i = 0; i < spec.model.variables.size(); ++i) buckets = split_by_variable(buckets, spec, i);
@@ -89,7 +90,7 @@ Index choose_bucket(std::span<const Bucket> buckets, std::span<const Runner::Cal
   };
   auto found = std::ranges::find_if(buckets, holds_batch);
   ensure(found != buckets.end(), "a batch must fit a bucket");
-  for (Index skipped = bucket_under_test().value_or(0); skipped > 0; --skipped) {
+  for (Index skipped = test_setting("SINEW_TEST_BUCKET"); skipped > 0; --skipped) {
     found = std::find_if(found + 1, buckets.end(), holds_batch);
     if (found == buckets.end()) fail("SINEW_TEST_BUCKET: no further bucket holds this call");
   }
