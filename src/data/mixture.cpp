@@ -46,7 +46,7 @@ void Mixture::add(Catalog catalog, Selection selection, std::optional<double> we
   std::vector<Index>& starts = episode_starts_.emplace_back(1, 0);
   for (Index place = 0; place < std::ssize(added.catalog().episodes); ++place) {
     const Index length = added.frames().start_of(place + 1) - added.frames().start_of(place);
-    starts.push_back(starts.back() + std::max<Index>(0, length - whole_chunk_ + 1));
+    starts.push_back(starts.back() + ceil_div(std::max<Index>(0, length - whole_chunk_ + 1), stride_));
   }
   if (starts.back() == 0) {
     std::set<Index> numbers;
@@ -55,7 +55,7 @@ void Mixture::add(Catalog catalog, Selection selection, std::optional<double> we
             "each of the episodes {} is shorter than a chunk of {} actions; lower --horizon, or choose others",
             as_ranges(numbers), whole_chunk_);
   }
-  starts_.push_back(frames() + ceil_div(starts.back(), stride_));
+  starts_.push_back(frames() + starts.back());
   if (weight) weights_.push_back(*weight);
 }
 
@@ -74,9 +74,9 @@ Index Mixture::episodes() const {
 Mixture::Place Mixture::locate(Index frame) const {
   const Index place = std::ranges::upper_bound(starts_, frame) - starts_.begin() - 1;
   const std::vector<Index>& starts = episode_starts_[place];
-  const Index own = (frame - starts_[place]) * stride_;
+  const Index own = frame - starts_[place];
   const Index episode = std::ranges::upper_bound(starts, own) - starts.begin() - 1;
-  return {datasets_[place], datasets_[place].frames().start_of(episode) + own - starts[episode]};
+  return {datasets_[place], datasets_[place].frames().start_of(episode) + (own - starts[episode]) * stride_};
 }
 
 std::string Mixture::name_of(Index frame) const {

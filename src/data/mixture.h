@@ -15,7 +15,7 @@ class Mixture {
   };
 
   /// Only the frames from which this many remain in their episode are numbered, so that no chunk needs padding. Of
-  /// those, every `stride`th is taken.
+  /// those, each episode gives every `stride`th.
   explicit Mixture(Index whole_chunk = 1, Index stride = 1) : whole_chunk_(whole_chunk), stride_(stride) {}
 
   /// Refuses a dataset whose sizes differ from the first one's. A `weight` is given for all datasets or for none.
@@ -38,7 +38,7 @@ class Mixture {
   Index whole_chunk_;
   Index stride_;
   std::deque<Dataset> datasets_;
-  /// For each dataset, this counts the frames before each episode that begin a whole chunk.
+  /// For each dataset, this counts the numbered frames before each episode.
   std::vector<std::vector<Index>> episode_starts_;
   std::vector<Index> starts_ = {0};
   std::vector<double> weights_;

@@ -88,6 +88,6 @@ def test_a_stride_takes_every_nth_frame_with_its_whole_chunk(tmp_path):
         return frames, read_json(run.output / "setup.json")["batches"]
 
     (_, every), (frames, strided) = hashes("every"), hashes("strided", "--frame-stride", 3)
-    assert frames == 9
+    assert frames == 3 + 2 + 5  # The episodes have 9, 4 and 13 frames.
     for part in ("actions", "state", "images.0"):
         assert strided[f"1.{part}"] == every[f"3.{part}"]

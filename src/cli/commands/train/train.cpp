@@ -218,7 +218,8 @@ void add_train_command(CLI::App& app, Invocation& invocation) {
                    "Use these cameras, in the order in which the model takes them. The default is all.");
   add_episode_flags(command, s.choices);
   add_number<Index>(command, "--frame-stride", s.frame_stride, 1, 1'000'000,
-                    "Start samples only at every Nth frame. Each sample still has its whole chunk. The default is 1.")
+                    "Start samples only at every Nth frame of an episode, beginning with its first. Each sample still "
+                    "has its whole chunk. The default is 1.")
       ->group(kDatasetGroup);
   command
       .add_flag("--augment", s.augments,
