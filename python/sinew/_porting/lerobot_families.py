@@ -7,6 +7,7 @@ import contextlib
 import re
 import sys
 import types
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 from unittest import mock
@@ -109,8 +110,10 @@ class SmolVla(Family):
     )
     methods = ("embed_prefix", "sample_actions")
 
-    def building(self, steps: int) -> Patches:
+    @contextlib.contextmanager
+    def building(self, steps: int) -> Iterator[None]:
         from lerobot.policies.smolvla import smolvlm_with_expert
+        from lerobot.policies.smolvla.modeling_smolvla import SmolVLAPolicy
         from transformers import AutoTokenizer
 
         # The checkpoint holds all of the backbone's weights, and the model takes only two ids from the processor.
@@ -120,7 +123,17 @@ class SmolVla(Family):
             ["<fake_token_around_image>", "<global-img>"]
         )
         processor = mock.Mock(tokenizer=types.SimpleNamespace(fake_image_token_id=fake, global_image_token_id=whole))
-        return mock.patch.object(smolvlm_with_expert.AutoProcessor, "from_pretrained", return_value=processor)
+        load = SmolVLAPolicy.load_state_dict
+
+        # LeRobot builds the expert in its backbone's dtype, which would round weights that were saved in float32.
+        def load_unrounded(policy: Any, *arguments: Any, **options: Any) -> Any:
+            return load(policy.float(), *arguments, **options)
+
+        with (
+            mock.patch.object(smolvlm_with_expert.AutoProcessor, "from_pretrained", return_value=processor),
+            mock.patch.object(SmolVLAPolicy, "load_state_dict", load_unrounded),
+        ):
+            yield
 
     def as_in_sinew(self, seen: Outputs) -> Outputs:
         (images, present, tokens, is_token), (prefix, is_row, _) = seen.pop("embed_prefix")

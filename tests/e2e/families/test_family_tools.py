@@ -5,11 +5,12 @@ import importlib
 import numpy as np
 import pytest
 
-from e2e.support.common import ROOT, diff, read_json, report
+from e2e.support.common import ROOT, diff, edit_json, edit_tensors, read_json, report
 from e2e.support.torch_backend import load, needs_package, use_lowering
 from oracles.serving_clients import GrootClient, as_groot_batch, get_action
 
 LEROBOT = ROOT / ".deps/lerobot-new/bin/python"
+needs_lerobot = pytest.mark.skipif(not LEROBOT.is_file(), reason="`make test-lerobot` installs LeRobot 0.7")
 one_of_each = pytest.mark.parametrize("name", ["smolvla", "act", "groot-n1.7"])
 
 
@@ -129,7 +130,7 @@ def test_temporal_ensembling_over_groots_protocol(family, serve):
     assert_ensembles(case, first_action_for, lambda: client.call({"endpoint": "reset"}))
 
 
-@pytest.mark.skipif(not LEROBOT.is_file(), reason="`make test-lerobot` installs LeRobot 0.7")
+@needs_lerobot
 @pytest.mark.parametrize(
     ("name", "stage"),
     [
@@ -147,3 +148,15 @@ def test_lerobot_agrees_at_every_stage(name, stage, family):
     assert {stage, "normalized_actions", "actions"} <= {
         row["name"].partition(".forward")[0] for row in result["tensors"]
     }
+
+
+@needs_lerobot
+def test_lerobot_keeps_float32_weights_whatever_the_backbones_dtype(family):
+    case = family("smolvla-special-tokens")
+    with edit_json(case.folder / "backbone/config.json") as config:
+        config["dtype"] = config["text_config"]["dtype"] = "bfloat16"
+    with edit_tensors(case.checkpoint / "model.safetensors") as tensors:
+        name = "model.vlm_with_expert.lm_expert.layers.0.input_layernorm.weight"
+        tensors[name] = np.random.default_rng(0).uniform(0.5, 1.5, tensors[name].shape).astype(np.float32)
+    result = report(case.run("--against", "lerobot", "--python", LEROBOT, "--json", command="verify"))
+    assert result["verdict"] == "agree"
