@@ -61,12 +61,12 @@ double exact_p_value(Index lost, Index gained) {
   return std::min(1.0, 2 * tail);
 }
 
-/// Returns Agresti and Min's 95% interval for the difference of two paired rates, which holds even if no pair differs.
+/// Returns Bonett and Price's 95% interval for the difference of two paired rates, which holds even if no pair differs.
 Report interval_of(Index lost, Index gained, Index pairs) {
   constexpr double kZ95 = 1.959963984540054;
   const auto count = static_cast<double>(pairs + 2);
   const auto net = static_cast<double>(gained - lost);
-  const double half = kZ95 * std::sqrt(static_cast<double>(lost + gained + 1) - net * net / count) / count;
+  const double half = kZ95 * std::sqrt(static_cast<double>(lost + gained + 2) - net * net / count) / count;
   return {std::max(-1.0, net / count - half), std::min(1.0, net / count + half)};
 }
 

@@ -6,7 +6,7 @@ import sys
 
 import numpy as np
 import pytest
-from scipy.stats import binomtest
+from scipy.stats import binomtest, norm, sem
 
 from e2e.support.browser import until
 from e2e.support.common import EXAMPLE, ROOT, Case, assert_refused, edit_json, read_json, report, sinew
@@ -229,7 +229,9 @@ def test_two_evaluations_are_compared_on_their_shared_seeds(tmp_path, browser):
     compared = report(sinew("compare", first, second, "--json", "--output", tmp_path / "report"))
     assert [compared[key] for key in ("pairs", "unpaired", "only_baseline", "only_candidate")] == [17, 5, 9, 1]
     assert (compared["difference"], compared["p_value"]) == pytest.approx((-8 / 17, binomtest(1, 10).pvalue))
-    assert compared["interval"][0] < compared["difference"] < compared["interval"][1] < 0
+    # Bonett and Price's interval is Wald's, after one more pair has been lost and one gained.
+    changes = np.repeat([-1, 0, 1], [9 + 1, 7, 1 + 1])
+    assert compared["interval"] == pytest.approx(norm.interval(0.95, changes.mean(), sem(changes, ddof=0)))
     assert [row["setting"] for row in compared["settings"]] == ["seed", "max_steps"]
     assert (compared["candidate_crashes"], sinew("compare", first, second, "--threshold", 100).returncode) == (1, 1)
     with edit_json(first / "results.json") as summary:
