@@ -47,7 +47,7 @@ sim libero gym: %: all env-%
 train-demo: sim data torch-for-tests
 	tools/demo/train_demo.sh $(BUILD)
 
-train-smolvla: sim data torch-for-tests
+train-smolvla: sim data torch-for-tests env-lerobot
 	tools/demo/train_smolvla.sh $(BUILD)
 
 test: configure env-test env-browser

@@ -77,7 +77,7 @@ std::vector<OptionSpec> make_option_specs() {
        .field = &Options::precision,
        .value_name = "TYPE",
        .help = "Compute the large matmuls in f32, bf16, f16 (torch back end only) or int8 (cpu back end only, and "
-               "experimental). The default is f32 on a CPU, and bf16 on other devices.",
+               "experimental except for SmolVLA). The default is f32 on a CPU, and bf16 on other devices.",
        .may_be_empty = true},
       {.name = "recipe",
        .flag = "--recipe",

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Trains the demo policy into BUILD/train-demo/checkpoint, and evaluates it: train_demo.sh BUILD
-# After a stop it goes on.
+# Run it again to resume.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 sinew=$1/bin/sinew

@@ -8,13 +8,15 @@ work=$1/train-smolvla
 
 if [[ ! -d $work/dataset/meta ]]; then
   rm -rf "$work/dataset"
-  "$sinew" dataset record --env tabletop --episodes 3000 --seed 1000000 --output "$work/dataset"
+  "$sinew" dataset record --env tabletop --episodes 8000 --seed 1000000 --output "$work/dataset"
 fi
-# The backbone costs far more than the expert, so it sees only one frame in five, and each of those only once.
-SINEW_TORCH=$1/torch/plain "$sinew" train HuggingFaceTB/SmolVLM2-500M-Video-Instruct --dataset "$work/dataset" \
-  --output "$work/run" --image-size 256 --horizon 4 --frame-stride 5 --precision bf16 --batch-size 32 \
-  --train-steps 3000 --learning-rate 3e-4 --warmup-steps 100 --validation-episodes 0-29 --validation-frames 128 \
-  --save-every 500 --keep 1
+if [[ ! -d $work/base ]]; then
+  THP_MEM_ALLOC_ENABLE=1 .deps/lerobot/bin/python tools/demo/make_smolvla_base.py "$work/dataset" "$work/base"
+fi
+# The frozen backbone sees only the frames at which a new chunk starts, and each of those only once.
+SINEW_TORCH=$1/torch/plain "$sinew" train "$work/base" --dataset "$work/dataset" --output "$work/run" \
+  --episodes 0-3999 --frame-stride 4 --validation-episodes 0-29 --validation-frames 128 --precision bf16 \
+  --batch-size 32 --train-steps 3000 --learning-rate 2e-4 --warmup-steps 50 --clip 1 --save-every 500 --keep 1
 
 evaluate() {
   "$sinew" eval "$work/run" --env tabletop --episodes 100 --seed 2026 --output "$work/$1" "${@:2}"

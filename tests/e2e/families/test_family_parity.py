@@ -67,6 +67,7 @@ def test_lower_precisions_pass_verification(name, precision, family):
     verified = report(case.run("--json", "--precision", precision, command="verify"))
     assert 0 < verified["rms_error"] <= verified["tolerance"]
     assert np.abs(case.actions("--precision", precision) - case.expected).max() < 10 * verified["tolerance"]
+    assert ("experimental" in case.run("--precision", precision).stderr) == (precision == "int8" and name != "smolvla")
 
 
 @pytest.mark.parametrize("backend", ["cpu", pytest.param("torch", marks=needs_package)])
