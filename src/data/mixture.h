@@ -15,7 +15,7 @@ class Mixture {
   };
 
   /// Only the frames from which this many remain in their episode are numbered, so that no chunk needs padding. Of
-  /// those, each episode gives every `stride`th.
+  /// those, every `stride`th frame is taken, counting from the start of each episode.
   explicit Mixture(Index whole_chunk = 1, Index stride = 1) : whole_chunk_(whole_chunk), stride_(stride) {}
 
   /// Refuses a dataset whose sizes differ from the first one's. A `weight` is given for all datasets or for none.

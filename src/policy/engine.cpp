@@ -15,8 +15,8 @@ void announce_recipe(const Options& options, const Checkpoint& checkpoint, Devic
   // Only a SmolVLA has been evaluated in int8 at full size with trained weights.
   if (recipe.precision == graph::Precision::int8 && checkpoint.model.name != "smolvla") {
     reporter.warn(
-        "int8 is experimental for this model, because it has not yet been tested on a trained one of full size. Check "
-        "yours with `sinew verify`");
+        "int8 is experimental for this model, because it has not yet been tested on a full-size trained checkpoint. "
+        "Check yours with `sinew verify`");
   }
   const auto warn_of = [&](const std::string& difference) {
     reporter.warn(fmt::format("{}: was verified {}; verify it again", options.recipe, difference));

@@ -17,9 +17,9 @@ from lerobot.policies.smolvla.modeling_smolvla import SmolVLAPolicy
 from torch.nn import functional
 from tqdm import trange
 
-CAMERA, IMAGE, HORIZON, JOINTS, VALUES = "observation.images.front", 64, 4, 3, 4
+CAMERA, IMAGE, HORIZON, JOINTS, ACTION_DIM = "observation.images.front", 64, 4, 3, 4
 STEPS, BATCH, ENCODER_RATE, HEAD_RATE = 1000, 32, 1.5e-5, 2e-4
-# Later frames give the block's place away, because the arm points at it, so half of the samples are first frames.
+# In later frames the arm already points at the block, so half of the samples are first frames.
 FRAMES = torch.tensor([0, 0, 0, 0, 2, 4, 4, 6])
 
 
@@ -27,22 +27,22 @@ def new_policy() -> SmolVLAPolicy:
     config = SmolVLAConfig(
         input_features={
             CAMERA: PolicyFeature(FeatureType.VISUAL, (3, IMAGE, IMAGE)),
-            "observation.state": PolicyFeature(FeatureType.STATE, (VALUES,)),
+            "observation.state": PolicyFeature(FeatureType.STATE, (ACTION_DIM,)),
         },
-        output_features={"action": PolicyFeature(FeatureType.ACTION, (VALUES,))},
+        output_features={"action": PolicyFeature(FeatureType.ACTION, (ACTION_DIM,))},
         load_vlm_weights=True,
         resize_imgs_with_padding=(IMAGE, IMAGE),
         chunk_size=HORIZON,
         n_action_steps=HORIZON,
         # Padding dimensions and short periods only add noise, which the expert would have to learn to ignore.
-        max_state_dim=VALUES,
-        max_action_dim=VALUES,
+        max_state_dim=ACTION_DIM,
+        max_action_dim=ACTION_DIM,
         min_period=0.25,
         train_state_proj=False,  # The cache can then hold the whole backbone's result.
         device="cpu",
     )
     policy = SmolVLAPolicy(config).float()
-    # At their usual size, the action embeddings drown in the output of the expert's random layers.
+    # At their usual size, the action embeddings are small next to the outputs of the expert's random layers.
     policy.model.action_time_mlp_in.weight.data *= 4
     policy.model.action_time_mlp_out.weight.data *= 4
     return policy
@@ -76,8 +76,8 @@ def teach_to_locate(policy: SmolVLAPolicy, dataset: LeRobotDataset) -> None:
         images, tasks, actions = draw_batch(dataset)
         with torch.autocast("cpu", torch.bfloat16):
             tokens = backbone.embed_image(images * 2 - 1)[:, 0]
-        guesses = heads(functional.rms_norm(tokens.float(), tokens.shape[-1:])).view(BATCH, -1, JOINTS)
-        errors = guesses[torch.arange(BATCH), tasks] - (actions - mean) / deviation
+        predictions = heads(functional.rms_norm(tokens.float(), tokens.shape[-1:])).view(BATCH, -1, JOINTS)
+        errors = predictions[torch.arange(BATCH), tasks] - (actions - mean) / deviation
         errors.square().mean().backward()
         torch.nn.utils.clip_grad_norm_([*encoder.parameters(), *heads.parameters()], 1, foreach=True)
         optimizer.step()
