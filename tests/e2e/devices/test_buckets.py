@@ -11,13 +11,15 @@ from e2e.support.torch_backend import REFERENCE_CASES, assert_no_fallback, load,
 pytestmark = [needs_package, pytest.mark.parametrize("lowering", ["cuda", "npu"])]
 RUNS_ALL = "SINEW_TEST_ALL_CASES" in os.environ
 slow = pytest.mark.skipif(not RUNS_ALL, reason="`make test-buckets` runs it")
-BATCHES = [1, 2, 4] if RUNS_ALL else [1, 2]  # By default, a server takes batches of up to 4.
 QUICK_FAMILIES = ["smolvla", "act", "groot-n1.7-isaac-two-cameras"]
 
 
 def assert_right_in_every_bucket(cases, lowering, monkeypatch, caplog):
     """One policy takes the cases in turn, so each finds the buffers as another left them."""
-    monkeypatch.setenv("SINEW_TEST_BATCH", str(BATCHES[-1]))
+    # By default, a server takes batches of up to 4. The mock NPU keeps every intermediate tensor of a captured graph,
+    # so for GR00T it would need over 20 GB at that size.
+    batches = [1, 2, 4] if RUNS_ALL and lowering == "cuda" else [1, 2]
+    monkeypatch.setenv("SINEW_TEST_BATCH", str(batches[-1]))
     policy = load(cases[0], use_lowering(lowering, monkeypatch))
     for case in cases:
         for bucket in itertools.count():
@@ -26,7 +28,7 @@ def assert_right_in_every_bucket(cases, lowering, monkeypatch, caplog):
             try:
                 actions = policy.infer(case.request)["actions"]
             except ValueError as error:
-                if bucket < len(BATCHES) or "no further bucket" not in str(error):
+                if bucket < len(batches) or "no further bucket" not in str(error):
                     raise
                 break
             case.assert_expected(actions)
