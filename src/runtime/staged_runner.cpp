@@ -1,5 +1,7 @@
 #include "runtime/staged_runner.h"
 
+#include <future>
+
 #include "base/stopwatch.h"
 #include "base/text.h"
 #include "graph/memory_plan.h"
@@ -27,10 +29,29 @@ double packed_bytes(const graph::Graph& graph) {
   return static_cast<double>(bytes);
 }
 
+/// Returns the patches of every view in the batch, in order.
+std::vector<Tensor> render_views(std::span<const Runner::Call> batch, ThreadPool* pool) {
+  // A pool's tasks must not throw, so these keep their exceptions for later.
+  std::vector<std::packaged_task<Tensor()>> tasks;
+  for (const Runner::Call& call : batch) {
+    for (const CameraView& view : call.inputs->views) {
+      tasks.emplace_back([&view] {
+        const std::vector<float> patches = view.patches();
+        return Tensor({std::ssize(patches)}, patches);
+      });
+    }
+  }
+  ThreadPool alone(1);
+  (pool != nullptr ? *pool : alone).run(std::ssize(tasks), [&](Index i, int /*thread*/) { tasks[i](); });
+  std::vector<Tensor> rendered;
+  for (auto& task : tasks) rendered.push_back(task.get_future().get());
+  return rendered;
+}
+
 }  // namespace
 
-StagedRunner::StagedRunner(const RunnerSpec& spec, graph::Backend& compiler, DeviceStatus status)
-    : dumper_(spec.dumper), status_(std::move(status)), feature_inputs_(spec.model.feature_inputs) {
+StagedRunner::StagedRunner(const RunnerSpec& spec, graph::Backend& compiler, DeviceStatus status, ThreadPool* pool)
+    : dumper_(spec.dumper), status_(std::move(status)), pool_(pool), feature_inputs_(spec.model.feature_inputs) {
   const Model& model = spec.model;
   const graph::Graph whole = spec.optimize(model.graph, compiler);
   std::vector<graph::ValueId> moving;
@@ -78,11 +99,12 @@ void StagedRunner::run_vision(std::span<const Call> batch) {
   const trace::Phase phase("vision");
   std::vector<graph::Sample> images;
   std::vector<std::pair<StageCache*, std::vector<Tensor>>> computed;
+  const std::vector<Tensor> rendered = render_views(batch, pool_);
+  auto patches = rendered.begin();
   for (const Call& call : batch) {
     call.cache->reuse.cameras = 0;
     for (const CameraView& view : call.inputs->views) {
-      const std::vector<float> patches = view.patches();
-      std::vector<Tensor> inputs = {Tensor({std::ssize(patches)}, patches)};
+      std::vector<Tensor> inputs = {*patches++};
       for (const graph::ValueId id : std::span(vision_.graph.inputs).subspan(1)) {
         inputs.push_back(view.feed.tensors.at(vision_.graph.values[id].name));
       }

@@ -3,6 +3,7 @@
 #include <functional>
 #include <memory>
 
+#include "base/thread_pool.h"
 #include "runtime/ceilings.h"
 
 namespace sinew {
@@ -11,7 +12,8 @@ namespace sinew {
 /// is skipped when a session's cache already holds its result.
 class StagedRunner final : public Runner {
  public:
-  StagedRunner(const RunnerSpec& spec, graph::Backend& compiler, DeviceStatus status = {});
+  /// With a `pool`, the cameras' images are rendered at the same time.
+  StagedRunner(const RunnerSpec& spec, graph::Backend& compiler, DeviceStatus status = {}, ThreadPool* pool = nullptr);
 
   std::optional<StageSeconds> run(std::span<const Call> batch) override;
   std::span<const float> actions(const SessionCache& cache) const override {
@@ -49,6 +51,7 @@ class StagedRunner final : public Runner {
   std::optional<RunDescriber> describer_;
   Dumper* dumper_;
   DeviceStatus status_;
+  ThreadPool* pool_;
   std::vector<std::string> feature_inputs_;
   Stage vision_;
   Stage prefix_;

@@ -18,8 +18,8 @@ class CpuDevice final : public Device, Roofline {
   std::string_view profiler() const override { return "sinew"; }
 
   std::unique_ptr<Runner> load(const RunnerSpec& spec) override {
-    auto runner = std::make_unique<StagedRunner>(spec, compiler(),
-                                                 DeviceStatus{.threads = threads().threads(), .simd = arithmetic()});
+    auto runner = std::make_unique<StagedRunner>(
+        spec, compiler(), DeviceStatus{.threads = threads().threads(), .simd = arithmetic()}, &threads());
     if (trace::has_session()) runner->describe_calls(spec, *this);
     return runner;
   }

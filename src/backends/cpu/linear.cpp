@@ -82,6 +82,15 @@ class LinearStep {
     }
   }
 
+  /// Returns the panel with which a task starts if its range starts at `index`, or null past the end.
+  const Panel* panel_at(Index index) const {
+    const Panel* first = nullptr;
+    for_each_part({index, index + 1}, [&](const Projection& projection, Range part, Index at) {
+      if (at == 0) first = &projection.weight->panels[part.begin];
+    });
+    return first;
+  }
+
   void compute(const TaskInput& input, Range panels, int thread) const {
     if (input.rows.size() <= 0) return;
     std::array<Panel, kTaskCols / kNarrowestPanel> list{};
@@ -96,9 +105,11 @@ class LinearStep {
     float* const widened = runtime_.thread_scratch(thread);
     float* const sums = widened + widening_floats(matmul_);
     float* const common_sums = sums + kTaskRows * kSumsStride;
-    multiply(input.packed, input.tiles, {list.data(), list_end}, sums, kSumsStride, widened);
-
     const RowLayout& layout = *projections_[0].out.rows;
+    // A thread's next task is usually the next rows of the same panels, or else the next panels.
+    const Panel* const following = panel_at(input.rows.end < layout.total() ? panels.begin : panels.end);
+    multiply(input.packed, input.tiles, {list.data(), list_end}, sums, kSumsStride, widened, following);
+
     for (Range rows{input.rows.begin, 0}; rows.begin < input.rows.end; rows.begin = rows.end) {
       const Index sample = layout.locate(rows.begin).sample;
       rows.end = std::min(input.rows.end, layout.start(sample) + layout.count(sample));

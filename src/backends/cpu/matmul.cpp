@@ -47,8 +47,8 @@ void set_panel_column(const MatmulKernel& matmul, std::byte* panel, Index column
   if (bytes % kWord != 0) std::memcpy(out + whole * step, in + whole * kWord, bytes % kWord);
 }
 
-void multiply(const PackedRows& a, Range tiles, std::span<const Panel> panels, float* c, Index c_stride,
-              float* widened) {
+void multiply(const PackedRows& a, Range tiles, std::span<const Panel> panels, float* c, Index c_stride, float* widened,
+              const Panel* following) {
   const MatmulKernel& matmul = a.matmul();
   const Index rows = std::min(a.rows(), tiles.end * matmul.tile_rows) - tiles.begin * matmul.tile_rows;
   const auto block_of = [&](const Panel& panel, Index chunk) {
@@ -61,8 +61,8 @@ void multiply(const PackedRows& a, Range tiles, std::span<const Panel> panels, f
     const Index chunks = a.block_chunks(chunk);
     const float* const block = a.block(tiles.begin, chunk);
     for (Index p = 0; p < std::ssize(panels); ++p) {
-      const auto upcoming =
-          p + 1 < std::ssize(panels) ? block_of(panels[p + 1], chunk) : block_of(panels[0], chunk + chunks);
+      auto upcoming = p + 1 < std::ssize(panels) ? block_of(panels[p + 1], chunk) : block_of(panels[0], chunk + chunks);
+      if (upcoming.empty() && following != nullptr) upcoming = block_of(*following, 0);
       for (Index term = 0; term < a.terms(); ++term) {
         matmul.multiply({.a = block + term * a.term_floats(),
                          .b = block_of(panels[p], chunk).data(),

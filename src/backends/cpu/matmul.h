@@ -91,7 +91,8 @@ inline Index widening_floats(const MatmulKernel& matmul) {
 }
 
 /// Multiplies these tiles of `a` by the panels, side by side, into `c`. `c` and its stride must be vector-aligned.
-void multiply(const PackedRows& a, Range tiles, std::span<const Panel> panels, float* c, Index c_stride,
-              float* widened);
+/// If the caller knows which panel it will start with next, `following` is prefetched.
+void multiply(const PackedRows& a, Range tiles, std::span<const Panel> panels, float* c, Index c_stride, float* widened,
+              const Panel* following = nullptr);
 
 }  // namespace sinew::cpu

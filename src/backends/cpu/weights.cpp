@@ -40,6 +40,7 @@ class Packer {
                              return tensor.is_deferred() || !is_as_stored(tensor);
                            });
     const std::string name = is_cached ? key() : "";
+    if (is_cached) claim_pages();
     if (!is_cached || !cache.load(name, buffer_, bytes_)) {
       fill();
       if (is_cached) cache.store(name, buffer_, bytes_);
@@ -111,6 +112,19 @@ class Packer {
         visit(part, row, &rows[thread * room]);
       }
     });
+  }
+
+  /// Linux puts a page on the NUMA node of the thread that first writes to it. One thread copies a whole entry of the
+  /// cache, so each thread first writes to the panels that it would have packed.
+  void claim_pages() {
+    for (std::size_t i = 0; i < tensors_.size(); ++i) {
+      const Split split{places_[i].count, pool_.threads()};
+      pool_.run(split.parts, [&](Index part, int /*thread*/) {
+        const auto [first, end] = split[part];
+        std::fill(panel(i, first), panel(i, end), std::byte());
+        if (precision_ == Precision::int8) std::fill(remainders(i, first), remainders(i, end), std::byte());
+      });
+    }
   }
 
   /// Stores each input channel's L2 norm as its factor, and returns the inverses. Every output row is normalised first,
