@@ -174,7 +174,7 @@ Step bind(Binder& binder, const graph::Node& node, const graph::op::GatedLinear&
 }
 
 Step bind(Binder& binder, const graph::Node& node, const graph::op::Convolution& op) {
-  if (suits_winograd(binder.graph(), node)) return bind_winograd(binder, node);
+  if (suits_winograd(binder.runtime().kernels, binder.graph(), node)) return bind_winograd(binder, node);
   return LinearStep(binder, node, op.activation);
 }
 

@@ -9,6 +9,7 @@ namespace {
 
 /// With fewer channels, the transforms would cost about as much as they save.
 constexpr Index kFewestChannels = 16;
+constexpr Index kFewestBf16Channels = 64;
 /// A task takes this many squares of results, and works through its columns in groups. The points and the sums of a
 /// group then stay in an L2 cache, or nearly so.
 constexpr Index kTaskSquares = 48;
@@ -51,15 +52,16 @@ class WinogradStep {
  public:
   WinogradStep(Binder& binder, const graph::Node& node)
       : runtime_(binder.runtime()),
-        matmul_(runtime_.kernels.f32),
+        matmul_(runtime_.kernels.matmul(precision_of(node))),
         op_(*node.as<graph::op::Convolution>()),
         in_(binder.matrix(node.inputs[0])),
         bias_(binder.matrix(node.inputs[2]).data),
         image_size_(binder.matrix(node.inputs[3])),
         out_(binder.matrix(node.outputs[0])),
         panels_(ceil_div(out_.cols, matmul_.panel_cols)),
-        weights_(binder.pack(weights_to_points(binder.graph().values[node.inputs[1]].constant, out_.cols,
-                                               panels_ * matmul_.panel_cols))),
+        weights_(binder.pack(
+            weights_to_points(binder.graph().values[node.inputs[1]].constant, out_.cols, panels_ * matmul_.panel_cols),
+            matmul_.precision)),
         row_floats_(aligned_floats(in_.cols) + 16),
         point_floats_(PackedRows::floats_for(matmul_, kTaskSquares, in_.cols) + 16) {
     binder.reserve_scratch(0, kWinogradPoints * (kPointSums + point_floats_ + row_floats_) + row_floats_);
@@ -126,7 +128,11 @@ class WinogradStep {
       results[i] = locate(squares.begin + i, zeros, pixels);
       for (Index y = 0; y < 4; ++y) prefetch(pixels[4 * y + 3] + 3 * in_.cols, 2 * std::min(in_.cols, kGroupCols));
       runtime_.kernels.to_points(pixels.data(), in_.cols, points, row_floats_);
-      for (Index point = 0; point < kWinogradPoints; ++point) rows_of(point).set_row(i, points + point * row_floats_);
+      if (matmul_.precision == Precision::bf16) {
+        runtime_.kernels.narrow_to_bf16(points, kWinogradPoints * row_floats_, points);
+      }
+      const Index step = row_floats_ / matmul_.values_per_word();
+      for (Index point = 0; point < kWinogradPoints; ++point) rows_of(point).set_row(i, points + point * step);
     }
 
     for (Index col = groups.begin * kGroupCols; col < std::min(out_.cols, groups.end * kGroupCols); col += kGroupCols) {
@@ -161,10 +167,14 @@ class WinogradStep {
 
 }  // namespace
 
-bool suits_winograd(const graph::Graph& graph, const graph::Node& node) {
+bool suits_winograd(const Kernels& kernels, const graph::Graph& graph, const graph::Node& node) {
   const auto* op = node.as<graph::op::Convolution>();
-  return op != nullptr && op->precision == Precision::f32 && op->window.side == 3 && op->window.stride == 1 &&
-         op->window.dilation == 1 && graph.shape(node.inputs[0]).cols >= kFewestChannels;
+  if (op == nullptr || op->window.side != 3 || op->window.stride != 1 || op->window.dilation != 1) return false;
+  const Index channels = graph.shape(node.inputs[0]).cols;
+  if (op->precision == Precision::f32) return channels >= kFewestChannels;
+  // Matrix units multiply so fast that the transforms would cost more than they save.
+  const bool has_dot_products = kernels.bf16.beats_f32 && !kernels.splits_f32;
+  return op->precision == Precision::bf16 && has_dot_products && channels >= kFewestBf16Channels && channels % 2 == 0;
 }
 
 Step bind_winograd(Binder& binder, const graph::Node& node) { return WinogradStep(binder, node); }

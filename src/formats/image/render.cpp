@@ -2,6 +2,8 @@
 
 #include <functional>
 
+#include "formats/image/resize.h"
+
 namespace sinew {
 namespace {
 
@@ -100,25 +102,32 @@ Placement in_patches(const ImagePlan& plan) {
   return placement;
 }
 
-std::vector<float> render_into(const Placement& placement, const Image& image, const ImagePlan& plan) {
-  std::vector<float> levels = resample<std::uint8_t>({image.rgb, image.width}, plan.steps[0]);
-  for (std::size_t i = 1; i < plan.steps.size(); ++i) {
-    levels = resample<float>({levels, plan.steps[i - 1].across.size()}, plan.steps[i]);
-  }
+/// Normalises the resized levels, and puts each in its place.
+template <class Level>
+std::vector<float> place(const Placement& placement, const std::vector<Level>& levels, const ImagePlan& plan) {
   const Levels map = plan.levels;
   const Index end_column = std::min(plan.columns.first + plan.columns.count, std::ssize(placement.columns));
   std::vector<float> values(placement.size(), plan.padding);
   for (Index y = plan.rows.first; plan.rows.holds(y) && y < std::ssize(placement.rows); ++y) {
-    const float* line = &levels[3 * y * plan.width()];
+    const Level* line = &levels[3 * y * plan.width()];
     for (Index channel = 0; channel < 3; ++channel) {
       float* out = &values[placement.rows[y] + channel * placement.channel_step];
       for (Index x = plan.columns.first; x < end_column; ++x) {
-        const float value = (line[3 * x + channel] - map.centre[channel]) / map.spread[channel];
+        const float value = (static_cast<float>(line[3 * x + channel]) - map.centre[channel]) / map.spread[channel];
         out[placement.columns[x]] = std::min(std::max(value, map.lowest), map.highest);
       }
     }
   }
   return values;
+}
+
+std::vector<float> render_into(const Placement& placement, const Image& image, const ImagePlan& plan) {
+  if (plan.steps == std::vector{keep_size({image.width, image.height})}) return place(placement, image.rgb, plan);
+  std::vector<float> levels = resample<std::uint8_t>({image.rgb, image.width}, plan.steps[0]);
+  for (std::size_t i = 1; i < plan.steps.size(); ++i) {
+    levels = resample<float>({levels, plan.steps[i - 1].across.size()}, plan.steps[i]);
+  }
+  return place(placement, levels, plan);
 }
 
 }  // namespace

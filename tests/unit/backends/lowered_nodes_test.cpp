@@ -182,5 +182,20 @@ TEST_P(LoweredNodes, AConvolutionErrsAsMuchAsItsRounding) {
   expect_a_bad_value_to_show(Precision::int8);
 }
 
+TEST_P(LoweredNodes, AConvolutionByWinogradsMethodErrsAsMuchAsItsRounding) {
+  // An alignment of 1 allows odd sizes, whose last squares are cut off. An odd number of channels needs padding.
+  const Sliding window{.side = 3, .alignment = 1};
+  const std::vector size = {static_cast<std::int32_t>(random.between(3, 15)),
+                            static_cast<std::int32_t>(random.between(3, 15))};
+  const Value map = input({Index{size[0]} * size[1]}, std::array{64, 128, 70, 65, 400}[GetParam()]);
+  for (float& value : inputs[0]) value = std::abs(value);
+  const Value windows = unfold(map, g.constant({DType::i32, {2}, std::as_bytes(std::span(size))}), window);
+  const Index outputs = random.between(20, 80);
+  const Tensor weights({outputs, windows.cols()}, random.normal(outputs * windows.cols()));
+  graph = g.finish({linear(windows, g.constant(weights).named("layer.weight"))});
+  expect_error(Precision::bf16, 0.004);
+  expect_a_bad_value_to_show(Precision::bf16);
+}
+
 }  // namespace
 }  // namespace sinew::testing
