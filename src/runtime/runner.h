@@ -13,6 +13,7 @@ namespace sinew {
 /// The inputs and outputs of one stage, from the last time that it ran.
 struct StageCache {
   std::optional<std::vector<Tensor>> inputs;  ///< The inputs are unset while the outputs are invalid.
+  std::vector<float> patches;                 ///< A camera's first input is kept here, because a tensor would copy it.
   graph::Counts counts{};
   std::vector<Buffer> outputs;
   /// A back end that keeps the outputs on its device gives them this number instead. 0 means that there are none.

@@ -2,6 +2,7 @@
 
 #include <future>
 
+#include "base/digest.h"
 #include "base/stopwatch.h"
 #include "base/text.h"
 #include "graph/memory_plan.h"
@@ -14,6 +15,10 @@ namespace {
 
 bool has_result_for(const StageCache& cache, const graph::Counts& counts, const std::vector<Tensor>& inputs) {
   return cache.inputs && cache.counts == counts && std::ranges::equal(*cache.inputs, inputs, has_same_bytes);
+}
+
+std::string_view bytes_of(const std::vector<float>& values) {
+  return as_chars(std::as_bytes(std::span(values)).data(), values.size() * sizeof(float));
 }
 
 /// Packing takes nearly all of the loading time, so progress follows the size of the weights that are packed.
@@ -30,20 +35,15 @@ double packed_bytes(const graph::Graph& graph) {
 }
 
 /// Returns the patches of every view in the batch, in order.
-std::vector<Tensor> render_views(std::span<const Runner::Call> batch, ThreadPool* pool) {
+std::vector<std::vector<float>> render_views(std::span<const Runner::Call> batch, ThreadPool* pool) {
   // A pool's tasks must not throw, so these keep their exceptions for later.
-  std::vector<std::packaged_task<Tensor()>> tasks;
+  std::vector<std::packaged_task<std::vector<float>()>> tasks;
   for (const Runner::Call& call : batch) {
-    for (const CameraView& view : call.inputs->views) {
-      tasks.emplace_back([&view] {
-        const std::vector<float> patches = view.patches();
-        return Tensor({std::ssize(patches)}, patches);
-      });
-    }
+    for (const CameraView& view : call.inputs->views) tasks.emplace_back([&view] { return view.patches(); });
   }
   ThreadPool alone(1);
   (pool != nullptr ? *pool : alone).run(std::ssize(tasks), [&](Index i, int /*thread*/) { tasks[i](); });
-  std::vector<Tensor> rendered;
+  std::vector<std::vector<float>> rendered;
   for (auto& task : tasks) rendered.push_back(task.get_future().get());
   return rendered;
 }
@@ -98,27 +98,32 @@ std::span<const float> StagedRunner::Stage::output(const StageCache& cache, Inde
 void StagedRunner::run_vision(std::span<const Call> batch) {
   const trace::Phase phase("vision");
   std::vector<graph::Sample> images;
-  std::vector<std::pair<StageCache*, std::vector<Tensor>>> computed;
-  const std::vector<Tensor> rendered = render_views(batch, pool_);
-  auto patches = rendered.begin();
+  std::vector<std::tuple<StageCache*, std::vector<Tensor>, std::vector<float>>> computed;
+  std::vector<std::vector<float>> rendered = render_views(batch, pool_);
+  auto next = rendered.begin();
   for (const Call& call : batch) {
     call.cache->reuse.cameras = 0;
     for (const CameraView& view : call.inputs->views) {
-      std::vector<Tensor> inputs = {*patches++};
+      std::vector<float>& patches = *next++;
+      std::vector<Tensor> inputs;
       for (const graph::ValueId id : std::span(vision_.graph.inputs).subspan(1)) {
         inputs.push_back(view.feed.tensors.at(vision_.graph.values[id].name));
       }
       StageCache& cache = call.cache->cameras[view.camera];
-      if (has_result_for(cache, view.feed.counts, inputs)) {
+      if (has_result_for(cache, view.feed.counts, inputs) && bytes_of(cache.patches) == bytes_of(patches)) {
         ++call.cache->reuse.cameras;
         continue;
       }
-      images.push_back(vision_.sample_into(cache, view.feed.counts, inputs));
-      computed.emplace_back(&cache, std::move(inputs));
+      graph::Sample& image = images.emplace_back(vision_.sample_into(cache, view.feed.counts, inputs));
+      image.inputs.insert(image.inputs.begin(), patches.data());
+      computed.emplace_back(&cache, std::move(inputs), std::move(patches));
     }
   }
   if (!images.empty()) run_traced(*vision_.plan, vision_.graph, images, dumper_, ModelGraph::vision);
-  for (auto& [cache, inputs] : computed) cache->inputs = std::move(inputs);
+  for (auto& [cache, inputs, patches] : computed) {
+    cache->inputs = std::move(inputs);
+    cache->patches = std::move(patches);
+  }
 }
 
 Tensor StagedRunner::features_of(const Call& call, Index output) const {

@@ -5,12 +5,20 @@
 
 namespace sinew::cpu {
 
-void PackedRows::set_row(Index row, const float* words) const {
+void PackedRows::set_row(Index row, const float* words, Repeats repeats) const {
   // An int8 row is already padded.
   const Index count = matmul_.precision == Precision::int8
                           ? chunks_ * matmul_.chunk_words
                           : (matmul_.precision == Precision::f32 ? depth_ : ceil_div(depth_, 2));
-  RowWriter(*this, row).append(words, count);
+  const Index step = matmul_.tile_rows * matmul_.chunk_stride;
+  for (Index chunk = 0; chunk < chunks_; chunk += matmul_.block_chunks) {
+    float* const out = block(row / matmul_.tile_rows, chunk) + row % matmul_.tile_rows * matmul_.chunk_stride;
+    const Index first = chunk * matmul_.chunk_words;
+    const Index taken = std::min(count - first, matmul_.block_chunks * matmul_.chunk_words);
+    for (Index i = 0; i < repeats.count; ++i) {
+      matmul_.spread(words + i * repeats.source_step + first, taken, out + i * repeats.step, step);
+    }
+  }
 }
 
 PackedRows::RowWriter::RowWriter(const PackedRows& rows, Index row)

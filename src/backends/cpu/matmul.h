@@ -9,6 +9,13 @@
 
 namespace sinew::cpu {
 
+/// Describes several operands of one shape, and the rows that are copied into them, as evenly spaced in memory.
+struct Repeats {
+  Index count = 1;
+  Index source_step = 0;
+  Index step = 0;
+};
+
 /// The left operand, as [block of K][tile][chunk][row of the tile][word]: the order in which it is read. It may be the
 /// sum of several terms, which lie one after another.
 class PackedRows {
@@ -45,7 +52,7 @@ class PackedRows {
     return data_ + (first * tiles() + tile * block_chunks(first)) * matmul_.tile_rows * matmul_.chunk_stride;
   }
 
-  void set_row(Index row, const float* words) const;
+  void set_row(Index row, const float* words, Repeats repeats = {}) const;
 
   /// Writes one row in parts. Each part but the last must be a whole number of chunks.
   class RowWriter {

@@ -93,14 +93,25 @@ class WinogradStep {
     return ceil_div(out_.rows->count(sample), 2 * pitch) * ceil_div(pitch, 2);
   }
 
-  /// Finds the pixels that a square reads, and returns where its results go.
-  Results locate(Index square, const float* zeros, std::array<const float*, kWinogradPoints>& pixels) const {
+  /// The place of a square's top left result.
+  struct Square {
+    Index sample;
+    Windows windows;
+    Index top;
+    Index left;
+  };
+
+  Square square_at(Index index) const {
     Index sample = 0;
-    while (sample + 1 < out_.rows->samples() && square >= squares_of(sample)) square -= squares_of(sample++);
+    while (sample + 1 < out_.rows->samples() && index >= squares_of(sample)) index -= squares_of(sample++);
     const Windows windows = windows_of(sample);
     const Index across = ceil_div(windows.pitch(), 2);
-    const Index top = square / across * 2;
-    const Index left = square % across * 2;
+    return {sample, windows, index / across * 2, index % across * 2};
+  }
+
+  /// Finds the pixels that a square reads, and returns where its results go.
+  Results locate(const Square& square, const float* zeros, std::array<const float*, kWinogradPoints>& pixels) const {
+    const auto& [sample, windows, top, left] = square;
     for (Index i = 0; i < kWinogradPoints; ++i) {
       const Index pixel = windows.pixel_at(top - 1 + i / 4, left - 1 + i % 4);
       pixels[i] = pixel != Windows::kOutside ? in_.data + pixel * in_.cols : zeros;
@@ -123,16 +134,18 @@ class WinogradStep {
     const auto rows_of = [&](Index point) { return first_point.moved_by(point * point_floats_); };
 
     std::array<Results, kTaskSquares> results{};
-    for (Index i = 0; i < squares.size(); ++i) {
+    Square square = square_at(squares.begin);
+    for (Index i = 0; i < squares.size(); ++i, square.left += 2) {
+      // Finding a square takes several divisions, so that is done once for each row of them.
+      if (square.left >= square.windows.pitch()) square = square_at(squares.begin + i);
       std::array<const float*, kWinogradPoints> pixels{};
-      results[i] = locate(squares.begin + i, zeros, pixels);
+      results[i] = locate(square, zeros, pixels);
       for (Index y = 0; y < 4; ++y) prefetch(pixels[4 * y + 3] + 3 * in_.cols, 2 * std::min(in_.cols, kGroupCols));
       runtime_.kernels.to_points(pixels.data(), in_.cols, points, row_floats_);
       if (matmul_.precision == Precision::bf16) {
         runtime_.kernels.narrow_to_bf16(points, kWinogradPoints * row_floats_, points);
       }
-      const Index step = row_floats_ / matmul_.values_per_word();
-      for (Index point = 0; point < kWinogradPoints; ++point) rows_of(point).set_row(i, points + point * step);
+      first_point.set_row(i, points, {kWinogradPoints, row_floats_ / matmul_.values_per_word(), point_floats_});
     }
 
     for (Index col = groups.begin * kGroupCols; col < std::min(out_.cols, groups.end * kGroupCols); col += kGroupCols) {
