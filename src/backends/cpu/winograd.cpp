@@ -143,6 +143,7 @@ class WinogradStep {
       for (Index y = 0; y < 4; ++y) prefetch(pixels[4 * y + 3] + 3 * in_.cols, 2 * std::min(in_.cols, kGroupCols));
       runtime_.kernels.to_points(pixels.data(), in_.cols, points, row_floats_);
       if (matmul_.precision == Precision::bf16) {
+        // All the rows are narrowed at once, with the gaps between them, which halves their stride.
         runtime_.kernels.narrow_to_bf16(points, kWinogradPoints * row_floats_, points);
       }
       first_point.set_row(i, points, {kWinogradPoints, row_floats_ / matmul_.values_per_word(), point_floats_});
@@ -187,6 +188,7 @@ bool suits_winograd(const Kernels& kernels, const graph::Graph& graph, const gra
   if (op->precision == Precision::f32) return channels >= kFewestChannels;
   // Matrix units multiply so fast that the transforms would cost more than they save.
   const bool has_dot_products = kernels.bf16.beats_f32 && !kernels.splits_f32;
+  // An odd number of channels would leave half of a word unwritten.
   return op->precision == Precision::bf16 && has_dot_products && channels >= kFewestBf16Channels && channels % 2 == 0;
 }
 

@@ -1,6 +1,8 @@
 // Tests attention and convolutions in the lower precisions against float64, on every instruction set.
 #include <gtest/gtest.h>
 
+#include <bit>
+
 #include "backends/cpu/backend.h"
 #include "graph/passes/passes.h"
 #include "graph/precision.h"
@@ -62,6 +64,10 @@ class LoweredNodes : public ::testing::TestWithParam<int> {
     for (std::size_t i = 0; i < inputs.size(); ++i) {
       const Index cols = graph.shape(graph.inputs[i]).cols;
       for (auto row = inputs[i].begin(); row != inputs[i].end(); row += cols) tables[i].emplace_back(row, row + cols);
+      if (graph.shape(graph.inputs[i]).dtype != DType::i32) continue;
+      for (std::vector<double>& row : tables[i]) {
+        for (double& value : row) value = std::bit_cast<std::int32_t>(static_cast<float>(value));
+      }
     }
     const std::vector<Table> expected = evaluate(graph, graph.limits, tables);
     for (const cpu::Kernels& kernels : tested_kernels()) {
@@ -183,7 +189,8 @@ TEST_P(LoweredNodes, AConvolutionErrsAsMuchAsItsRounding) {
 }
 
 TEST_P(LoweredNodes, AConvolutionByWinogradsMethodErrsAsMuchAsItsRounding) {
-  // An alignment of 1 allows odd sizes, whose last squares are cut off. An odd number of channels needs padding.
+  // An alignment of 1 allows odd sizes, whose last squares are cut off. An odd number of channels is left to
+  // the plain method.
   const Sliding window{.side = 3, .alignment = 1};
   const std::vector size = {static_cast<std::int32_t>(random.between(3, 15)),
                             static_cast<std::int32_t>(random.between(3, 15))};
@@ -195,6 +202,23 @@ TEST_P(LoweredNodes, AConvolutionByWinogradsMethodErrsAsMuchAsItsRounding) {
   graph = g.finish({linear(windows, g.constant(weights).named("layer.weight"))});
   expect_error(Precision::bf16, 0.004);
   expect_a_bad_value_to_show(Precision::bf16);
+}
+
+TEST_P(LoweredNodes, AConvolutionTakesImagesOfDifferentShapesInOneBatch) {
+  // The batch's other sample has its inputs reversed, so its height is this one's width.
+  const Index height = random.between(2, 6);
+  const Index width = height + random.between(1, 6);
+  const Value map = input({height * width}, 64);
+  const Value size = g.input("size", {1}, 2, DType::i32);
+  inputs.push_back({std::bit_cast<float>(static_cast<std::int32_t>(height)),
+                    std::bit_cast<float>(static_cast<std::int32_t>(width))});
+  const Value windows = unfold(map, size, {.side = 3, .alignment = 1});
+  const Tensor weights({32, windows.cols()}, random.normal(32 * windows.cols()));
+  graph = g.finish({linear(windows, g.constant(weights).named("layer.weight"))});
+  expect_error(Precision::f32, 1e-6);
+  // Pixels with no mean are a bad case for Winograd's method. Along each of the two axes, it sums products with a total
+  // variance of 5 into a result with a variance of 3, so the rounding error is 5/3 of a linear layer's.
+  expect_error(Precision::bf16, 0.004 * 5 / 3);
 }
 
 }  // namespace
