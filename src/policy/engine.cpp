@@ -12,12 +12,7 @@ namespace {
 void announce_recipe(const Options& options, const Checkpoint& checkpoint, Device& device) {
   const Recipe& recipe = checkpoint.recipe;
   const Reporter reporter = reporter_of(options);
-  // Only a SmolVLA has been evaluated in int8 at full size with trained weights.
-  if (recipe.precision == graph::Precision::int8 && checkpoint.model.name != "smolvla") {
-    reporter.warn(
-        "int8 is experimental for this model, because it has not yet been tested on a full-size trained checkpoint. "
-        "Check yours with `sinew verify`");
-  }
+  warn_if_experimental(checkpoint.model, recipe.precision, reporter);
   const auto warn_of = [&](const std::string& difference) {
     reporter.warn(fmt::format("{}: was verified {}; verify it again", options.recipe, difference));
   };
@@ -45,6 +40,14 @@ RunnerSpec runner_spec_for(const PolicyDefinition& policy, const Recipe& recipe,
           .usual_image_counts = builder.usual_image_counts(policy.processing),
           .disabled_passes = options.disabled_passes,
           .reporter = reporter_of(options)};
+}
+
+void warn_if_experimental(const Model& model, graph::Precision precision, const Reporter& reporter) {
+  // Only a SmolVLA has been evaluated in int8 at full size with trained weights.
+  if (precision != graph::Precision::int8 || model.name == "smolvla") return;
+  reporter.warn(
+      "int8 is experimental for this model, because it has not yet been tested on a full-size trained checkpoint. "
+      "Check yours with `sinew verify`");
 }
 
 void warn_if_no_faster(Device& device, graph::Precision precision, const Reporter& reporter) {

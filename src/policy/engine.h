@@ -18,6 +18,9 @@ RunnerSpec runner_spec_for(const PolicyDefinition& policy, const Recipe& recipe,
 /// Warns if the device has no instructions that make the precision faster than float32.
 void warn_if_no_faster(Device& device, graph::Precision precision, const Reporter& reporter);
 
+/// Warns if this kind of model has not been evaluated in the precision.
+void warn_if_experimental(const Model& model, graph::Precision precision, const Reporter& reporter);
+
 /// A checkpoint that is compiled for a device. Policy is its public face; the command and the servers use it directly.
 class Engine {
  public:
@@ -29,6 +32,7 @@ class Engine {
   Runner& runner() const { return *runner_; }
 
   Alarms& alarms() { return alarms_; }
+  Guard& own_guard() { return guard_; }
   /// Returns an empty history, for a robot that has not called yet.
   RobotHistory new_robot(std::string name = "") { return {{checkpoint_, alarms_, std::move(name)}}; }
 

@@ -166,6 +166,7 @@ void Guard::check_cameras(const Inputs& inputs) {
 }
 
 void Guard::raise(Check check, const std::string& camera, const std::string& message) {
+  if (is_muted_) return;
   ++raised_;
   alarms_.count(check);
   // A clipped action is safe to execute, and a refusal would stop the arm in the middle of its task.

@@ -22,6 +22,8 @@ class Guard {
 
   /// Forgets the cameras' earlier images.
   void reset() { cameras_.clear(); }
+  /// Raises no more alarms, for a caller that makes up its inputs. The user's limits still apply.
+  void mute() { is_muted_ = true; }
   /// Returns how many alarms this guard has raised.
   Index raised() const { return raised_; }
 
@@ -42,6 +44,7 @@ class Guard {
   Alarms& alarms_;
   std::string robot_;
   std::map<std::string, CameraHistory> cameras_;
+  bool is_muted_ = false;
   Index raised_ = 0;
   std::string refusal_;
 };

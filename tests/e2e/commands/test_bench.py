@@ -27,7 +27,7 @@ def test_predictions_are_labelled(pi05):
     one, many = result["predictions"]
     assert (one["cores"], many["cores"]) == (1, 32)
     assert 0 < one["barriers"] <= many["barriers"]
-    assert "on 8 such cores, if memory keeps up with them; this was not measured" in (
+    assert "on 8 of these cores, if memory keeps up; this was not measured" in (
         pi05.run("--runs", 1, "--predict-cores", 8, command="bench").stdout
     )
     assert_refused(pi05.run("--predict-cores", "8,0", command="bench"), "--predict-cores")
@@ -37,6 +37,12 @@ def test_moving_state_changes_the_prompts_length(pi05):
     still, moving = (report(pi05.run("--json", *flags, command="bench")) for flags in ([], ["--moving-state"]))
     assert len(set(still["runs_tokens"])) == 1 < len(set(moving["runs_tokens"]))
     assert "incremental" not in still
+
+
+@pytest.mark.parametrize("flag", ["--moving-state", "--incremental"])
+def test_the_guards_ignore_the_inputs_that_bench_makes_up(pi05, flag):
+    result = pi05.run("--runs", 40, "--guards", "refuse", flag, command="bench")
+    assert result.returncode == 0, result.stderr
 
 
 @pytest.mark.parametrize(("model", "reuses_prefix"), [("pi05", False), ("pi0", True), ("groot", True)])

@@ -119,6 +119,15 @@ def test_the_table_and_the_plot(pi05, tmp_path):
     texts = [element.text for element in ElementTree.parse(tmp_path / "a.svg").iter()]
     assert texts.count("2") >= 3
     assert {"f32", "bf16", "Best within the budget"} <= set(texts)
+    circles = [element.attrib for element in ElementTree.parse(tmp_path / "a.svg").iter() if "cx" in element.attrib]
+    ring = next(place for place, circle in enumerate(circles) if circle["fill"] == "none")
+    assert (circles[ring - 1]["cx"], circles[ring - 1]["cy"]) == (circles[ring]["cx"], circles[ring]["cy"])
+
+
+def test_choosing_an_experimental_precision_gives_a_warning(pi05):
+    flags = ["--precision", "int8", "--steps", 2, "--runs", 1]
+    assert "int8 is experimental" in pi05.run(*flags, "--rate", 0.01, command="tune").stderr
+    assert "int8 is experimental" not in pi05.run(*flags, command="tune").stderr
 
 
 def test_a_recipe_is_applied_and_is_among_the_flags(pi05, tmp_path):

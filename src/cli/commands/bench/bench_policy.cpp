@@ -52,6 +52,8 @@ Runs time_runs(Request& request, const BenchArguments& arguments, Change change,
   const auto is_given = [&](const CameraView& view) { return request.observation().images.contains(view.camera); };
   const auto first = std::ranges::find_if(views, is_given);
   const std::string camera = first != views.end() ? first->camera : "";
+  // The user's own observation has been checked. The changed ones are not their doing.
+  if (change != Change::nothing) request.engine().own_guard().mute();
   const int warmup = std::max(arguments.warmup, cache != nullptr ? 1 : 0);
   Runs runs;
   reporter.progress(task, 0);
@@ -159,7 +161,7 @@ void print_timings(const Report& r) {
   print_field("Loading", "{:.0f} ms", number("load_ms"));
   print_field("Peak memory", "{:.0f} MB", number("peak_rss_mb"));
   for (const Report& prediction : r.value("predictions", Report())) {
-    print_field("Prediction", "{:.1f} ms on {} such cores, if memory keeps up with them; this was not measured",
+    print_field("Prediction", "{:.1f} ms on {} of these cores, if memory keeps up; this was not measured",
                 prediction["predicted_ms"].get<double>(), prediction["cores"].get<int>());
   }
   if (!r.contains("incremental")) return;

@@ -107,6 +107,10 @@ std::string plot_trade_off(const TradeOff& trade_off) {
                        R"(<text x="{0:.1f}" y="{3}" text-anchor="middle" fill="#cf222e">Budget</text>)",
                        x, kTop, kBottom, kTop - 6);
   }
+  const auto marker_of = [&](const TradeOff::Row& row) {
+    return marker(axes.x(row.median_ms), axes.y(row.rms_error), colour_of(row.precision), !row.ignored_cameras.empty(),
+                  row.steps > 0 ? std::to_string(row.steps) : "");
+  };
   std::string front;
   std::string markers;
   for (const TradeOff::Row& row : trade_off.rows) {
@@ -116,13 +120,12 @@ std::string plot_trade_off(const TradeOff& trade_off) {
     if (row.is_pareto_optimal) {
       front += front.empty() ? fmt::format("M{:.1f} {:.1f}", x, y) : fmt::format("H{:.1f}V{:.1f}", x, y);
     }
-    markers += marker(x, y, colour_of(row.precision), !row.ignored_cameras.empty(),
-                      row.steps > 0 ? std::to_string(row.steps) : "") +
-               "\n";
+    markers += marker_of(row) + "\n";
   }
   svg += fmt::format(R"(<path d="{}" fill="none" stroke="#8c959f"/>)", front) + markers;
   if (const TradeOff::Row* chosen = trade_off.chosen()) {
-    svg += ring(axes.x(chosen->median_ms), axes.y(chosen->rms_error));
+    // Another marker may have covered the chosen one.
+    svg += marker_of(*chosen) + ring(axes.x(chosen->median_ms), axes.y(chosen->rms_error));
   }
   return svg_page(820, 500, "Action error against latency", caption(trade_off.subject, 130), svg + legend(trade_off));
 }

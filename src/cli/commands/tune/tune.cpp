@@ -5,6 +5,7 @@
 #include "cli/support/svg.h"
 #include "cli/support/timing.h"
 #include "cli/support/trials.h"
+#include "policy/engine.h"
 
 namespace sinew::cli {
 namespace {
@@ -61,6 +62,9 @@ int run_tune(const TuneArguments& arguments) {
                            .budget_ms = arguments.rate
                                             ? latency_budget_ms(reference.processing.horizon, *arguments.rate)
                                             : arguments.budget_ms};
+  if (const TradeOff::Row* chosen = trade_off.chosen()) {
+    warn_if_experimental(reference.model, chosen->precision, arguments.reporter());
+  }
 
   if (arguments.json) {
     Report report = {{"model", reference.model.name}, {"cpu", cpu_name()},

@@ -130,7 +130,7 @@ bool verify_precision(const VerifyArguments& arguments) {
   const graph::Precision precision = target_of(arguments.options).precision;
   if (precision == graph::Precision::f32) {
     if (arguments.options.steps == 0 && arguments.options.ignored_cameras.empty()) {
-      fail("give --precision bf16, f16 or int8: f32 is what they are compared with");
+      fail("give a lower precision, such as --precision bf16, because f32 is what it is compared with");
     }
     if (!arguments.output.empty()) fail("--output saves a recipe, but f32 needs none");
   }
