@@ -39,7 +39,7 @@ class CpuDevice final : public Device, Roofline {
   }
   Work work_of(const graph::Graph& graph, const graph::Node& node) const override {
     if (!node.weights_precision()) return {kernels_.attention(precision_of(node)).matmul.precision};
-    if (suits_winograd(kernels_, graph, node)) return {precision_of(node), kWinogradShareOfWork};
+    if (const auto own = winograd_precision(kernels_, graph, node)) return {*own, kWinogradShareOfWork};
     const auto [precision, terms] = arithmetic_of(kernels_, graph, node);
     return {precision, static_cast<double>(terms)};
   }

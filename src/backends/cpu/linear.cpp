@@ -174,7 +174,9 @@ Step bind(Binder& binder, const graph::Node& node, const graph::op::GatedLinear&
 }
 
 Step bind(Binder& binder, const graph::Node& node, const graph::op::Convolution& op) {
-  if (suits_winograd(binder.runtime().kernels, binder.graph(), node)) return bind_winograd(binder, node);
+  if (const auto precision = winograd_precision(binder.runtime().kernels, binder.graph(), node)) {
+    return bind_winograd(binder, node, *precision);
+  }
   return LinearStep(binder, node, op.activation);
 }
 

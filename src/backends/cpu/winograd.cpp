@@ -10,6 +10,8 @@ namespace {
 /// With fewer channels, the transforms would cost about as much as they save.
 constexpr Index kFewestChannels = 16;
 constexpr Index kFewestBf16Channels = 64;
+/// With more channels, an int8 layer would lose its gain to reading weights that are 3.6 times as large.
+constexpr Index kMostInt8Channels = 256;
 /// A task takes this many squares of results, and works through its columns in groups. The points and the sums of a
 /// group then stay in an L2 cache, or nearly so.
 constexpr Index kTaskSquares = 48;
@@ -50,9 +52,9 @@ Tensor weights_to_points(const Tensor& weights, Index outputs, Index padded_outp
 
 class WinogradStep {
  public:
-  WinogradStep(Binder& binder, const graph::Node& node)
+  WinogradStep(Binder& binder, const graph::Node& node, Precision precision)
       : runtime_(binder.runtime()),
-        matmul_(runtime_.kernels.matmul(precision_of(node))),
+        matmul_(runtime_.kernels.matmul(precision)),
         op_(*node.as<graph::op::Convolution>()),
         in_(binder.matrix(node.inputs[0])),
         bias_(binder.matrix(node.inputs[2]).data),
@@ -181,17 +183,23 @@ class WinogradStep {
 
 }  // namespace
 
-bool suits_winograd(const Kernels& kernels, const graph::Graph& graph, const graph::Node& node) {
+std::optional<Precision> winograd_precision(const Kernels& kernels, const graph::Graph& graph,
+                                            const graph::Node& node) {
   const auto* op = node.as<graph::op::Convolution>();
-  if (op == nullptr || op->window.side != 3 || op->window.stride != 1 || op->window.dilation != 1) return false;
+  if (op == nullptr || op->window.side != 3 || op->window.stride != 1 || op->window.dilation != 1) return std::nullopt;
   const Index channels = graph.shape(node.inputs[0]).cols;
-  if (op->precision == Precision::f32) return channels >= kFewestChannels;
+  if (op->precision == Precision::f32)
+    return channels >= kFewestChannels ? std::optional(Precision::f32) : std::nullopt;
   // Matrix units multiply so fast that the transforms would cost more than they save.
-  const bool has_dot_products = kernels.bf16.beats_f32 && !kernels.splits_f32;
+  if (!kernels.bf16.beats_f32 || kernels.splits_f32) return std::nullopt;
   // An odd number of channels would leave half of a word unwritten.
-  return op->precision == Precision::bf16 && has_dot_products && channels >= kFewestBf16Channels && channels % 2 == 0;
+  if (channels < kFewestBf16Channels || channels % 2 != 0) return std::nullopt;
+  if (op->precision == Precision::int8 && channels > kMostInt8Channels) return std::nullopt;
+  return Precision::bf16;
 }
 
-Step bind_winograd(Binder& binder, const graph::Node& node) { return WinogradStep(binder, node); }
+Step bind_winograd(Binder& binder, const graph::Node& node, Precision precision) {
+  return WinogradStep(binder, node, precision);
+}
 
 }  // namespace sinew::cpu

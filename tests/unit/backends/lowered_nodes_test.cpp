@@ -202,6 +202,8 @@ TEST_P(LoweredNodes, AConvolutionByWinogradsMethodErrsAsMuchAsItsRounding) {
   graph = g.finish({linear(windows, g.constant(weights).named("layer.weight"))});
   expect_error(Precision::bf16, 0.004);
   expect_a_bad_value_to_show(Precision::bf16);
+  expect_error(Precision::int8, 0.02);
+  expect_a_bad_value_to_show(Precision::int8);
 }
 
 TEST_P(LoweredNodes, AConvolutionTakesImagesOfDifferentShapesInOneBatch) {

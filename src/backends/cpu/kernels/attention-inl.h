@@ -55,18 +55,9 @@ struct NarrowAttention {
     }
 
     HWY_INLINE Vector operator()(const float* scores) {
-      // Adding this leaves the nearest integer in the lowest bits, with the bias of a float's exponent.
-      const Vector rounder = all(0x1.8p23F + 127);
       const Vector x = hn::Sub(hn::Load(Floats(), scores), highest_);
-      const Vector shifted = hn::MulAdd(x, scale_, rounder);
-      const Vector rest = hn::MulAdd(x, scale_, hn::Sub(rounder, shifted));
-      Vector series = all(0.05517167F);
-      SINEW_UNROLLED for (const float term : {0.24261112F, 0.69326099F, 0.99992807F}) {
-        series = hn::MulAdd(series, rest, all(term));
-      }
-      const Vector power = as<float>(hn::ShiftLeft<23>(as<std::uint32_t>(shifted)));
       // A NaN does not compare below the limit, so it reaches the total.
-      const Vector numerator = hn::IfThenZeroElse(hn::Lt(x, lowest_), hn::Mul(series, power));
+      const Vector numerator = hn::IfThenZeroElse(hn::Lt(x, lowest_), rough_exp2(x, scale_));
       total_ = hn::Add(total_, numerator);
       return numerator;
     }
@@ -105,11 +96,10 @@ struct NarrowAttention {
   }
 };
 
+template <class Dot>
 struct Bf16Attention : NarrowAttention {
-  static Words convert_key(const float* x, Index count, float* room) {
-    const auto narrow = [](Vector a, Vector b)
-                            HWY_ATTR { return high_halves(bf16_in_high_halves(a), bf16_in_high_halves(b)); };
-    return {room, convert(x, count, room, narrow)};
+  HWY_FLATTEN static Words convert_key(const float* x, Index count, float* room) {
+    return {room, convert(x, count, room, [](Vector a, Vector b) HWY_ATTR { return Dot::narrow(a, b); })};
   }
   static Words convert_value(const float* x, Index count, float* room) { return convert_key(x, count, room); }
   static void unscale(const float* sums, float factor, Index count, float* out) {
@@ -119,12 +109,9 @@ struct Bf16Attention : NarrowAttention {
   static float weigh(const ScoreRow& row) {
     float* const scores = row.scores;
     Numerators numerators(row, [&](Index at) HWY_ATTR { return hn::Load(Floats(), scores + at); });
-    const auto rounded = [&](Index at) HWY_ATTR {
-      return hn::Add(as<std::uint32_t>(numerators(scores + at)), hn::Set(Tag<std::uint32_t>(), 0x8000));
-    };
     for (Index at = 0, keys = row.keys; at < keys; at += kStep) {
-      const auto first = rounded(at);
-      hn::Store(as<float>(high_halves(first, rounded(at + kLanes))), Floats(), scores + at / 2);
+      const Vector first = numerators(scores + at);
+      hn::Store(Dot::narrow(first, numerators(scores + at + kLanes)), Floats(), scores + at / 2);
     }
     return 1 / numerators.total();
   }
@@ -151,14 +138,14 @@ struct Int16Attention : NarrowAttention {
             scale};
   }
 
-  static Words convert_key(const float* x, Index count, float* room) {
+  HWY_FLATTEN static Words convert_key(const float* x, Index count, float* room) {
     return convert_to_norm(x, count, kLargest, room);
   }
-  static Words convert_value(const float* x, Index count, float* room) {
+  HWY_FLATTEN static Words convert_value(const float* x, Index count, float* room) {
     return convert_to_norm(x, count, kValueNorm, room);
   }
 
-  static float weigh(const ScoreRow& shared) {
+  HWY_FLATTEN static float weigh(const ScoreRow& shared) {
     const ScoreRow row = shared;
     Numerators numerators(row, [&](Index at) HWY_ATTR {
       const Vector sums = hn::ConvertTo(Floats(), as<std::int32_t>(hn::Load(Floats(), row.scores + at)));
@@ -191,12 +178,11 @@ struct Int16Attention : NarrowAttention {
   }
 };
 
-inline AttentionKernels attention_around(const MatmulKernel& matmul) {
-  const auto with = [&]<class Steps>(Steps /*steps*/) -> AttentionKernels {
-    return {matmul, Steps::convert_key, Steps::convert_value, Steps::join_values, Steps::weigh, Steps::unscale};
-  };
-  if (matmul.precision == Precision::f32) return with(FloatAttention());
-  return matmul.precision == Precision::bf16 ? with(Bf16Attention()) : with(Int16Attention());
+template <class Dot>
+AttentionKernels attention_around() {
+  using Narrow = std::conditional_t<Dot::kPrecision == Precision::bf16, Bf16Attention<Dot>, Int16Attention>;
+  using Steps = std::conditional_t<Dot::kPrecision == Precision::f32, FloatAttention, Narrow>;
+  return {kMatmul<Dot>, Steps::convert_key, Steps::convert_value, Steps::join_values, Steps::weigh, Steps::unscale};
 }
 
 }  // namespace sinew::cpu::HWY_NAMESPACE

@@ -28,6 +28,11 @@ struct Dot {
     if constexpr (!is_integer(kOfWords)) return hn::Add(sums, earlier);
     return as<float>(hn::Add(as<std::int32_t>(sums), as<std::int32_t>(earlier)));
   }
+
+  /// Rounds two vectors to one of bfloat16, with ties to even.
+  HWY_INLINE static Vector narrow(Vector first, Vector second) {
+    return high_halves(bf16_in_high_halves(first), bf16_in_high_halves(second));
+  }
 };
 
 struct FloatDot : Dot<Precision::f32, false> {
@@ -130,6 +135,12 @@ struct Bf16Dot : Dot<Precision::bf16> {
     asm volatile("vdpbf16ps %2, %1, %0" : "+v"(sums.raw) : "v"(weights.raw), "v"(x.raw));
     return sums;
   }
+
+  /// This flushes denormals to zero, as the dot product would anyway.
+  HWY_INLINE static Vector narrow(Vector first, Vector second) {
+    asm("vcvtne2ps2bf16 %1, %2, %0" : "=v"(first.raw) : "v"(first.raw), "v"(second.raw));
+    return first;
+  }
 };
 
 #elif HWY_TARGET == HWY_NEON_WITHOUT_AES
@@ -145,6 +156,14 @@ struct Bf16Dot : Dot<Precision::bf16> {
   HWY_INLINE static Vector add(Vector x, Vector weights, Vector sums) {
     asm(".arch armv8.2-a+bf16\n\tbfdot %0.4s, %1.8h, %2.8h" : "+w"(sums.raw) : "w"(weights.raw), "w"(x.raw));
     return sums;
+  }
+
+  HWY_INLINE static Vector narrow(Vector first, Vector second) {
+    Vector both;
+    asm(".arch armv8.2-a+bf16\n\tbfcvtn %0.4h, %1.4s\n\tbfcvtn2 %0.8h, %2.4s"
+        : "=&w"(both.raw)
+        : "w"(first.raw), "w"(second.raw));
+    return both;
   }
 };
 

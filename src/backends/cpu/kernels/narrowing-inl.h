@@ -16,36 +16,28 @@
 HWY_BEFORE_NAMESPACE();
 namespace sinew::cpu::HWY_NAMESPACE {
 
-/// Returns the high 16 bits of each lane of `first`, and then of `second`.
-HWY_INLINE auto high_halves(hn::Vec<Tag<std::uint32_t>> first, hn::Vec<Tag<std::uint32_t>> second) {
-  return hn::ConcatOdd(Tag<std::uint16_t>(), as<std::uint16_t>(second), as<std::uint16_t>(first));
-}
-
 inline void round_to_bf16(const float* x, Index count, float* out) {
   for_each_slice(count, [&](auto slice) HWY_ATTR {
     slice.store(as<float>(hn::ShiftLeft<16>(hn::ShiftRight<16>(bf16_in_high_halves(slice.load(x))))), out);
   });
 }
 
-/// Stores the high halves of `bits(values, slice)`. An odd count is padded with one zero.
-template <class Bits>
-HWY_INLINE void store_high_halves(const float* x, Index count, float* out, const Bits& bits) {
+/// Stores `narrow(first, second)` for each two slices of a row. An odd count is padded with one zero.
+template <class Narrow>
+HWY_INLINE void store_pairs(Index count, float* out, const Narrow& narrow) {
   Index at = 0;
   for (; at + 2 * kLanes <= count; at += 2 * kLanes) {
-    const Slice<true> first{at, kLanes};
-    const Slice<true> second{at + kLanes, kLanes};
-    hn::StoreU(as<float>(high_halves(bits(first.load(x), first), bits(second.load(x), second))), Floats(),
-               out + at / 2);
+    hn::StoreU(narrow(Slice<true>{at, kLanes}, Slice<true>{at + kLanes, kLanes}), Floats(), out + at / 2);
   }
   if (at == count) return;
   const Slice<false> first{at, std::min(count - at, kLanes)};
   const Slice<false> second{at + first.count, count - at - first.count};
-  hn::StoreN(as<float>(high_halves(bits(first.load(x), first), bits(second.load(x), second))), Floats(), out + at / 2,
-             ceil_div(count - at, 2));
+  hn::StoreN(narrow(first, second), Floats(), out + at / 2, ceil_div(count - at, 2));
 }
 
-HWY_FLATTEN inline void narrow_to_bf16(const float* x, Index count, float* out) {
-  store_high_halves(x, count, out, [](Vector v, auto /*slice*/) HWY_ATTR { return bf16_in_high_halves(v); });
+template <class Dot>
+HWY_FLATTEN void narrow_to_bf16(const float* x, Index count, float* out) {
+  store_pairs(count, out, [&](auto first, auto second) HWY_ATTR { return Dot::narrow(first.load(x), second.load(x)); });
 }
 
 inline void widen_bf16(const float* words, Index count, float* out) {
@@ -53,11 +45,13 @@ inline void widen_bf16(const float* words, Index count, float* out) {
 }
 
 inline void take_bf16_term(const float* x, Index count, float* term, float* rest) {
-  store_high_halves(x, count, term, [&](Vector v, auto slice) HWY_ATTR {
+  const auto take = [&](auto slice) HWY_ATTR {
+    const Vector v = slice.load(x);
     const auto bits = as<std::uint32_t>(v);
     slice.store(hn::Sub(v, as<float>(hn::And(bits, hn::Set(Tag<std::uint32_t>(), 0xFFFF0000)))), rest);
     return bits;
-  });
+  };
+  store_pairs(count, term, [&](auto first, auto second) HWY_ATTR { return high_halves(take(first), take(second)); });
 }
 
 /// Stores in `x` the Hadamard butterfly stages that combine `kCount` vectors `distance` apart, which `load` gives.

@@ -36,17 +36,34 @@ HWY_INLINE Vector limited_exp(Vector x) {
   return hn::Mul(series, as<float>(hn::ShiftLeft<23>(exponent)));
 }
 
-/// Computes x * sigmoid(gate).
-HWY_INLINE Vector gated_by(Vector x, Vector gate) {
-  const Vector exponent = hn::Clamp(hn::Neg(gate), all(-kExponentLimit), all(kExponentLimit));
-  return hn::Div(x, hn::Add(all(1), limited_exp(exponent)));
+/// Computes 2^(x * scale) to within 1e-4, for a power between -126 and 127. It costs half as much as limited_exp.
+HWY_INLINE Vector rough_exp2(Vector x, Vector scale) {
+  // Adding this leaves the nearest integer in the lowest bits, with the bias of a float's exponent.
+  const Vector rounder = all(0x1.8p23F + 127);
+  const Vector shifted = hn::MulAdd(x, scale, rounder);
+  const Vector rest = hn::MulAdd(x, scale, hn::Sub(rounder, shifted));
+  Vector series = all(0.05517167F);
+  SINEW_UNROLLED for (const float term : {0.24261112F, 0.69326099F, 0.99992807F}) {
+    series = hn::MulAdd(series, rest, all(term));
+  }
+  return hn::Mul(series, as<float>(hn::ShiftLeft<23>(as<std::uint32_t>(shifted))));
 }
 
+/// Computes x * sigmoid(gate).
+template <bool kIsRough>
+HWY_INLINE Vector gated_by(Vector x, Vector gate) {
+  const Vector limited = hn::Clamp(gate, all(-kExponentLimit), all(kExponentLimit));
+  const Vector power =
+      kIsRough ? rough_exp2(limited, all(-std::numbers::log2e_v<float>)) : limited_exp(hn::Neg(limited));
+  return hn::Div(x, hn::Add(all(1), power));
+}
+
+template <bool kIsRough>
 HWY_INLINE Vector gelu_tanh(Vector x) {
   // (1 + tanh(u)) / 2 = sigmoid(2u)
   constexpr float kTwoRootTwoOverPi = 1.5957691216057308F;
   const Vector slope = hn::MulAdd(hn::Mul(x, x), all(kTwoRootTwoOverPi * 0.044715F), all(kTwoRootTwoOverPi));
-  return gated_by(x, hn::Mul(x, slope));
+  return gated_by<kIsRough>(x, hn::Mul(x, slope));
 }
 
 inline void scale_shift(const float* x, const float* scale, const float* shift, Index count, float* out) {
@@ -91,16 +108,16 @@ HWY_NOINLINE inline void gelu_erf(float* x) {
   for (Index i = 0; i < kLanes; ++i) x[i] = x[i] * (1 + std::erf(x[i] / std::numbers::sqrt2_v<float>)) / 2;
 }
 
-/// Calls `apply` with the activation as a function of a vector.
-template <class Apply>
+/// Calls `apply` with the activation as a function of a vector. A rough one may err by 1e-4 of its result.
+template <bool kIsRough = false, class Apply>
 HWY_INLINE void with_activation(graph::Activation activation, const Apply& apply) {
   switch (activation) {
     case graph::Activation::none:
       return apply([](Vector v) HWY_ATTR { return v; });
     case graph::Activation::gelu_tanh:
-      return apply([](Vector v) HWY_ATTR { return gelu_tanh(v); });
+      return apply([](Vector v) HWY_ATTR { return gelu_tanh<kIsRough>(v); });
     case graph::Activation::silu:
-      return apply([](Vector v) HWY_ATTR { return gated_by(v, v); });
+      return apply([](Vector v) HWY_ATTR { return gated_by<kIsRough>(v, v); });
     case graph::Activation::relu:  // This avoids Max, which would drop a NaN.
       return apply([](Vector v) HWY_ATTR { return hn::IfThenZeroElse(hn::Lt(v, all(0)), v); });
     case graph::Activation::gelu_erf:
@@ -121,7 +138,7 @@ inline void activate(graph::Activation activation, const float* x, Index count, 
 
 constexpr Index kFinishLookahead = 4;
 
-template <bool kIsInt8, class Function>
+template <class Dot, bool kIsInt8, class Function>
 HWY_INLINE void finish_rows(const FinishArgs args, const Function& function) {
   for (Index row = 0; row < args.rows; ++row) {
     const RowScales scales = kIsInt8 ? args.row_scales[row] : RowScales();
@@ -140,15 +157,20 @@ HWY_INLINE void finish_rows(const FinishArgs args, const Function& function) {
       __builtin_prefetch(out + kFinishLookahead * args.out_stride + (args.is_narrow ? slice.at / 2 : slice.at), 1);
       Vector result = function(result_of(args.activated));
       if (args.factor.sums != nullptr) result = hn::Mul(result, result_of(args.factor));
-      args.is_narrow ? slice.store_bf16(result, out) : slice.store(result, out);
+      args.is_narrow ? slice.store_narrowed(Dot::narrow(result, result), out) : slice.store(result, out);
     });
   }
 }
 
-HWY_FLATTEN inline void finish(const FinishArgs& args) {
-  with_activation(args.activation, [&](const auto& function) HWY_ATTR {
-    args.row_scales != nullptr ? finish_rows<true>(args, function) : finish_rows<false>(args, function);
-  });
+template <class Dot>
+HWY_FLATTEN void finish(const FinishArgs& args) {
+  if (args.row_scales == nullptr) {
+    return with_activation(args.activation,
+                           [&](const auto& function) HWY_ATTR { finish_rows<Dot, false>(args, function); });
+  }
+  // A rough activation errs a hundred times less than the int8 matmul before it.
+  with_activation<true>(args.activation,
+                        [&](const auto& function) HWY_ATTR { finish_rows<Dot, true>(args, function); });
 }
 
 inline void norm(graph::op::Norm norm, const float* x, const float* scale, const float* shift, Index count,

@@ -37,6 +37,11 @@ HWY_INLINE auto bf16_in_high_halves(Vector x) {
   return hn::IfThenElse(hn::RebindMask(d, hn::IsNaN(x)), hn::Set(d, 0x7FC00000), rounded);
 }
 
+/// Returns the high 16 bits of each lane of `first`, and then of `second`.
+HWY_INLINE Vector high_halves(hn::Vec<Tag<std::uint32_t>> first, hn::Vec<Tag<std::uint32_t>> second) {
+  return as<float>(hn::ConcatOdd(Tag<std::uint16_t>(), as<std::uint16_t>(second), as<std::uint16_t>(first)));
+}
+
 /// One vector's worth of a row. The last may be partial: it reads as `fill` past the end, and writes nothing there.
 template <bool kWhole>
 struct Slice {
@@ -63,10 +68,11 @@ struct Slice {
     return as<float>(hn::ShiftLeft<16>(bits));
   }
 
-  HWY_INLINE void store_bf16(Vector value, float* words) const {
-    const hn::Rebind<std::uint16_t, Floats> d;
+  /// Stores the 16-bit values in the lower half of `narrowed`.
+  HWY_INLINE void store_narrowed(Vector narrowed, float* words) const {
+    const hn::Half<Tag<std::uint16_t>> d;
     auto* row = reinterpret_cast<std::uint16_t*>(words) + at;
-    const auto bits = hn::TruncateTo(d, hn::ShiftRight<16>(bf16_in_high_halves(value)));
+    const auto bits = hn::LowerHalf(d, as<std::uint16_t>(narrowed));
     kWhole ? hn::StoreU(bits, d, row) : hn::StoreN(bits, d, row, count);
   }
 };
