@@ -53,6 +53,7 @@ class Case:
     min_speedups: dict[tuple[str, str], float] = field(default_factory=dict)
     max_rss_mb: int = 6500
     max_load_ms: int = 15000
+    fewest_runs: int = 1  # A short call needs many runs, or one slow spell would decide its median.
 
 
 @dataclass(frozen=True)
@@ -89,6 +90,7 @@ PRETRAINED_CASES = {
         min_speedups={("amx", "fastest"): 10, ("vnni", "fastest"): 4},
         max_rss_mb=400,
         max_load_ms=2000,
+        fewest_runs=30,
     ),
 }
 CASES = {**PRETRAINED_CASES, **PI_CASES, "groot": Case("GR00T N1.6", min_share_of_peak=0.80, max_rss_mb=6000)}

@@ -63,6 +63,10 @@ class Bench:
     args: argparse.Namespace
     loading: list[object]
 
+    @property
+    def runs(self) -> int:
+        return max(int(self.args.runs), CASES[self.folder.name].fewest_runs)
+
     def sinew(self, task: str, command: str, *flags: object, threads: int = 0) -> Any:
         noise = self.folder / "noise.npy"
         files = ["--observation", self.folder / "observation.json", *(["--noise", noise] if noise.exists() else [])]
@@ -71,7 +75,7 @@ class Bench:
 
     def time(self, precision: str, *flags: object, runs: int = 0, threads: int = 0) -> Any:
         task = " ".join(map(str, ["timing Sinew in", precision, *flags]))
-        timing = ["--precision", precision, "--runs", runs or self.args.runs]
+        timing = ["--precision", precision, "--runs", runs or self.runs]
         return self.sinew(task, "bench", *timing, *flags, threads=threads)
 
     def time_sinew(self, precisions: list[str]) -> Json:
@@ -136,7 +140,7 @@ class Bench:
         return {"peer": name, "baselines": timings}
 
     def time_setting(self, name: str, worker: list[object], setting: str, saved: str, patience: float = 1e6) -> Json:
-        flags = ["--threads", self.args.threads, "--runs", self.args.runs, "--patience", patience]
+        flags = ["--threads", self.args.threads, "--runs", self.runs, "--patience", patience]
         output = run(f"{self.folder.name}: timing {name}, {setting}", *worker, setting, *flags, expected=GAVE_UP)
         if output.startswith(GAVE_UP):
             return {"gave_up": True, "median_ms": patience * 1e3}
