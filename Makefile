@@ -18,7 +18,7 @@ unexport CFLAGS CXXFLAGS CPPFLAGS LDFLAGS CMAKE_PREFIX_PATH PYTHONPATH
 
 .PHONY: all configure data torch torch-for-tests cuda-build ascend-build test-buckets demo sim libero gym train-demo train-smolvla test-gym test test-libero test-arm test-x86 test-packages test-lerobot test-lerobot-adapter test-lerobot-commands test-msprobe \
   sanitize sanitize-build sanitize-core sanitize-server sanitize-threads fuzz install wheel archive site \
-  lint format bench bench-profiles bench-porting bench-serve bench-training bench-default-training bench-operators gpu-kit test-gpu-check bench-trained fixtures test-upstream-training check-groot-oracle clean
+  lint format bench bench-profiles bench-porting bench-rollout bench-serve bench-training bench-default-training bench-operators gpu-kit test-gpu-check bench-trained fixtures test-upstream-training check-groot-oracle clean
 .NOTPARALLEL:
 
 all: configure
@@ -188,6 +188,9 @@ bench-training: data torch-for-tests
 
 bench-delay: all sim env-test
 	PYTHONPATH=tests .deps/test/bin/python bench/delay.py $(BENCH_ARGS)
+
+bench-rollout: all site env-lerobot-new
+	.deps/test/bin/python bench/rollout.py $(BENCH_ARGS)
 
 bench-serve: all env-test
 	PYTHONPATH=tests .deps/test/bin/python bench/serving.py $(BENCH_ARGS)
