@@ -58,7 +58,9 @@ def serving(case: Case, precision: str) -> Iterator[list[str]]:
     joints = ",".join(f"joint_{index}.pos" for index in range(case.joints))
     command = [SINEW, "serve", case.checkpoint, "--protocol", "lerobot", "--deployment", "arm", "--port", 0]
     command += ["--fps", case.fps, "--joints", joints, "--precision", precision]
-    with subprocess.Popen(map(str, command), stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as server:
+    with subprocess.Popen(
+        list(map(str, command)), stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+    ) as server:
         try:
             lines = []
             for line in server.stdout or ():
@@ -113,10 +115,12 @@ def roll_out(name: str, engine: str, precision: str, seconds: float) -> Verdict:
     if len(saved["times"]) < 2:
         sys.exit(f"error: the robot did not move:\n{result.stderr[-2000:]}")
     gaps = np.diff(saved["times"])
-    pauses = gaps[gaps > PAUSE_TICKS / case.fps]
+    # A robot that is still waiting when the rollout ends has paused too.
+    waits = np.append(gaps, saved["last_tick"] - saved["times"][-1])
+    pauses = waits[waits > PAUSE_TICKS / case.fps]
     line = (
         f"{name}, {engine}: {len(gaps) / gaps.sum():.1f} of {case.fps} actions a second for {gaps.sum():.0f} s; "
-        f"{len(pauses)} pauses; at most {gaps.max() * 1e3:.0f} ms between actions"
+        f"{len(pauses)} pauses; at most {waits.max() * 1e3:.0f} ms between actions"
     )
     lifts = f"; {sum(saved['outcomes'])} successes in {len(saved['outcomes'])} scenes" if case.is_simulated else ""
     return len(pauses) == 0, line + lifts

@@ -93,6 +93,7 @@ class TimedRobot(Robot):  # type: ignore[misc]
         self._joints = [f"joint_{index}.pos" for index in range(len(state))]
         self._target = state
         self._times: list[float] = []
+        self._last_tick = 0.0
 
     @property
     def action_features(self) -> dict[str, Any]:
@@ -106,6 +107,7 @@ class TimedRobot(Robot):  # type: ignore[misc]
         self.is_connected = True
 
     def get_observation(self) -> dict[str, Any]:
+        self._last_tick = time.perf_counter()
         state, images = self._world.observe()
         return dict(zip(self._joints, state.tolist(), strict=True)) | images
 
@@ -120,7 +122,8 @@ class TimedRobot(Robot):  # type: ignore[misc]
         return action
 
     def disconnect(self) -> None:
-        Path(self.config.record).write_text(json.dumps({"times": self._times, "outcomes": self._world.outcomes}))
+        record = {"times": self._times, "last_tick": self._last_tick, "outcomes": self._world.outcomes}
+        Path(self.config.record).write_text(json.dumps(record))
         self._world.close()
         self.is_connected = False
 
