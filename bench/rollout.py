@@ -118,8 +118,9 @@ def roll_out(name: str, engine: str, precision: str, seconds: float) -> Verdict:
     # A robot that is still waiting when the rollout ends has paused too.
     waits = np.append(gaps, saved["last_tick"] - saved["times"][-1])
     pauses = waits[waits > PAUSE_TICKS / case.fps]
+    seen = gaps.sum() + max(0, waits[-1])
     line = (
-        f"{name}, {engine}: {len(gaps) / gaps.sum():.1f} of {case.fps} actions a second for {gaps.sum():.0f} s; "
+        f"{name}, {engine}: {len(gaps) / seen:.1f} of {case.fps} actions a second for {seen:.0f} s; "
         f"{len(pauses)} pauses; at most {waits.max() * 1e3:.0f} ms between actions"
     )
     lifts = f"; {sum(saved['outcomes'])} successes in {len(saved['outcomes'])} scenes" if case.is_simulated else ""
