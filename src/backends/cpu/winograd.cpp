@@ -188,8 +188,8 @@ std::optional<Precision> winograd_precision(const Kernels& kernels, const graph:
   const auto* op = node.as<graph::op::Convolution>();
   if (op == nullptr || op->window.side != 3 || op->window.stride != 1 || op->window.dilation != 1) return std::nullopt;
   const Index channels = graph.shape(node.inputs[0]).cols;
-  if (op->precision == Precision::f32)
-    return channels >= kFewestChannels ? std::optional(Precision::f32) : std::nullopt;
+  if (channels < kFewestChannels) return std::nullopt;
+  if (op->precision == Precision::f32) return Precision::f32;
   // Matrix units multiply so fast that the transforms would cost more than they save.
   if (!kernels.bf16.beats_f32 || kernels.splits_f32) return std::nullopt;
   // An odd number of channels would leave half of a word unwritten.
