@@ -7,6 +7,7 @@ import json
 import os
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -40,6 +41,15 @@ class Case:
     lerobot_has_rtc: bool = True
     is_simulated: bool = False
 
+    @property
+    def weights_folder(self) -> Path:
+        return max(self.checkpoint.rglob("model.safetensors")).parent
+
+    @property
+    def execution_horizon(self) -> int:
+        """LeRobot's default of 10 holds back the motion unless that many actions are left at each request."""
+        return min(10, self.horizon // 2)
+
 
 CASES = {
     "tabletop": Case(
@@ -52,11 +62,21 @@ CASES = {
 }
 
 
+def with_execution_horizon(case: Case, folder: Path) -> Path:
+    """The server reads that setting from the checkpoint, so this links a copy that has it."""
+    shutil.copytree(case.weights_folder, folder, copy_function=os.symlink, dirs_exist_ok=True)
+    config = json.loads((folder / "config.json").read_text())
+    (folder / "config.json").unlink()
+    rtc = {"rtc_config": {"execution_horizon": case.execution_horizon}}
+    (folder / "config.json").write_text(json.dumps(config | rtc))
+    return folder
+
+
 @contextmanager
-def serving(case: Case, precision: str) -> Iterator[list[str]]:
+def serving(case: Case, checkpoint: Path, precision: str) -> Iterator[list[str]]:
     """Starts `sinew serve`, and gives the flags that it prints for `lerobot-rollout`."""
     joints = ",".join(f"joint_{index}.pos" for index in range(case.joints))
-    command = [SINEW, "serve", case.checkpoint, "--protocol", "lerobot", "--deployment", "arm", "--port", 0]
+    command = [SINEW, "serve", checkpoint, "--protocol", "lerobot", "--deployment", "arm", "--port", 0]
     command += ["--fps", case.fps, "--joints", joints, "--precision", precision]
     with subprocess.Popen(
         list(map(str, command)), stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
@@ -79,13 +99,14 @@ def engine_flags(engine: str, case: Case, precision: str, stack: ExitStack) -> l
     if program == "server":
         timing = [f"--inference.refill_seconds={case.horizon / 2 / case.fps}", *PATIENT]
         mode = f"--inference.mode={'rtc_guided' if uses_rtc else 'chunk'}"
-        return [*stack.enter_context(serving(case, precision)), mode, *timing]
+        checkpoint = case.checkpoint
+        if uses_rtc and case.lerobot_has_rtc:
+            checkpoint = with_execution_horizon(case, Path(stack.enter_context(tempfile.TemporaryDirectory())))
+        return [*stack.enter_context(serving(case, checkpoint, precision)), mode, *timing]
     rtc = ["--inference.type=rtc", f"--inference.queue_threshold={case.horizon // 2}", *PATIENT]
-    # LeRobot's own policies fail if this horizon, which is 10 by default, is longer than a chunk.
-    rtc.append(f"--inference.rtc.execution_horizon={min(10, case.horizon)}")
+    rtc.append(f"--inference.rtc.execution_horizon={case.execution_horizon}")
     if program == "lerobot":
-        weights = max(case.checkpoint.rglob("model.safetensors"))
-        return [f"--policy.path={weights.parent}", "--policy.device=cpu", *(rtc if uses_rtc else [])]
+        return [f"--policy.path={case.weights_folder}", "--policy.device=cpu", *(rtc if uses_rtc else [])]
     plugin = ["--policy.discover_packages_path=sinew.lerobot_plugin", "--policy.type=sinew"]
     return [*plugin, f"--policy.checkpoint={case.checkpoint}", f"--policy.precision={precision}", *rtc]
 

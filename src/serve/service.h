@@ -28,6 +28,8 @@ class Service {
   /// Logs that a client has come or gone, if the settings ask for that.
   void log_event(const std::string& client, const std::string& event);
 
+  void warn_once(const std::string& message) { warn_(message); }
+
   std::string too_large() const;
   std::string too_many_connections() const;
 

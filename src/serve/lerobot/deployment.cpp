@@ -166,7 +166,7 @@ void Deployment::observe(Session& session, const Envelope& request, const std::s
     throw Refusal("stale", "the observation is not newer than the last");
   }
   if (session.job) throw Refusal("busy", "the last request has not been answered yet");
-  read_observation(contract_, session.mode, request, *job);
+  read_observation(contract_, session.mode, request, *job, [&](const std::string& text) { service_.warn_once(text); });
   Message::Map context = context_of(request);
 
   const bool is_aligned = request.body.find("observation_cursor") != nullptr;

@@ -55,7 +55,7 @@ void check_value(const Feature& feature, const Message& value) {
 }
 
 /// Returns the request's `rtc`. The client's "model" actions are those that it was sent, which are in robot units too.
-Message continuation_of(const Contract& contract, const std::string& mode, const Envelope& request) {
+Message continuation_of(const Contract& contract, const std::string& mode, const Envelope& request, const Warn& warn) {
   constexpr Index kBlend = 8;
   const Processing& processing = contract.processing;
   const Message* given = request.body.find("canonical_continuation");
@@ -69,6 +69,12 @@ Message continuation_of(const Contract& contract, const std::string& mode, const
   const Index usual = std::min(processing.chunking.execution_horizon, processing.horizon);
   const bool is_guided = mode == "rtc_guided";
   // As in LeRobot, a short continuation holds its last action up to the execution horizon.
+  if (is_guided && array->dims[0] < usual) {
+    warn(fmt::format(
+        "a robot asked for a chunk with fewer than {} actions left, so real-time chunking holds back its motion; raise "
+        "--inference.refill_seconds, or lower rtc_config.execution_horizon in the checkpoint's config.json",
+        usual));
+  }
   List rows;
   for (Index row = 0; row < std::max(array->dims[0], is_guided ? usual : 0); ++row) {
     rows.push_back({(*array)[std::min(row, array->dims[0] - 1)]});
@@ -165,11 +171,12 @@ std::string check_open(const Contract& contract, const Envelope& request) {
   return mode;
 }
 
-void read_observation(const Contract& contract, const std::string& mode, const Envelope& request, Job& job) {
+void read_observation(const Contract& contract, const std::string& mode, const Envelope& request, Job& job,
+                      const Warn& warn) {
   if (request.text("artifact_identity") != contract.artifact) {
     throw Refusal("incompatible", "the policy is another one");
   }
-  Map observation = {{"task", {request.text("task")}}, {"rtc", continuation_of(contract, mode, request)}};
+  Map observation = {{"task", {request.text("task")}}, {"rtc", continuation_of(contract, mode, request, warn)}};
   for (const Feature& feature : contract.features) {
     const Message& value = required(request.member("features"), feature.name.c_str());
     check_value(feature, value);

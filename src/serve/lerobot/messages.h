@@ -50,8 +50,11 @@ Message::Map descriptor(const Contract& contract, const std::string& instance, I
 /// Checks an `open` request against the contract, and returns its mode.
 std::string check_open(const Contract& contract, const Envelope& request);
 
+using Warn = std::function<void(const std::string&)>;
+
 /// Fills in a job from an observation.
-void read_observation(const Contract& contract, const std::string& mode, const Envelope& request, Job& job);
+void read_observation(const Contract& contract, const std::string& mode, const Envelope& request, Job& job,
+                      const Warn& warn);
 
 /// Returns the members of an observation that its reply must repeat.
 Message::Map context_of(const Envelope& request);
