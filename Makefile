@@ -201,7 +201,7 @@ bench-operators: site torch-for-tests
 gpu-kit: archive env-lerobot
 	.deps/lerobot/bin/python bench/gpu_kit.py $(KIT_ARGS)
 
-# As on a bare machine: the system's tools, and a Python with PyTorch alone.
+# As on a bare machine: the system's tools, and a Python with only PyTorch, NumPy and Pillow.
 test-gpu-check: env-cuda
 	@$(MAKE) --no-print-directory gpu-kit KIT_ARGS="--thin --output build/gpu-kit/thin.tar.xz"
 	PYTHON=.deps/cuda/bin/python bench/gpu_check --kit build/gpu-kit/thin.tar.xz --device cpu --runs 3 --seconds 1800 $(BENCH_ARGS)

@@ -16,12 +16,12 @@ from skeletons import strip
 
 KIT = ROOT / "build/gpu-kit/kit.tar.xz"
 BUNDLE = ROOT / ".build-bundle"
-MAX_MB = 56
+MAX_MB = 42
 
-# LeRobot as in env/lerobot.txt, and what its π0.5 needs besides PyTorch.
+# LeRobot as in env/lerobot.txt, and what its π0.5 needs besides PyTorch, NumPy and Pillow.
 PEER = (
-    "lerobot==0.5.1 transformers==5.3.0 tokenizers==0.22.2 huggingface_hub==1.33.0 draccus==0.10.0 numpy==2.2.6 "
-    "anyio certifi click einops h11 httpcore httpx idna mergedeep mypy_extensions packaging pillow pyyaml "
+    "lerobot==0.5.1 transformers==5.3.0 tokenizers==0.22.2 huggingface_hub==1.33.0 draccus==0.10.0 "
+    "anyio certifi click einops h11 httpcore httpx idna mergedeep mypy_extensions packaging pyyaml "
     "pyyaml-include==1.4.1 regex safetensors toml tqdm typing_inspect"
 )
 
@@ -82,7 +82,7 @@ def build_data_readers(folder: Path) -> None:
 
 
 def is_needed(entry: tarfile.TarInfo) -> tarfile.TarInfo | None:
-    unused = r"^(peer/(bin|numpy/.*/tests)|sinew/(include|lib/libsinew\.so.*))(/|$)"
+    unused = r"^(peer/bin|sinew/(include|lib/libsinew\.so.*))(/|$)"
     return None if re.search(unused, entry.name) else entry
 
 

@@ -1,11 +1,13 @@
 """Checks and times every family on a bare machine with a GPU, trains a few steps, and compares π0.5 with LeRobot.
 
-It needs CMake, nvcc with its compiler, Python 3.12 with PyTorch, and what `make gpu-kit` has packed, but no network.
+It needs CMake, nvcc with its compiler, Python 3.12 with PyTorch, NumPy and Pillow, and what `make gpu-kit` has packed.
+It needs no network.
 """
 
 from __future__ import annotations
 
 import argparse
+import importlib.util
 import json
 import os
 import runpy
@@ -137,6 +139,8 @@ def main() -> int:
         parser.error(f"{args.kit} is missing; `make gpu-kit` packs it, on a machine with a network")
     if sys.version_info[:2] != (3, 12):
         parser.error(f"{sys.executable} is not Python 3.12, which the kit's LeRobot is for; set PYTHON")
+    if missing := [name for name in ("torch", "numpy", "PIL") if importlib.util.find_spec(name) is None]:
+        parser.error(f"{sys.executable} cannot import {missing[0]}; install it, or set PYTHON")
     work = args.work.absolute()
     for folder in (work / "kit", work / "results"):
         shutil.rmtree(folder, ignore_errors=True)
@@ -144,7 +148,6 @@ def main() -> int:
     args.output.parent.mkdir(parents=True, exist_ok=True)
     with tarfile.open(args.kit) as kit:
         kit.extractall(work / "kit", filter="data")
-    sys.path.append(str(work / "kit/peer"))  # It has NumPy, in case this Python lacks it.
     os.environ.update(HF_HUB_OFFLINE="1", XDG_CACHE_HOME=str(work / "results/cache"))
 
     check = Check(args, work, args.seconds - (time.monotonic() - start))
