@@ -185,8 +185,13 @@ set_registers:
   wrfsbase %rsi
   jmp succeed
 exit:
-  ud2  // With no handler, this stops the machine.
+  mov $0x8900, %edx  // Bochs ends when this port is told to shut down.
+  mov $shutdown, %esi
+  mov $8, %ecx
+  rep outsb
 
+shutdown:
+  .ascii "Shutdown"
 heap_end:
   .quad kHeap
 mapped:

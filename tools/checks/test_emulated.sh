@@ -2,8 +2,11 @@
 # Runs the tests of kernels and passes on instruction sets that this machine may lack.
 #   test_emulated.sh arm JOBS          under QEMU
 #   test_emulated.sh x86 JOBS BOCHS    on a Sapphire Rapids, which has all of x86's. BOCHS is a folder in which Bochs 3
-#                                      was built with x86-64, AVX, EVEX, AMX and the nogui display. Its TDPBSSD takes
-#                                      signed bytes as unsigned: first change Bit8u to Bit8s in DPBDSS, in amx.cc.
+#                                      was built with x86-64, AVX, EVEX, AMX and the nogui display.
+#
+# Bochs needs two corrections first, in its folder cpu/avx:
+#   amx.cc            DPBDSS takes signed bytes as unsigned, so change Bit8u to Bit8s there.
+#   avx512_bf16.cc    VCVTNE2PS2BF16 reads op1 past its end, so subtract DWORD_ELEMENTS(len) from that index.
 set -euo pipefail
 target=$1
 jobs=$2
