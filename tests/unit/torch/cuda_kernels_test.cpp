@@ -91,7 +91,7 @@ class CudaKernels : public ::testing::TestWithParam<int> {
 INSTANTIATE_TEST_SUITE_P(Seeds, CudaKernels, ::testing::Range(0, 16));
 
 TEST_P(CudaKernels, AddNorm) {
-  const int width = GetParam() < 2 ? cuda::kMaxNormWidth : size(1, GetParam() < 6 ? 1200 : 150);
+  const int width = GetParam() < 2 ? (is_aligned() ? 4096 : 1024) : size(1, GetParam() < 6 ? 1000 : 150);
   const int runs = GetParam() < 6 ? 1 : static_cast<int>(random.between(1, 3));
   const graph::op::Norm kind{random.one_in(2) ? graph::NormKind::layer : graph::NormKind::rms, 0.01F};
   const auto [x, x_at] = input(runs * width);
@@ -168,6 +168,17 @@ TEST_P(CudaKernels, NormLinear) {
                                 output(is_gated ? bent * columns(both, width, width) : bent, type), rows, depth, width,
                                 kind.kind == graph::NormKind::layer, kind.epsilon, curve, is_gated},
                (is_gated ? 16 : 4) * rounding_of(type));
+}
+
+TEST(CudaKernelLimits, ANormFitsExactlyIfItCanBeLaunched) {
+  std::vector<float> x(4100, 1);
+  std::vector<float> out(x.size());
+  for (const auto& [width, expected] : {std::pair(4096, true), {4100, false}, {1023, true}, {1025, false}}) {
+    const cuda::AddNorm norm{
+        .x = {x.data()}, .scale = {x.data()}, .out = {out.data()}, .rows = 1, .width = width, .runs = 1};
+    EXPECT_EQ(fits(norm), expected) << width;
+    EXPECT_EQ(launch({nullptr, 1}, norm) == nullptr, expected) << width;
+  }
 }
 
 TEST(CudaKernelLimits, NaNAndOverflowAlwaysShow) {

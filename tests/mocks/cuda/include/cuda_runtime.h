@@ -15,6 +15,8 @@
 
 using std::isinf;
 inline float rsqrtf(float x) { return 1 / std::sqrt(x); }
+#define __expf std::exp  // The C library declares this name.
+inline float __fdividef(float x, float y) { return x / y; }
 inline int min(int a, int b) { return std::min(a, b); }
 inline int max(int a, int b) { return std::max(a, b); }
 

@@ -6,6 +6,7 @@
 #include <cuda_runtime.h>
 
 #include <algorithm>
+#include <cstring>
 #include <initializer_list>
 
 #include "backends/torch/module/cuda/kernels.h"
@@ -34,6 +35,15 @@ __device__ Pack<Number, kCount>& pack_at(Number* first) {
   return *reinterpret_cast<Pack<Number, kCount>*>(first);
 }
 
+/// Reinterprets the first bytes of a value.
+template <class To, class From>
+__device__ To same_bits(const From& from) {
+  static_assert(sizeof(To) <= sizeof(From));
+  To to;
+  memcpy(&to, &from, sizeof(to));
+  return to;
+}
+
 template <class To, class From, int kCount>
 __device__ Pack<To, kCount> converted(const Pack<From, kCount>& given) {
   const Pack<From, kCount> from = given;  // A copy of the whole pack is one load.
@@ -42,28 +52,61 @@ __device__ Pack<To, kCount> converted(const Pack<From, kCount>& given) {
   return to;
 }
 
-/// Loads values of any type. The type is checked at run time, which costs little outside a kernel's inner loop.
-template <int kCount>
-__device__ Floats<kCount> load(const Matrix& matrix, int row, int column, float if_absent = 0) {
-  if (matrix.data == nullptr) {
-    Floats<kCount> same;
-    for (float& value : same.at) value = if_absent;
-    return same;
+template <class Number, int kCount>
+__device__ void store_as(Number* first, const Floats<kCount>& values) {
+#ifdef __CUDA_ARCH__
+  // nvcc sometimes splits a pack's store into one for each value, but never this one.
+  if constexpr (sizeof(Number) * kCount == 16) {
+    return __stwb(reinterpret_cast<uint4*>(first), same_bits<uint4>(converted<Number>(values)));
   }
-  if (matrix.type == Type::bf16) return converted<float>(pack_at<kCount>(row_of<__nv_bfloat16>(matrix, row) + column));
-  if (matrix.type == Type::f16) return converted<float>(pack_at<kCount>(row_of<__half>(matrix, row) + column));
-  return pack_at<kCount>(row_of<float>(matrix, row) + column);
+#endif
+  pack_at<kCount>(first) = converted<Number>(values);
 }
+
+/// Returns where a value of any type is.
+inline __device__ void* address_of(const Matrix& matrix, int row, int column) {
+  const std::int64_t index = blockIdx.z * matrix.sample_stride + row * matrix.row_stride + column;
+  return static_cast<char*>(matrix.data) + index * (matrix.type == Type::f32 ? 4 : 2);
+}
+
+/// Neighbouring values of any type, on their way from memory.
+///
+/// A thread waits for the memory when it first uses a value, even if only to convert it. A kernel therefore fetches all
+/// its operands before it reads any of them, and waits only once.
+template <int kCount>
+class Fetched {
+ public:
+  __device__ Fetched(const Matrix& matrix, int row, int column, float if_absent = 0) : type_(matrix.type) {
+    for (unsigned& word : words_.at) word = same_bits<unsigned>(if_absent);
+    if (matrix.data == nullptr) return;
+    void* first = address_of(matrix, row, column);
+    if (type_ == Type::f32) {
+      words_ = pack_at<kCount>(static_cast<unsigned*>(first));
+    } else if constexpr (kCount == 1) {
+      words_.at[0] = *static_cast<std::uint16_t*>(first);
+    } else {
+      const Pack<unsigned, kCount / 2> pairs = pack_at<kCount / 2>(static_cast<unsigned*>(first));
+      for (int i = 0; i < kCount / 2; ++i) words_.at[i] = pairs.at[i];
+    }
+  }
+
+  __device__ Floats<kCount> read() const {
+    if (type_ == Type::bf16) return converted<float>(same_bits<Pack<__nv_bfloat16, kCount>>(words_));
+    if (type_ == Type::f16) return converted<float>(same_bits<Pack<__half, kCount>>(words_));
+    return same_bits<Floats<kCount>>(words_);
+  }
+
+ private:
+  Type type_;
+  Pack<unsigned, kCount> words_;
+};
 
 template <int kCount>
 __device__ void store(const Matrix& matrix, int row, int column, const Floats<kCount>& values) {
-  if (matrix.type == Type::bf16) {
-    pack_at<kCount>(row_of<__nv_bfloat16>(matrix, row) + column) = converted<__nv_bfloat16>(values);
-  } else if (matrix.type == Type::f16) {
-    pack_at<kCount>(row_of<__half>(matrix, row) + column) = converted<__half>(values);
-  } else {
-    pack_at<kCount>(row_of<float>(matrix, row) + column) = values;
-  }
+  void* first = address_of(matrix, row, column);
+  if (matrix.type == Type::bf16) return store_as(static_cast<__nv_bfloat16*>(first), values);
+  if (matrix.type == Type::f16) return store_as(static_cast<__half*>(first), values);
+  store_as(static_cast<float*>(first), values);
 }
 
 /// Returns the sum over each group of `kLanes` neighbouring threads to all of them.
@@ -78,12 +121,20 @@ inline __device__ float norm_factor(float variance, float epsilon) {
   return isinf(variance) ? variance * 0 : rsqrtf(variance + epsilon);
 }
 
-inline __device__ float apply_curve(Curve curve, float x) {
-  if (curve == Curve::none) return x;
-  if (curve == Curve::relu) return x < 0 ? 0 : x;
-  if (curve == Curve::gelu_erf) return 0.5F * x * erfcf(-0.70710678F * x);
-  // Half of 1 + tanh(u) is the logistic function of 2u.
-  return x / (1 + expf(curve == Curve::silu ? -x : -1.59576912F * (x + 0.044715F * x * x * x)));
+template <int kCount>
+__device__ Floats<kCount> apply_curve(Curve curve, const Floats<kCount>& given) {
+  Floats<kCount> all = given;
+  if (curve == Curve::relu) {
+    for (float& x : all.at) x = x < 0 ? 0 : x;
+  } else if (curve == Curve::gelu_erf) {
+    for (float& x : all.at) x = 0.5F * x * erfcf(-0.70710678F * x);
+  } else if (curve != Curve::none) {
+    // Half of 1 + tanh(u) is the logistic function of 2u.
+    const float linear = curve == Curve::silu ? -1 : -1.59576912F;
+    const float cubic = curve == Curve::silu ? 0 : 0.044715F * linear;
+    for (float& x : all.at) x = __fdividef(x, 1 + __expf(x * (linear + cubic * x * x)));
+  }
+  return all;
 }
 
 inline __host__ __device__ int count_groups(int count, int per_group) { return (count + per_group - 1) / per_group; }

@@ -21,9 +21,6 @@ struct Launch {
   int batch;
 };
 
-/// The width is limited because each of a block's 1024 threads keeps four values in registers.
-constexpr int kMaxNormWidth = 4096;
-
 /// Computes sum = x + y * gate and out = norm(sum) * scale + shift, normalising each group of `width` columns.
 struct AddNorm {
   Matrix x, y, gate, scale, shift, sum, out;
@@ -33,6 +30,9 @@ struct AddNorm {
   bool centres;
   float epsilon;
 };
+
+/// Whether one block can hold a group. It holds 4096 columns, or 1024 if they are not aligned.
+bool fits(const AddNorm& norm);
 
 /// Rotates the heads of x into out, and those of keys into key_place, and copies values to value_place.
 struct Rope {
@@ -82,8 +82,8 @@ constexpr int kMaxSegments = 4;
 /// share one type.
 struct SplitAttention {
   Matrix queries, keys, values, out;
-  /// If these are present, the kernel applies RoPE to the queries and to `new_keys`. The last segment of the keys and
-  /// values is then read from `new_keys` and `new_values`.
+  /// If these are present, the kernel applies RoPE to the queries and to `new_keys`. It first writes those keys, and
+  /// `new_values`, into the last segment of the keys and values.
   Matrix cos, sin, new_keys, new_values;
   int rows;
   int heads;

@@ -26,8 +26,7 @@ struct Product {
       for (int r = 0; r < kRowTiles; ++r) {
         const Slice<Number> upper = read_x(r * kTileRows + lane.group, first);
         const Slice<Number> lower = read_x(r * kTileRows + lane.group + 8, first);
-#pragma unroll
-        for (int c = 0; c < kColumnTiles; ++c) multiply_add(sums[r][c], upper, lower, weights[c]);
+        multiply_add<Number>(sums[r], upper, lower, weights);
       }
     }
   }
@@ -87,9 +86,11 @@ __global__ void __launch_bounds__(kThreads, 1) linear_add(const LinearAdd l) {
     const int row = first_row + own_row;
     const int column = first_column + own_column;
     if (row >= l.rows || column >= l.width) return;
-    const float y = sum_at(own_column) + load<1>(l.bias, 0, column).at[0];
-    const float gate = load<1>(l.gate, row, column, 1).at[0];
-    store<1>(l.sum, row, column, {{load<1>(l.residual, row, column).at[0] + y * gate}});
+    const Fetched<1> bias(l.bias, 0, column);
+    const Fetched<1> gate(l.gate, row, column, 1);
+    const Fetched<1> residual(l.residual, row, column);
+    const float y = sum_at(own_column) + bias.read().at[0];
+    store<1>(l.sum, row, column, {{residual.read().at[0] + y * gate.read().at[0]}});
   });
 }
 
@@ -98,10 +99,19 @@ template <int kCount, int kLanes>
 __device__ Floats<2> row_statistics(const NormLinear& l, float* row) {
   const auto mean_of = [&](const auto& term) {
     float total = 0;
-#pragma unroll 8
-    for (int column = static_cast<int>(threadIdx.x) % kLanes * kCount; column < l.depth; column += kLanes * kCount) {
-      const Floats<kCount> values = pack_at<kCount>(row + column);
-      for (const float value : values.at) total += term(value);
+    constexpr int kAtOnce = 8;
+    constexpr int kStep = kLanes * kCount;
+    for (int first = static_cast<int>(threadIdx.x) % kLanes * kCount; first < l.depth; first += kAtOnce * kStep) {
+      // A pack past the end reads the last one and is not counted, so that no branch separates the loads.
+      Floats<kCount> packs[kAtOnce];
+#pragma unroll
+      for (int i = 0; i < kAtOnce; ++i) packs[i] = pack_at<kCount>(row + min(first + i * kStep, l.depth - kCount));
+#pragma unroll
+      for (int i = 0; i < kAtOnce; ++i) {
+        float own = 0;
+        for (const float value : packs[i].at) own += term(value);
+        total += first + i * kStep < l.depth ? own : 0;
+      }
     }
     return sum_over<kLanes>(total) / static_cast<float>(l.depth);
   };
@@ -148,8 +158,8 @@ __global__ void __launch_bounds__(kThreads, 1) norm_linear(const NormLinear l) {
                                [&](int column) { return row_of<Number>(l.weight, weight_index(column)); });
   product.reduce(columns, [&](int row, int column, const auto& sum_at) {
     if (first_row + row >= l.rows || first_column + column >= l.width) return;
-    const auto biased = [&](int at) { return sum_at(at) + load<1>(l.bias, 0, weight_index(at)).at[0]; };
-    const float out = apply_curve(l.curve, biased(column)) * (l.is_gated ? biased(column + columns) : 1);
+    const auto biased = [&](int at) { return sum_at(at) + Fetched<1>(l.bias, 0, weight_index(at)).read().at[0]; };
+    const float out = apply_curve<1>(l.curve, {{biased(column)}}).at[0] * (l.is_gated ? biased(column + columns) : 1);
     row_of<Number>(l.out, first_row + row)[first_column + column] = static_cast<Number>(out);
   });
 }

@@ -44,14 +44,28 @@ void run(void* stream, const at::Tensor& out, const Arguments& arguments) {
   TORCH_CHECK(error == nullptr, error);
 }
 
+/// Leaves out the results, which are not allocated yet.
+AddNorm arguments_of(const Normalization& n) {
+  const int width = columns_of(n.scale);
+  return {.x = matrix_of(n.x),
+          .y = matrix_of(n.y),
+          .gate = matrix_of(n.gate),
+          .scale = matrix_of(n.scale),
+          .shift = matrix_of(n.shift),
+          .rows = rows_of(n.x),
+          .width = width,
+          .runs = columns_of(n.x) / width,
+          .centres = n.norm.kind == graph::NormKind::layer,
+          .epsilon = n.norm.epsilon};
+}
+
 Tensors add_norm(void* stream, const Normalization& n) {
   const at::Tensor out = at::empty(n.x.sizes(), n.x.options().dtype(n.type));
-  const auto width = static_cast<int>(n.scale.size(2));
   const at::Tensor sum = n.y.defined() ? at::empty(n.x.sizes(), n.x.options()) : at::Tensor();
-  run(stream, out,
-      AddNorm{matrix_of(n.x), matrix_of(n.y), matrix_of(n.gate), matrix_of(n.scale), matrix_of(n.shift), matrix_of(sum),
-              matrix_of(out), rows_of(out), width, columns_of(n.x) / width, n.norm.kind == graph::NormKind::layer,
-              n.norm.epsilon});
+  AddNorm arguments = arguments_of(n);
+  arguments.sum = matrix_of(sum);
+  arguments.out = matrix_of(out);
+  run(stream, out, arguments);
   return {out, sum.defined() ? sum : n.x};
 }
 
@@ -173,7 +187,7 @@ Tensors flash_attention(const Attention& a, RowStarts& known) {
 
 void add_operators(Vendor& vendor, void* (*stream)()) {
   const auto can_normalize = [](const Normalization& n) {
-    return n.scale.size(2) <= kMaxNormWidth && fit_a_grid(n.x, n.y, n.gate, n.scale, n.shift);
+    return fit_a_grid(n.x, n.y, n.gate, n.scale, n.shift) && fits(arguments_of(n));
   };
   const auto can_rotate = [](const Rotation& r) { return fit_a_grid(r.x, r.cos, r.sin, r.keys, r.values); };
   const auto can_gate = [](const Gating& g) { return fit_a_grid(g.both); };
