@@ -63,12 +63,12 @@ CASES = {
 
 
 def with_execution_horizon(case: Case, folder: Path) -> Path:
-    """The server reads that setting from the checkpoint, so this links a copy that has it."""
+    """The server reads the execution horizon from config.json, so this makes a copy of the checkpoint that sets it."""
     shutil.copytree(case.weights_folder, folder, copy_function=os.symlink, dirs_exist_ok=True)
     config = json.loads((folder / "config.json").read_text())
     (folder / "config.json").unlink()
-    rtc = {"rtc_config": {"execution_horizon": case.execution_horizon}}
-    (folder / "config.json").write_text(json.dumps(config | rtc))
+    config["rtc_config"] = (config.get("rtc_config") or {}) | {"execution_horizon": case.execution_horizon}
+    (folder / "config.json").write_text(json.dumps(config))
     return folder
 
 

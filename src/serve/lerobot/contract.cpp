@@ -148,6 +148,7 @@ Contract::Contract(const Checkpoint& checkpoint, const DeploymentSettings& setti
       // With temporal ensembling, n_action_steps is 1, which would leave the robot nothing to execute while it waits.
       action_steps(settings.action_steps.value_or(processing.ensemble_coefficient ? processing.horizon
                                                                                   : processing.action_steps)),
+      can_be_guided(checkpoint.model.steps > 0),
       modes{"chunk", "rtc_guided"},
       features(state_features(processing)),
       action{"action", "", {processing.action_dim}, names_or_numbers(processing.action_names, processing.action_dim)} {

@@ -41,6 +41,7 @@ struct Contract {
   std::string artifact;  ///< A client can pin the policy by this name.
   double fps = 0;
   Index action_steps = 0;
+  bool can_be_guided = false;  ///< A policy without denoising steps accepts `rtc_guided`, but ignores it.
   std::vector<std::string> modes;
   std::vector<Feature> features;
   Feature action;

@@ -69,10 +69,11 @@ Message continuation_of(const Contract& contract, const std::string& mode, const
   const Index usual = std::min(processing.chunking.execution_horizon, processing.horizon);
   const bool is_guided = mode == "rtc_guided";
   // As in LeRobot, a short continuation holds its last action up to the execution horizon.
-  if (is_guided && array->dims[0] < usual) {
+  if (is_guided && contract.can_be_guided && array->dims[0] < usual) {
     warn(fmt::format(
-        "a robot asked for a chunk with fewer than {} actions left, so real-time chunking holds back its motion; raise "
-        "--inference.refill_seconds, or lower rtc_config.execution_horizon in the checkpoint's config.json",
+        "a robot asked for a chunk with fewer actions left than the execution horizon of {}, so real-time "
+        "chunking holds back its motion; use --inference.mode=chunk, or see \"Short chunks and low rates\" in "
+        "docs/lerobot-commands.md",
         usual));
   }
   List rows;

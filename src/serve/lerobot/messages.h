@@ -1,6 +1,8 @@
 // The messages of LeRobot 0.7's remote inference.
 #pragma once
 
+#include <functional>
+
 #include "serve/job.h"
 #include "serve/lerobot/contract.h"
 

@@ -76,14 +76,15 @@ def test_every_family_in_chunks_and_with_real_time_chunking(serve, robot, reques
     np.testing.assert_array_equal(reply["model_actions"], expected)
 
 
-def test_a_continuation_that_is_shorter_than_the_execution_horizon_warns_once(serve, robot, family):
-    server, features, task = deploy(serve, case := family("smolvla"))
+@pytest.mark.parametrize(("name", "expected"), [("smolvla", [0, 1, 1]), ("act", [0, 0, 0])])
+def test_a_short_continuation_warns_once_if_it_guides_the_policy(serve, robot, family, name, expected):
+    server, features, task = deploy(serve, case := family(name))
     client, chunk = robot(server, "rtc_guided"), case.actions("--seed", 0)
     warnings = []
     for left in (min(10, len(chunk)), 2, 1):
-        client.infer(features, task, canonical_continuation=chunk[:left], delay=1)
-        warnings.append(server.log().count("lower rtc_config.execution_horizon"))
-    assert warnings == [0, 1, 1]
+        assert "canonical_actions" in client.infer(features, task, canonical_continuation=chunk[:left], delay=1)
+        warnings.append(server.log().count("holds back its motion"))
+    assert warnings == expected
 
 
 def test_the_trained_mode_needs_a_policy_that_was_trained_for_it(serve, robot, pi0, tmp_path):
