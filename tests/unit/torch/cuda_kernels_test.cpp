@@ -181,6 +181,43 @@ TEST(CudaKernelLimits, ANormFitsExactlyIfItCanBeLaunched) {
   }
 }
 
+TEST(CudaKernelLimits, AnActivationPassesOnWhatIsNotFinite) {
+  for (const cuda::Curve curve : {cuda::Curve::gelu_tanh, cuda::Curve::gelu_erf, cuda::Curve::silu}) {
+    std::vector<float> both = {NAN, INFINITY, 1e30F, -1e30F, 1, 1, 1, 1};
+    std::vector<float> out(4);
+    ASSERT_EQ(launch({nullptr, 1}, cuda::Gate{{both.data()}, {out.data()}, 1, 4, curve}), nullptr);
+    EXPECT_FALSE(std::isfinite(out[0]) || std::isfinite(out[1]));
+    EXPECT_EQ(out[2], 1e30F);
+    EXPECT_EQ(out[3], 0);
+  }
+}
+
+TEST(CudaKernelLimits, NaNInAnyOperandOfAttentionShows) {
+  constexpr int kKeys = 4 * cuda::kKeysPerSplit;
+  for (const int planted : {0, 1, 2}) {
+    std::array operands = {std::vector<float>(1, 1), std::vector<float>(kKeys, 1), std::vector<float>(kKeys, 1)};
+    operands[planted].back() = NAN;
+    const auto column = [&](int i) { return cuda::Matrix{.data = operands[i].data(), .row_stride = 1}; };
+    float out = 0;
+    unsigned arrivals = 0;
+    cuda::SplitAttention a{.queries = column(0),
+                           .keys = column(1),
+                           .values = column(2),
+                           .out = {&out},
+                           .rows = 1,
+                           .heads = 1,
+                           .key_heads = 1,
+                           .head_size = 1,
+                           .segments = 1,
+                           .capacities = {kKeys},
+                           .arrivals = &arrivals};
+    std::vector<float> results(workspace_of(1, a).results);
+    a.results = results.data();
+    ASSERT_EQ(launch({nullptr, 1}, a), nullptr);
+    EXPECT_TRUE(std::isnan(out)) << planted;
+  }
+}
+
 TEST(CudaKernelLimits, NaNAndOverflowAlwaysShow) {
   for (const float planted : {std::numeric_limits<float>::quiet_NaN(), 1e30F}) {
     std::vector<float> x = {1, planted, 1, 1};

@@ -85,8 +85,9 @@ cudaError_t cudaLaunchKernel(void (*kernel)(Arguments), dim3 grid, dim3 threads,
   blockDim = threads;
   cuda_on_host::block.kernel = [=] { kernel(*static_cast<Arguments*>(arguments[0])); };
   for (blockIdx.z = 0; blockIdx.z < grid.z; ++blockIdx.z) {
-    for (blockIdx.y = 0; blockIdx.y < grid.y; ++blockIdx.y) {
-      // A GPU runs blocks in any order, so each launch starts with another one.
+    // A GPU runs blocks in any order, so each launch starts with another one.
+    for (unsigned j = 0; j < grid.y; ++j) {
+      blockIdx.y = (first + j) % grid.y;
       for (unsigned i = 0; i < grid.x; ++i) {
         blockIdx.x = (first + i) % grid.x;
         cuda_on_host::run_block(threads.x);

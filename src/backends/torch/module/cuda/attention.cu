@@ -118,7 +118,8 @@ class Split {
     const Floats<kCount> cos = pack_at<kCount>(row_of<float>(a_.cos, row) + column);
     const Floats<kCount> sin = pack_at<kCount>(row_of<float>(a_.sin, row) + column);
     for (int i = 0; i < kCount; ++i) {
-      x.at[i] = x.at[i] * cos.at[i] + (column < half ? -partner.at[i] : partner.at[i]) * sin.at[i];
+      // The order of the roundings is fixed, so that every block gets the same bits.
+      x.at[i] = fmaf(x.at[i], cos.at[i], (column < half ? -partner.at[i] : partner.at[i]) * sin.at[i]);
     }
     return x;
   }
@@ -190,6 +191,7 @@ class Split {
     Floats<4> sums[2] = {};
 #pragma unroll
     for (int c = 0; c < kChunks; ++c) {
+      if (c * kTileDepth >= a_.head_size) break;
       const int s = c * (kTileDepth / kSlice) + lane_.in_group;
       const Slice<Number> upper = shared_.queries[lane_.group][s];
       const Slice<Number> lower = shared_.queries[lane_.group + 8][s];
