@@ -97,7 +97,7 @@ void lerobot_request(std::string_view bytes) {
     return;
   }
   serve::Job job;
-  lerobot::read_observation(kContract, "rtc_guided", request, job);
+  lerobot::read_observation(kContract, "rtc_guided", request, job, [](const std::string& /*warning*/) {});
   request.header.reply("action", lerobot::context_of(request));
   prepare(job);
 }

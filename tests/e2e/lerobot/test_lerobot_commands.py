@@ -74,7 +74,9 @@ def test_a_rollout_through_the_server_completes_the_task(serve, tmp_path, mode):
     server = serve(Case(None, "demo", []), "--deployment", "arm", "--fps", 10, "--joints", JOINTS, "--threads", 1)
     (printed,) = re.findall(r"--inference\.type=remote .*", server.log())
     run_until_lifted(rollout(*printed.replace('"', "").split(), f"--inference.mode={mode}", *PATIENT), tmp_path)
-    assert "warning" not in server.log()
+    # The demo's chunks are short, so guidance has fewer actions than its execution horizon.
+    warnings = re.findall("warning.*", server.log())
+    assert ["holds back its motion" in warning for warning in warnings] == [True] * (mode == "rtc_guided")
     assert "its client closed it" in server.log()
 
 

@@ -134,8 +134,9 @@ class Split {
       for (int i = 0; i < kSlices; ++i) slices[i] = read((in_query_ + i * kThreadsPerQuery) * kSlice);
       for (int i = 0; i < kSlices; ++i) shared_.queries[query_][in_query_ + i * kThreadsPerQuery] = slices[i];
     };
-    if (a_.cos.data == nullptr)
+    if (a_.cos.data == nullptr) {
       return load_with([&](int first) { return slice_of<kCount>(head, first, a_.head_size); });
+    }
     load_with([&](int first) {
       return gather<Number, kSlice, kCount>(first, [&](int column) {
         Floats<kCount> x = rotated(head, query_row_, min(column, a_.head_size - kCount));
