@@ -7,12 +7,11 @@ namespace {
 Index work_per_row(const Graph& graph, const Node& node, const Counts& counts) {
   const Index cols = graph.shape(node.inputs[0]).cols;
   const auto rest = std::span(node.inputs).subspan(1);
-  if (node.as<op::Linear>() != nullptr || node.as<op::GatedLinear>() != nullptr) {
-    Index outputs = 0;
-    for (std::size_t i = 0; i < rest.size(); i += 2) outputs += graph.max_rows(rest[i]);
-    return outputs * cols;
+  if (node.weights_precision()) {
+    Index weights = 0;
+    for (const ValueId id : node.weights()) weights += graph.max_rows(id) * graph.shape(id).cols;
+    return weights;
   }
-  if (node.as<op::Convolution>() != nullptr) return graph.max_rows(rest[0]) * graph.shape(rest[0]).cols;
   const auto over_keys = [&](Index width, const AttentionLayout& layout, std::span<const ValueId> segments) {
     const Index keys = key_count(graph, segments, counts);
     const Index own = graph.shape(segments.back()).rows.at(counts);
@@ -27,6 +26,13 @@ Index work_per_row(const Graph& graph, const Node& node, const Counts& counts) {
 }
 
 }  // namespace
+
+std::vector<ValueId> Node::weights() const {
+  if (as<op::Convolution>() != nullptr) return {inputs[1]};
+  std::vector<ValueId> ids;
+  for (std::size_t i = 1; i < inputs.size() && weights_precision(); i += 2) ids.push_back(inputs[i]);
+  return ids;
+}
 
 Precision precision_of(const Node& node) {
   const auto* attention = node.as<op::Attention>();
@@ -50,11 +56,10 @@ double count_flops(const Graph& graph, const Node& node, const Counts& counts) {
 }
 
 Index count_weight_bytes(const Graph& graph, const Node& node) {
-  if (!node.weights_precision()) return 0;
   const Precision precision = precision_of(node);
   Index bytes = 0;
-  for (std::size_t i = 1; i + 1 < node.inputs.size(); i += 2) {
-    const Tensor& weight = graph.values[node.inputs[i]].constant;
+  for (const ValueId id : node.weights()) {
+    const Tensor& weight = graph.values[id].constant;
     bytes += precision == Precision::f32 ? weight.byte_size() : weight.count() * (precision == Precision::int8 ? 1 : 2);
   }
   return bytes;

@@ -49,6 +49,9 @@ struct Node {
     if (const auto* convolution = as<op::Convolution>()) return convolution->precision;
     return std::nullopt;
   }
+
+  /// Returns the weights of such a node. Among its inputs, each is followed by its bias.
+  std::vector<ValueId> weights() const;
 };
 
 /// A computation on a batch of samples. The nodes are in topological order.

@@ -16,7 +16,7 @@ namespace sinew::graph {
 
 enum class Activation : std::uint8_t { none, gelu_tanh, gelu_erf, silu, relu };
 /// The type that a matmul's operands are rounded to. Its sums stay float32, and on the cpu back end so does its result.
-/// No graph asks for int16. It is what some CPUs compute attention in.
+/// No graph asks for int16. It is what some CPUs compute attention and convolutions in.
 enum class Precision : std::uint8_t { f32, bf16, int8, f16, int16 };
 enum class NormKind : std::uint8_t { rms, layer };
 
@@ -197,7 +197,8 @@ struct GatedLinear {
   auto operator<=>(const GatedLinear&) const = default;
 };
 
-/// (feature map, weight, bias?, the image's height and width) -> Linear(Unfold), with no matrix of windows.
+/// (feature map, weight, bias?, the image's height and width, residual?) -> activation(Linear(Unfold) + residual), with
+/// no matrix of windows.
 struct Convolution {
   Sliding window;
   Activation activation = Activation::none;

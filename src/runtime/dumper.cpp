@@ -15,12 +15,18 @@ namespace op = graph::op;
 
 std::string parent_of(const std::string& name) { return name.substr(0, name.rfind('.')); }
 
+/// Such a convolution gives the output of its whole residual block.
+bool adds_residual(const graph::Node& node) {
+  return node.as<op::Convolution>() != nullptr && node.inputs.back() != kNone;
+}
+
 /// A linear layer with a fused activation no longer gives its module's output, so it gets a name of its own.
 std::string fused_name(const graph::Graph& graph, const graph::Node& node) {
   const auto module = [&](int input) { return parent_of(graph.values[node.inputs[input]].name); };
   if (node.as<op::GatedLinear>() != nullptr) {
     return fmt::format("{}*{}", module(1), module(3).substr(module(3).rfind('.') + 1));
   }
+  if (adds_residual(node)) return "";
   graph::Activation activation = graph::Activation::none;
   if (const auto* linear = node.as<op::Linear>()) activation = linear->activation;
   if (const auto* convolution = node.as<op::Convolution>()) activation = convolution->activation;
@@ -31,7 +37,7 @@ ValueId input_of(const graph::Node& node, ValueId output) {
   if (node.as<op::AddNorm>() != nullptr) return output == node.outputs[1] ? node.outputs[0] : kNone;
   const bool has_one = node.as<op::Linear>() != nullptr || node.as<op::GatedLinear>() != nullptr ||
                        node.as<op::Convolution>() != nullptr || node.as<op::Norm>() != nullptr;
-  return has_one ? node.inputs[0] : kNone;
+  return has_one && !adds_residual(node) ? node.inputs[0] : kNone;
 }
 
 }  // namespace

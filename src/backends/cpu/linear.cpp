@@ -24,6 +24,13 @@ struct Projection {
   float* place(Index row, Index col) const { return out.data + row * stride() + col / values_per_float; }
 };
 
+/// Returns the size of one row of the node's input and of its results together.
+Index row_bytes_of(const graph::Graph& graph, const graph::Node& node) {
+  Index cols = graph.shape(node.inputs[0]).cols;
+  for (const graph::ValueId id : node.outputs) cols += graph.shape(id).cols;
+  return cols * Index{sizeof(float)};
+}
+
 class LinearStep {
  public:
   LinearStep(Binder& binder, const graph::Node& node, graph::Activation activation)
@@ -32,17 +39,23 @@ class LinearStep {
         matmul_(runtime_.kernels.matmul(arithmetic_.precision)),
         activation_(activation),
         gated_(node.as<graph::op::GatedLinear>() != nullptr),
+        residual_(node.as<graph::op::Convolution>() != nullptr ? binder.matrix(node.inputs[4]).data : nullptr),
+        weight_bytes_(count_weight_bytes(binder.graph(), node)),
+        row_bytes_(row_bytes_of(binder.graph(), node)),
         input_(binder, node, arithmetic_, bind_projections(binder, node),
                widening_floats(matmul_) + (kTaskRows + matmul_.tile_rows) * kSumsStride) {}
 
   void operator()() const {
     input_.prepare();
-    const MatmulSplit split = split_matmul(input_.tiles(), panels_, input_.most_task_tiles(),
-                                           kTaskCols / matmul_.panel_cols / (gated_ ? 2 : 1), runtime_.pool->threads());
-    // Consecutive tasks share their weights, so the weights are read from memory only once.
-    runtime_.pool->run(split.tiles.parts * split.panels.parts, [&](Index task, int thread) {
-      compute(input_.for_task(split.tiles[task % split.tiles.parts], thread), split.panels[task / split.tiles.parts],
-              thread);
+    const Index threads = runtime_.pool->threads();
+    const bool has_small_weights = threads * weight_bytes_ < projections_[0].out.rows->total() * row_bytes_;
+    const MatmulSplit split =
+        split_matmul(input_.tiles(), panels_, input_.most_task_tiles(),
+                     kTaskCols / matmul_.panel_cols / (gated_ ? 2 : 1), threads, has_small_weights);
+    runtime_.pool->run(split.tasks(), [&](Index task, int thread) {
+      // A thread's next task is usually the next in order.
+      const Panel* const following = task + 1 < split.tasks() ? panel_at(split.panels_of(task + 1).begin) : nullptr;
+      compute(input_.for_task(split.tiles_of(task), thread), split.panels_of(task), following, thread);
     });
   }
 
@@ -50,8 +63,7 @@ class LinearStep {
   /// Returns the factors for the input's channels, which only int8 has.
   const float* bind_projections(Binder& binder, const graph::Node& node) {
     const Index channels = binder.graph().shape(node.inputs[0]).cols;
-    std::vector<graph::ValueId> weights;
-    for (std::size_t i = 1; i + 1 < node.inputs.size(); i += 2) weights.push_back(node.inputs[i]);
+    const std::vector<graph::ValueId> weights = node.weights();
     // In int8, sibling weights are packed together, because they share the input's channel scales.
     const PackedWeights* together = is_int8() ? &binder.packed(weights, Precision::int8, channels) : nullptr;
     for (std::size_t i = 0; i < weights.size(); ++i) {
@@ -82,7 +94,7 @@ class LinearStep {
     }
   }
 
-  /// Returns the panel with which a task starts if its range starts at `index`, or null past the end.
+  /// Returns the panel with which a task starts if its range starts at `index`.
   const Panel* panel_at(Index index) const {
     const Panel* first = nullptr;
     for_each_part({index, index + 1}, [&](const Projection& projection, Range part, Index at) {
@@ -91,7 +103,7 @@ class LinearStep {
     return first;
   }
 
-  void compute(const TaskInput& input, Range panels, int thread) const {
+  void compute(const TaskInput& input, Range panels, const Panel* following, int thread) const {
     if (input.rows.size() <= 0) return;
     std::array<Panel, kTaskCols / kNarrowestPanel> list{};
     Panel* list_end = list.data();
@@ -106,8 +118,6 @@ class LinearStep {
     float* const sums = widened + widening_floats(matmul_);
     float* const common_sums = sums + kTaskRows * kSumsStride;
     const RowLayout& layout = *projections_[0].out.rows;
-    // A thread's next task is usually the next rows of the same panels, or else the next panels.
-    const Panel* const following = panel_at(input.rows.end < layout.total() ? panels.begin : panels.end);
     multiply(input.packed, input.tiles, {list.data(), list_end}, sums, kSumsStride, widened, following);
 
     for (Range rows{input.rows.begin, 0}; rows.begin < input.rows.end; rows.begin = rows.end) {
@@ -147,6 +157,7 @@ class LinearStep {
       args.cols = std::min(part.size() * matmul_.panel_cols, projection.out.cols - col);
       args.out = projection.place(rows.begin, col);
       args.out_stride = projection.stride();
+      args.residual = residual_ != nullptr ? residual_ + (args.out - projection.out.data) : nullptr;
       args.is_narrow = projection.values_per_float == 2;
       runtime_.kernels.finish(args);
     });
@@ -158,6 +169,9 @@ class LinearStep {
   graph::Activation activation_;
   /// A gated linear has two projections, and each task takes the same panels of both.
   bool gated_;
+  const float* residual_;  ///< Only a convolution may have one. It has the layout of the result.
+  Index weight_bytes_;
+  Index row_bytes_;
   std::vector<Projection> projections_;
   Index panels_ = 0;
   LinearInput input_;  ///< This comes last, because it needs the factors of the packed weights.

@@ -23,8 +23,8 @@ Arithmetic arithmetic_of(const Kernels& kernels, const graph::Graph& graph, cons
     return {kernels.bf16.precision};
   }
   if (!kernels.splits_f32 || node.weights_precision() != Precision::f32) return {precision};
-  for (std::size_t i = 1; i + 1 < node.inputs.size(); i += 2) {
-    if (graph.values[node.inputs[i]].constant.dtype() != DType::bf16) return {precision};
+  for (const graph::ValueId id : node.weights()) {
+    if (graph.values[id].constant.dtype() != DType::bf16) return {precision};
   }
   return {Precision::bf16, kBf16Terms};
 }
@@ -56,7 +56,7 @@ LinearInput::LinearInput(Binder& binder, const graph::Node& node, Arithmetic ari
   }
 
   window_ = convolution->window;
-  image_size_ = binder.matrix(node.inputs.back());
+  image_size_ = binder.matrix(node.inputs[3]);
   task_rows_ = std::clamp(kTaskWindowFloats * matmul_.values_per_word() / depth_, kFewestTaskWindows, kTaskRows);
   if (is_int8()) {
     pixel_floats_ = window_->side > 1 ? in_.cols : 0;

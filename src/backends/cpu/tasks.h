@@ -34,15 +34,28 @@ inline Split split_rows(Index rows, Index cols, Index threads) {
 struct MatmulSplit {
   Split tiles;
   Split panels;
+  /// Consecutive tasks run on one thread. They share their rows if this is set, and otherwise their weights.
+  bool shares_rows;
+
+  Index tasks() const { return tiles.parts * panels.parts; }
+  Range tiles_of(Index task) const { return tiles[shares_rows ? task / panels.parts : task % tiles.parts]; }
+  Range panels_of(Index task) const { return panels[shares_rows ? task % panels.parts : task / tiles.parts]; }
 };
 
 /// Splits a matmul by panels first, so that each weight is read once. If the panels are too few, it splits the rows
 /// too. Several tasks for each thread balance the load.
-inline MatmulSplit split_matmul(Index tiles, Index panels, Index most_tiles, Index most_panels, Index threads) {
+///
+/// If there are many rows, and the weights are small beside them, each thread takes its own rows instead. Those then
+/// stay with one core from layer to layer, which matters most if the cores share no cache.
+inline MatmulSplit split_matmul(Index tiles, Index panels, Index most_tiles, Index most_panels, Index threads,
+                                bool has_small_weights) {
   constexpr Index kTasksPerThread = 4;
-  const Index down = std::min(tiles, std::max(ceil_div(tiles, most_tiles), ceil_div(2 * threads, panels)));
+  const bool shares_rows = has_small_weights && tiles >= threads * most_tiles;
+  const Index fewest_down = ceil_div(tiles, most_tiles);
+  const Index down = std::min(
+      tiles, shares_rows ? round_up(fewest_down, threads) : std::max(fewest_down, ceil_div(2 * threads, panels)));
   const Index across = std::max(ceil_div(panels, most_panels), ceil_div(threads * kTasksPerThread, down));
-  return {{tiles, down}, {panels, std::min(panels, round_up(across, ceil_div(threads, down)))}};
+  return {{tiles, down}, {panels, std::min(panels, round_up(across, ceil_div(threads, down)))}, shares_rows};
 }
 
 /// Each head's stacked queries are split into `parts` tasks, in multiples of `unit` rows. The unit is a whole tile,

@@ -27,7 +27,7 @@ class Packer {
     reserve(is_int8 ? depth_ : 0);
     for (const Tensor& tensor : tensors) {
       const Index panels = ceil_div(tensor.dims()[0], matmul_.panel_cols);
-      const Index scales = reserve(is_int8 ? tensor.dims()[0] : 0);
+      const Index scales = reserve(is_integer(precision) ? tensor.dims()[0] : 0);
       const Index remainders = reserve(is_int8 ? panels * matmul_.panel_cols * remainder_words() : 0);
       places_.push_back({scales, remainders, reserve(panels * matmul_.panel_cols * words_of(tensor)), panels});
     }
@@ -167,6 +167,10 @@ class Packer {
     tensor.read(row * depth_, depth_, values);
     if (precision_ == Precision::bf16) {
       kernels_.narrow_to_bf16(values, depth_, values);
+      return set(values, 2 * depth_);
+    }
+    if (precision_ == Precision::int16) {
+      floats_at(places_[weight].scales)[row] = kernels_.narrow_to_int16(values, depth_, values).scale;
       return set(values, 2 * depth_);
     }
     std::array<std::uint32_t, kMaxInt8Depth / kRemaindersPerWord> rest;

@@ -10,9 +10,8 @@ namespace sinew::cpu {
 
 struct PackedWeight {
   std::vector<Panel> panels;
-  // Only int8 uses the fields below.
-  const float* scales = nullptr;             ///< Each output channel has a quantisation scale.
-  std::vector<const std::byte*> remainders;  ///< Each panel has a matching panel of remainders.
+  const float* scales = nullptr;             ///< In int8 and int16, each output channel has a quantisation scale.
+  std::vector<const std::byte*> remainders;  ///< In int8, each panel has a matching panel of remainders.
 };
 
 /// The weights of linear layers that share one input.

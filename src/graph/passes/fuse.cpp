@@ -127,8 +127,27 @@ void fuse_convolutions(Graph& graph) {
     Node* unfold = linear != nullptr ? rewriter.private_producer<op::Unfold>(node.inputs[0]) : nullptr;
     if (unfold == nullptr || node.outputs.size() != 1) return;
     const op::Convolution fused{unfold->as<op::Unfold>()->window, linear->activation, linear->precision};
-    rewriter.replace(
-        node, {fused, {unfold->inputs[0], node.inputs[1], node.inputs[2], unfold->inputs[1]}, node.outputs}, {unfold});
+    const std::vector inputs = {unfold->inputs[0], node.inputs[1], node.inputs[2], unfold->inputs[1], kNone};
+    rewriter.replace(node, {fused, inputs, node.outputs}, {unfold});
+  });
+}
+
+void fuse_residuals(Graph& graph) {
+  Rewriter::apply(graph, [&](Rewriter& rewriter, Node& node) {
+    const auto* activate = node.as<op::Activate>();
+    if (activate == nullptr && node.as<op::Add>() == nullptr) return;
+    Node* convolution = rewriter.private_producer<op::Convolution>(node.inputs[0]);
+    if (convolution == nullptr || convolution->as<op::Convolution>()->activation != Activation::none) return;
+    Node fused{convolution->op, convolution->inputs, node.outputs};
+    ValueId& residual = fused.inputs.back();
+    if (activate != nullptr && residual != kNone) {
+      std::get<op::Convolution>(fused.op).activation = activate->activation;
+    } else if (activate == nullptr && residual == kNone && graph.shape(node.inputs[0]) == graph.shape(node.inputs[1])) {
+      residual = node.inputs[1];
+    } else {
+      return;
+    }
+    rewriter.replace(node, std::move(fused), {convolution});
   });
 }
 

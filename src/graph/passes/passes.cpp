@@ -31,6 +31,7 @@ constexpr auto kPasses = std::to_array<Pass>({
     {"sibling-linears", without_backend<fuse_sibling_linears>},
     {"epilogues", without_backend<fuse_epilogues>},
     {"convolutions", without_backend<fuse_convolutions>},
+    {"residuals", without_backend<fuse_residuals>},
 });
 
 }  // namespace

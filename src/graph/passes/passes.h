@@ -24,6 +24,7 @@ void fuse_sibling_linears(Graph& graph);
 /// Fuses an activation, and the multiplication by a gate, into the preceding linear.
 void fuse_epilogues(Graph& graph);
 void fuse_convolutions(Graph& graph);
+void fuse_residuals(Graph& graph);
 
 /// Returns the names of the passes, in the order in which they run.
 std::vector<std::string> pass_names();

@@ -189,8 +189,7 @@ TEST_P(LoweredNodes, AConvolutionErrsAsMuchAsItsRounding) {
 }
 
 TEST_P(LoweredNodes, AConvolutionByWinogradsMethodErrsAsMuchAsItsRounding) {
-  // An alignment of 1 allows odd sizes, whose last squares are cut off. An odd number of channels is left to
-  // the plain method.
+  // An alignment of 1 allows odd sizes, whose last squares are cut off.
   const Sliding window{.side = 3, .alignment = 1};
   const std::vector size = {static_cast<std::int32_t>(random.between(3, 15)),
                             static_cast<std::int32_t>(random.between(3, 15))};
@@ -204,6 +203,34 @@ TEST_P(LoweredNodes, AConvolutionByWinogradsMethodErrsAsMuchAsItsRounding) {
   expect_a_bad_value_to_show(Precision::bf16);
   expect_error(Precision::int8, 0.02);
   expect_a_bad_value_to_show(Precision::int8);
+}
+
+TEST_P(LoweredNodes, AConvolutionAddsItsResidualBeforeTheActivation) {
+  const std::vector size = {static_cast<std::int32_t>(random.between(3, 9)),
+                            static_cast<std::int32_t>(random.between(3, 9))};
+  const Value map = input({Index{size[0]} * size[1]}, std::array{64, 70, 128, 32, 64}[GetParam()]);
+  for (float& value : inputs[0]) value = std::abs(value);
+  const Value residual = input(map.rows(), random.between(60, 140));
+  const Value windows = unfold(map, g.constant({DType::i32, {2}, std::as_bytes(std::span(size))}),
+                               {.side = GetParam() == 4 ? 1 : 3, .alignment = 1});
+  const float deviation = 1 / std::sqrt(static_cast<float>(windows.cols()));
+  const Tensor weights({residual.cols(), windows.cols()}, random.normal(residual.cols() * windows.cols(), deviation));
+  const Value bias = random_constant(g, random, 1, residual.cols());
+  graph = g.finish({relu(linear(windows, g.constant(weights).named("layer.weight"), bias) + residual)});
+  expect_error(Precision::bf16, 0.004);
+  expect_error(Precision::int8, 0.02);
+  expect_a_bad_value_to_show(Precision::int8);
+}
+
+TEST_P(LoweredNodes, AConvolutionsIntegerSumsDoNotOverflow) {
+  // A sum is largest if the weights are a copy of the window.
+  const Index channels = std::array{64, 128, 256, 512, 200}[GetParam()];
+  const Value map = input({9}, channels, GetParam() % 2 == 0 ? 1e6F : 1e-6F);
+  const std::vector<std::int32_t> size = {3, 3};
+  const Value windows =
+      unfold(map, g.constant({DType::i32, {2}, std::as_bytes(std::span(size))}), {.side = 3, .alignment = 1});
+  graph = g.finish({linear(windows, g.constant(Tensor({1, windows.cols()}, inputs[0])).named("layer.weight"))});
+  expect_error(Precision::int8, 0.02);
 }
 
 TEST_P(LoweredNodes, AConvolutionTakesImagesOfDifferentShapesInOneBatch) {

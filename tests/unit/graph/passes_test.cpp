@@ -101,6 +101,32 @@ TEST_P(RandomGraphs, NoValueIsOverwrittenWhileItIsNeeded) {
   expect_whole(graph.outputs);
 }
 
+TEST_P(RandomGraphs, AResidualIsFusedOnlyWhereNothingElseReadsItsParts) {
+  Builder g;
+  const std::vector size = {static_cast<std::int32_t>(random.between(1, 9)),
+                            static_cast<std::int32_t>(random.between(1, 9))};
+  // From 16 channels on, a 3 x 3 window is computed by Winograd's method.
+  const Value map = g.input("map", {Index{size[0]} * size[1]}, random.between(10, GetParam() % 5 == 0 ? 70 : 20));
+  const auto convolved = [&] {
+    // With one shared size, the windows would be merged, and no convolution could be fused.
+    const Value image = g.constant({DType::i32, {2}, std::as_bytes(std::span(size))});
+    return random_linear(random, unfold(map, image, {.side = random.pick<Index>({1, 3, 3}), .alignment = 1}),
+                         map.cols());
+  };
+  const Value exposed = convolved();
+  const Value exposed_sum = convolved() + map;
+  graph = g.finish({relu(convolved() + map), silu(convolved() + convolved()), convolved() + map + map,
+                    relu(convolved()) + map, relu(convolved() + random_constant(g, random, 1, map.cols())), exposed,
+                    exposed + map, exposed_sum, relu(exposed_sum)});
+  expect_matches_oracle(graph, random);
+
+  cpu::Backend backend(1, "");
+  run_passes(graph, backend, {});
+  // The additions that remain are a second one, one after an activation, one of a row, and one of an exposed value.
+  EXPECT_EQ(count_nodes<op::Add>(graph), 4);
+  EXPECT_EQ(count_nodes<op::Activate>(graph), 2);
+}
+
 TEST(MemoryPlan, AChainNeedsRoomForTwoValues) {
   Builder g;
   Value x = g.input("x", g.variable(4), 16);

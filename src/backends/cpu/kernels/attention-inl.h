@@ -71,19 +71,6 @@ struct NarrowAttention {
     Vector total_ = all(0);
   };
 
-  /// Stores `narrow(a, b)` for each two vectors of `x`, which is padded with zeros.
-  template <class Narrow>
-  HWY_INLINE static Index convert(const float* x, Index count, float* out, const Narrow& narrow) {
-    const auto load = [&](Index at) HWY_ATTR {
-      if (at + kLanes <= count) return hn::LoadU(Floats(), x + at);
-      return at < count ? hn::LoadN(Floats(), x + at, count - at) : all(0);
-    };
-    for (Index at = 0; at < count; at += kStep) {
-      hn::StoreU(as<float>(narrow(load(at), load(at + kLanes))), Floats(), out + at / 2);
-    }
-    return round_up(count, kStep) / 2;
-  }
-
   static const float* join_values(const float* const* rows, Index count, float* room) {
     for (Index at = 0; at < count; at += kStep) {
       const auto load = [&](const float* row) HWY_ATTR {
@@ -99,7 +86,7 @@ struct NarrowAttention {
 template <class Dot>
 struct Bf16Attention : NarrowAttention {
   HWY_FLATTEN static Words convert_key(const float* x, Index count, float* room) {
-    return {room, convert(x, count, room, [](Vector a, Vector b) HWY_ATTR { return Dot::narrow(a, b); })};
+    return {room, store_padded_pairs(x, count, room, [](Vector a, Vector b) HWY_ATTR { return Dot::narrow(a, b); })};
   }
   static Words convert_value(const float* x, Index count, float* room) { return convert_key(x, count, room); }
   static void unscale(const float* sums, float factor, Index count, float* out) {
@@ -120,29 +107,12 @@ struct Bf16Attention : NarrowAttention {
 /// Every query, key and value has its own scale. No sum can overflow 32 bits: a score is at most the product of two L2
 /// norms, and a result is at most the total of the weights times the largest value.
 struct Int16Attention : NarrowAttention {
-  static constexpr float kLargest = 32000;
   static constexpr float kValueNorm = 4000;
   static constexpr float kWeightTotal = 500000;
 
-  HWY_INLINE static auto to_integers(Vector a, Vector b, Vector inverse) {
-    return hn::OrderedDemote2To(Tag<std::int16_t>(), hn::NearestInt(hn::Mul(a, inverse)),
-                                hn::NearestInt(hn::Mul(b, inverse)));
-  }
-
-  HWY_INLINE static Words convert_to_norm(const float* x, Index count, float norm, float* room) {
-    // Below this norm, the squares would underflow. A NaN is kept, so that it reaches the result through the scale.
-    constexpr float kShortest = 1e-15F;
-    const float scale = std::max(std::sqrt(dot(x, x, count)), kShortest) / norm;
-    const Vector inverse = all(1 / scale);
-    return {room, convert(x, count, room, [&](Vector a, Vector b) HWY_ATTR { return to_integers(a, b, inverse); }),
-            scale};
-  }
-
-  HWY_FLATTEN static Words convert_key(const float* x, Index count, float* room) {
-    return convert_to_norm(x, count, kLargest, room);
-  }
+  static Words convert_key(const float* x, Index count, float* room) { return narrow_to_int16(x, count, room); }
   HWY_FLATTEN static Words convert_value(const float* x, Index count, float* room) {
-    return convert_to_norm(x, count, kValueNorm, room);
+    return int16_of_norm(x, count, kValueNorm, room);
   }
 
   HWY_FLATTEN static float weigh(const ScoreRow& shared) {
@@ -165,9 +135,9 @@ struct Int16Attention : NarrowAttention {
     }
     // Rounding at most doubles a weight, and adds at most a half to it.
     const float room = std::max(kWeightTotal - static_cast<float>(row.keys) / 2, kWeightTotal / 2);
-    const float scale = std::max(hn::ReduceSum(Floats(), total) / room, hn::ReduceMax(Floats(), highest) / kLargest);
-    const Vector inverse = all(1 / scale);
-    convert(row.scores, padded, row.scores, [&](Vector a, Vector b) HWY_ATTR { return to_integers(a, b, inverse); });
+    const float scale =
+        std::max(hn::ReduceSum(Floats(), total) / room, hn::ReduceMax(Floats(), highest) / kLargestInt16);
+    store_int16(row.scores, padded, scale, row.scores);
     return scale / numerators.total();
   }
 

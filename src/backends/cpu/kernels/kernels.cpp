@@ -46,6 +46,7 @@ Kernels kernels_of(std::string_view name) {
           .rope = rope,
           .round_to_bf16 = round_to_bf16,
           .narrow_to_bf16 = narrow_to_bf16<ForBf16>,
+          .narrow_to_int16 = narrow_to_int16,
           .widen_bf16 = widen_bf16,
           .take_bf16_term = take_bf16_term,
           .dot = dot,

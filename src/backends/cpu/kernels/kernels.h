@@ -4,6 +4,7 @@
 // of a dot-product instruction takes. So every precision has the same layouts, and words and sums are passed as floats.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <string_view>
@@ -83,6 +84,8 @@ struct MatmulKernel {
   void (*multiply)(const PanelArgs& args);
 
   Index values_per_word() const { return cpu::values_per_word(precision); }
+  /// Whether the sums are widened after each chunk, as x86 without VNNI must do for int8.
+  bool has_narrow_sums() const { return chunk_stride > chunk_words; }
   Index chunks_for(Index depth) const {
     return ceil_div(precision == Precision::int8 ? round_up(depth, kInt8Run) : depth, chunk_words * values_per_word());
   }
@@ -151,11 +154,27 @@ struct FinishArgs {
   int zero_point;
   float* out;
   Index out_stride;
-  bool is_narrow;  ///< Whether each float of `out` takes two results in bf16.
+  bool is_narrow;         ///< Whether each float of `out` takes two results in bf16.
+  const float* residual;  ///< If it is set, it is added before the activation. It has the stride of `out`.
 };
 
 /// Winograd's method turns a square of 4 x 4 pixels into this many points, and those into 2 x 2 results.
 constexpr Index kWinogradPoints = 16;
+
+/// The arguments for turning the sums of one square's points into its results.
+struct SquareArgs {
+  graph::Activation activation;
+  const float* sums;
+  Index step;         ///< The points' sums start this far apart.
+  const float* bias;  ///< This may be null.
+  /// If the columns have `scales`, the sums are integers. They are multiplied by those and by the square's `scale`.
+  const float* scales;
+  float scale;
+  Index cols;
+  float* out;
+  const float* residual;        ///< If it is set, it is added before the activation.
+  std::array<Index, 4> places;  ///< The results' offsets in `out` and `residual`. A negative one is left out.
+};
 
 /// A float32 is exactly the sum of this many bfloat16 values.
 constexpr Index kBf16Terms = 3;
@@ -195,16 +214,17 @@ struct Kernels {
   void (*row_to_panels)(const float* row, Index width, float* out, Index step);
   /// Transforms `count` channels of 4 x 4 pixels into rows of points, which start `step` apart.
   void (*to_points)(const float* const* pixels, Index count, float* points, Index step);
-  /// Transforms the sums of the points into 2 x 2 results, and applies `bias?` and the activation. Null results are
-  /// left out.
-  void (*from_points)(const float* sums, Index step, const float* bias, graph::Activation activation, Index count,
-                      float* const* results);
+  /// Transforms the sums of the points into 2 x 2 results, and finishes those in the same pass.
+  void (*from_points)(const SquareArgs& args);
   /// Applies RoPE to one head.
   void (*rope)(const float* x, const float* cos, const float* sin, Index head_dim, float* out);
 
   /// These round to the nearest bfloat16. The first writes floats, and the second 16 bits for each value.
   void (*round_to_bf16)(const float* x, Index count, float* out);
   void (*narrow_to_bf16)(const float* x, Index count, float* out);
+  /// Scales a row to an L2 norm at which no sum of its products with another such row can overflow. `room` must hold
+  /// `count` floats, rounded up to a whole panel.
+  Words (*narrow_to_int16)(const float* x, Index count, float* room);
   void (*widen_bf16)(const float* words, Index count, float* out);
   /// Writes the bfloat16 values of one term, and the part of `x` that is left for the next to `rest`.
   void (*take_bf16_term)(const float* x, Index count, float* term, float* rest);

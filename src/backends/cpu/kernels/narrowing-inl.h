@@ -1,4 +1,4 @@
-// The inner loops that convert rows to bf16 and int8. Highway includes this file once for each instruction set.
+// The inner loops that convert rows to bf16 and integers. Highway includes this file once for each instruction set.
 #if defined(SINEW_NARROWING_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef SINEW_NARROWING_INL_H
 #undef SINEW_NARROWING_INL_H
@@ -12,6 +12,7 @@
 #include <utility>
 
 #include "backends/cpu/kernels/matmul-inl.h"
+#include "backends/cpu/kernels/rowwise-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace sinew::cpu::HWY_NAMESPACE {
@@ -38,6 +39,46 @@ HWY_INLINE void store_pairs(Index count, float* out, const Narrow& narrow) {
 template <class Dot>
 HWY_FLATTEN void narrow_to_bf16(const float* x, Index count, float* out) {
   store_pairs(count, out, [&](auto first, auto second) HWY_ATTR { return Dot::narrow(first.load(x), second.load(x)); });
+}
+
+/// Stores `narrow(a, b)` for each two vectors of `x`, which is padded with zeros. Returns the number of words.
+template <class Narrow>
+HWY_INLINE Index store_padded_pairs(const float* x, Index count, float* out, const Narrow& narrow) {
+  const auto load = [&](Index at) HWY_ATTR { return at < count ? hn::LoadN(Floats(), x + at, count - at) : all(0); };
+  Index at = 0;
+  for (; at + 2 * kLanes <= count; at += 2 * kLanes, out += kLanes) {
+    hn::StoreU(as<float>(narrow(hn::LoadU(Floats(), x + at), hn::LoadU(Floats(), x + at + kLanes))), Floats(), out);
+  }
+  if (at < count) hn::StoreU(as<float>(narrow(load(at), load(at + kLanes))), Floats(), out);
+  return round_up(count, 2 * kLanes) / 2;
+}
+
+/// Rounds `x * factor` to the nearest integer, for a product below 2^22. Highway's NearestInt takes twice as many
+/// instructions, because it also saturates.
+HWY_INLINE auto nearest_to_product(Vector x, Vector factor) {
+  const Vector rounder = all(0x1.8p23F);  // Adding this leaves the nearest integer in the lowest bits.
+  return hn::Sub(as<std::int32_t>(hn::MulAdd(x, factor, rounder)), as<std::int32_t>(rounder));
+}
+
+/// This leaves room for rounding, which may lengthen a row.
+constexpr float kLargestInt16 = 32000;
+
+HWY_INLINE Index store_int16(const float* x, Index count, float scale, float* out) {
+  const Vector inverse = all(1 / scale);
+  return store_padded_pairs(x, count, out, [&](Vector a, Vector b) HWY_ATTR {
+    return hn::OrderedDemote2To(Tag<std::int16_t>(), nearest_to_product(a, inverse), nearest_to_product(b, inverse));
+  });
+}
+
+HWY_INLINE Words int16_of_norm(const float* x, Index count, float norm, float* room) {
+  // Below this norm, the squares would underflow. A NaN is kept, so that it reaches the result through the scale.
+  constexpr float kShortest = 1e-15F;
+  const float scale = std::max(std::sqrt(dot(x, x, count)), kShortest) / norm;
+  return {room, store_int16(x, count, scale, room), scale};
+}
+
+HWY_FLATTEN inline Words narrow_to_int16(const float* x, Index count, float* room) {
+  return int16_of_norm(x, count, kLargestInt16, room);
 }
 
 inline void widen_bf16(const float* words, Index count, float* out) {

@@ -155,7 +155,13 @@ HWY_INLINE void finish_rows(const FinishArgs args, const Function& function) {
       // The result's memory is rarely in the cache, and its rows are too far apart for the hardware to prefetch.
       float* const out = args.out + row * args.out_stride;
       __builtin_prefetch(out + kFinishLookahead * args.out_stride + (args.is_narrow ? slice.at / 2 : slice.at), 1);
-      Vector result = function(result_of(args.activated));
+      Vector result = result_of(args.activated);
+      if (args.residual != nullptr) {
+        const float* const residual = args.residual + row * args.out_stride;
+        __builtin_prefetch(residual + kFinishLookahead * args.out_stride + slice.at);
+        result = hn::Add(result, slice.load(residual));
+      }
+      result = function(result);
       if (args.factor.sums != nullptr) result = hn::Mul(result, result_of(args.factor));
       args.is_narrow ? slice.store_narrowed(Dot::narrow(result, result), out) : slice.store(result, out);
     });

@@ -17,7 +17,8 @@ HWY_INLINE std::array<Vector, 4> pixels_to_points(Vector a, Vector b, Vector c, 
   return {hn::Sub(a, c), hn::Add(b, c), hn::Sub(c, b), hn::Sub(b, d)};
 }
 
-HWY_INLINE std::array<Vector, 2> points_to_results(Vector a, Vector b, Vector c, Vector d) {
+template <class Sums>
+HWY_INLINE std::array<Sums, 2> points_to_results(Sums a, Sums b, Sums c, Sums d) {
   return {hn::Add(a, hn::Add(b, c)), hn::Sub(hn::Sub(b, c), d)};
 }
 
@@ -35,26 +36,40 @@ HWY_FLATTEN inline void to_points(const float* const* pixels, Index count, float
   });
 }
 
-inline void from_points(const float* sums, Index step, const float* bias, graph::Activation activation, Index count,
-                        float* const* results) {
-  for_each_slice(count, [&](auto slice) HWY_ATTR {
-    std::array<Vector, 2> rows[4];
+/// Integer sums are transformed as they are, which is exact, so that only four results have to be scaled.
+template <class Sum, class Function>
+HWY_INLINE void finish_square(const SquareArgs args, const Function& function) {
+  for_each_slice(args.cols, [&](auto slice) HWY_ATTR {
+    const auto point = [&](Index index) HWY_ATTR { return as<Sum>(slice.load(args.sums + index * args.step)); };
+    std::array<hn::Vec<Tag<Sum>>, 2> rows[4];
     SINEW_UNROLLED for (Index y = 0; y < 4; ++y) {
-      const float* row = sums + 4 * y * step;
-      rows[y] = points_to_results(slice.load(row), slice.load(row + step), slice.load(row + 2 * step),
-                                  slice.load(row + 3 * step));
+      rows[y] = points_to_results(point(4 * y), point(4 * y + 1), point(4 * y + 2), point(4 * y + 3));
     }
-    const Vector shift = bias != nullptr ? slice.load(bias) : all(0);
+    const Vector shift = args.bias != nullptr ? slice.load(args.bias) : all(0);
+    const auto with_bias = [&](auto sum) HWY_ATTR {
+      if constexpr (std::is_same_v<Sum, float>) {
+        return hn::Add(sum, shift);
+      } else {
+        return hn::MulAdd(hn::ConvertTo(Floats(), sum), hn::Mul(slice.load(args.scales), all(args.scale)), shift);
+      }
+    };
     SINEW_UNROLLED for (Index x = 0; x < 2; ++x) {
-      const std::array<Vector, 2> column = points_to_results(rows[0][x], rows[1][x], rows[2][x], rows[3][x]);
+      const auto column = points_to_results(rows[0][x], rows[1][x], rows[2][x], rows[3][x]);
       SINEW_UNROLLED for (Index y = 0; y < 2; ++y) {
-        if (results[2 * y + x] != nullptr) slice.store(hn::Add(column[y], shift), results[2 * y + x]);
+        const Index place = args.places[2 * y + x];
+        if (place < 0) continue;
+        Vector result = with_bias(column[y]);
+        if (args.residual != nullptr) result = hn::Add(result, slice.load(args.residual + place));
+        slice.store(function(result), args.out + place);
       }
     }
   });
-  for (Index i = 0; i < 4 && activation != graph::Activation::none; ++i) {
-    if (results[i] != nullptr) activate(activation, results[i], count, results[i]);
-  }
+}
+
+HWY_FLATTEN inline void from_points(const SquareArgs& args) {
+  with_activation(args.activation, [&](const auto& function) HWY_ATTR {
+    args.scales != nullptr ? finish_square<std::int32_t>(args, function) : finish_square<float>(args, function);
+  });
 }
 
 }  // namespace sinew::cpu::HWY_NAMESPACE

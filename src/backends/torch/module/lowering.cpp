@@ -110,24 +110,13 @@ class Lowering {
 
   void operator()(const Node& node, const op::Convolution& convolution) {
     const Type type = v_.constants.type_of(convolution.precision);
-    const graph::Sliding window = convolution.window;
-    if (v_.scope.call == nullptr) {
-      const Slot windows = windows_.gather(window, node.inputs[0], node.inputs[3], type);
-      return v_.define(node.outputs[0], matmul(node, windows, type, convolution.activation), type);
-    }
-    const auto convolve = [=](const at::Tensor& maps, const Tensors& all) {
-      const at::Tensor kernel = all[1].view({all[1].size(1), window.side, window.side, -1}).permute({0, 3, 1, 2});
-      const auto bias = all[2].defined() ? std::optional(all[2].flatten()) : std::nullopt;
-      if (window.side == 1 && window.stride > 1) {
-        // oneDNN's backward pass for a strided 1×1 convolution can write out of bounds, so the pixels are picked first.
-        const at::Tensor picked = maps.slice(2, {}, {}, window.stride).slice(3, {}, {}, window.stride);
-        return activate(convolution.activation, at::conv2d(picked, kernel, bias));
-      }
-      return activate(convolution.activation, at::conv2d(maps, kernel, bias, window.stride,
-                                                         window.side / 2 * window.dilation, window.dilation));
-    };
-    const Tape::Slots inputs = {v_.as(node.inputs[0], type), v_.as(node.inputs[1], type), v_.as(node.inputs[2], type)};
-    v_.define(node.outputs[0], windows_.slide(window, inputs, node.inputs[3], node.outputs[0], convolve), type);
+    const graph::Activation activation = convolution.activation;
+    const ValueId residual = node.inputs[4];
+    if (residual == kNone)
+      return v_.define(node.outputs[0], convolve(node, convolution.window, type, activation), type);
+    const Type of_sum = at::promote_types(type, v_.type(residual));
+    emit(node, of_sum, {convolve(node, convolution.window, type, graph::Activation::none), v_.as(residual, of_sum)},
+         [activation](const Tensors& in) { return activate(activation, in[0] + in[1]); });
   }
 
   void operator()(const Node& node, const op::Apply& apply) {
@@ -246,13 +235,12 @@ class Lowering {
   /// Concatenates the node's weights, and its biases. A trainable weight is never fused, and is cast on each run.
   std::pair<Slot, Slot> weights_of(const Node& node, Type type) {
     if (!v_.is_constant(node.inputs[1])) return {v_.as(node.inputs[1], type), v_.as(node.inputs[2], type)};
-    std::vector<ValueId> weights;
+    const std::vector<ValueId> weights = node.weights();
     std::vector<ValueId> biases;
     Dims sizes;
-    for (std::size_t i = 1; i + 1 < node.inputs.size(); i += 2) {
-      weights.push_back(node.inputs[i]);
-      biases.push_back(node.inputs[i + 1]);
-      sizes.push_back(v_.rows(node.inputs[i]));
+    for (std::size_t i = 0; i < weights.size(); ++i) {
+      biases.push_back(node.inputs[2 * i + 2]);
+      sizes.push_back(v_.rows(weights[i]));
     }
     const bool has_bias = std::ranges::count(biases, kNone) != std::ssize(biases);
     return {v_.tape.constant(v_.constants.stacked(v_.scope.part, weights, type)),
@@ -264,6 +252,25 @@ class Lowering {
     return v_.tape.add({input, weight, bias}, [=, &run = run_](const Tensors& in) {
       return multiply_rows(run, in[0], in[1], in[2], activation);
     });
+  }
+
+  Slot convolve(const Node& node, const graph::Sliding& window, Type type, graph::Activation activation) {
+    if (v_.scope.call == nullptr) {
+      return matmul(node, windows_.gather(window, node.inputs[0], node.inputs[3], type), type, activation);
+    }
+    const auto slide = [=](const at::Tensor& maps, const Tensors& all) {
+      const at::Tensor kernel = all[1].view({all[1].size(1), window.side, window.side, -1}).permute({0, 3, 1, 2});
+      const auto bias = all[2].defined() ? std::optional(all[2].flatten()) : std::nullopt;
+      if (window.side == 1 && window.stride > 1) {
+        // oneDNN's backward pass for a strided 1×1 convolution can write out of bounds, so the pixels are picked first.
+        const at::Tensor picked = maps.slice(2, {}, {}, window.stride).slice(3, {}, {}, window.stride);
+        return activate(activation, at::conv2d(picked, kernel, bias));
+      }
+      return activate(activation, at::conv2d(maps, kernel, bias, window.stride, window.side / 2 * window.dilation,
+                                             window.dilation));
+    };
+    const Tape::Slots inputs = {v_.as(node.inputs[0], type), v_.as(node.inputs[1], type), v_.as(node.inputs[2], type)};
+    return windows_.slide(window, inputs, node.inputs[3], node.outputs[0], slide);
   }
 
   /// Defines a node's outputs, which lie side by side in `all`.

@@ -21,7 +21,7 @@ std::optional<std::vector<std::int32_t>> image_size_of(const Net& net, graph::Va
   for (const graph::Node& node : net.nodes) {
     const auto* unfold = node.as<graph::op::Unfold>();
     const auto* convolution = node.as<graph::op::Convolution>();
-    if ((unfold == nullptr && convolution == nullptr) || node.inputs.back() != size) continue;
+    if ((unfold == nullptr && convolution == nullptr) || node.inputs[unfold != nullptr ? 1 : 3] != size) continue;
     const graph::Sliding& window = unfold != nullptr ? unfold->window : convolution->window;
     const Index pixels = net.values[node.inputs[0]].shape.rows.at(counts) * window.scale * window.scale;
     return {{static_cast<std::int32_t>(window.alignment), static_cast<std::int32_t>(pixels / window.alignment)}};
