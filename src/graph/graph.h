@@ -50,7 +50,7 @@ struct Node {
     return std::nullopt;
   }
 
-  /// Returns the weights of such a node. Among its inputs, each is followed by its bias.
+  /// Returns the weights that the node multiplies by, if any. Among its inputs, each is followed by its bias.
   std::vector<ValueId> weights() const;
 };
 

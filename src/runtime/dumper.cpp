@@ -15,7 +15,7 @@ namespace op = graph::op;
 
 std::string parent_of(const std::string& name) { return name.substr(0, name.rfind('.')); }
 
-/// Such a convolution gives the output of its whole residual block.
+/// A convolution with a residual gives the output of its whole residual block.
 bool adds_residual(const graph::Node& node) {
   return node.as<op::Convolution>() != nullptr && node.inputs.back() != kNone;
 }
@@ -57,6 +57,10 @@ Dumper::Dumper(trace::DumpSettings settings, std::string_view precision, Index r
 Dumper::~Dumper() {
   if (!has_written_ && std::uncaught_exceptions() == 0 && settings_.ranks.allows(rank_)) {
     Reporter().warn("nothing was dumped, because the run reached none of the steps in --dump-steps");
+  } else if (has_written_ && matches_only_weights_) {
+    Reporter().warn(
+        "the dump is empty, because each module that --dump-names matches is fused with what follows it; "
+        "--disable-pass epilogues or --disable-pass residuals keeps such modules separate");
   }
 }
 
@@ -94,11 +98,12 @@ void Dumper::plan(ModelGraph part, const graph::Graph& graph) {
 void Dumper::plan(const graph::Graph& vision, const graph::Graph& main) {
   plan(ModelGraph::vision, vision);
   plan(ModelGraph::main, main);
-  const auto has_any = [&](const Planned& part) {
-    return !part.watched.empty() ||
-           std::ranges::any_of(part.weights, [&](const std::string& name) { return settings_.takes(parent_of(name)); });
+  const auto has_values = [](const Planned& part) { return !part.watched.empty(); };
+  const auto has_weights = [&](const Planned& part) {
+    return std::ranges::any_of(part.weights, [&](const std::string& name) { return settings_.takes(parent_of(name)); });
   };
-  if (std::ranges::none_of(parts_, has_any) && !settings_.takes("actions")) {
+  matches_only_weights_ = std::ranges::none_of(parts_, has_values) && !settings_.takes("actions");
+  if (matches_only_weights_ && std::ranges::none_of(parts_, has_weights)) {
     fail("--dump-names {} matches no module; a pattern must match a whole path, as '*.layers.0.*' does",
          fmt::join(settings_.patterns, ","));
   }
@@ -151,6 +156,7 @@ void Dumper::add(const std::string& name, const Tensor& tensor) {
 
 void Dumper::add_weight_gradients(const std::function<Tensor(const std::string&)>& get) {
   if (!writer_) return;
+  matches_only_weights_ = false;
   std::vector<std::string> order;
   std::map<std::string, std::set<std::string>> weights;
   for (const Planned& part : parts_) {

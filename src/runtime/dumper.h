@@ -19,7 +19,7 @@ class Dumper {
 
   Dumper(const Dumper&) = delete;
   Dumper& operator=(const Dumper&) = delete;
-  /// Warns if no step was dumped.
+  /// Warns if no step was dumped, or if the dump is empty.
   ~Dumper();
 
   /// Chooses the values to watch in the graphs after their passes. Refuses patterns that match nothing.
@@ -70,6 +70,7 @@ class Dumper {
   std::optional<trace::DumpWriter> writer_;
   Index passes_ = 0;
   bool has_written_ = false;
+  bool matches_only_weights_ = false;  ///< The dump is then empty, unless it gets the weights' gradients.
   std::exception_ptr deferred_error_;
 };
 

@@ -106,8 +106,8 @@ const PackedWeights& Binder::packed(const std::vector<graph::ValueId>& ids, Prec
   return entry->second = pack_weights(runtime_.kernels, precision, tensors, channels, *runtime_.pool, cache_);
 }
 
-PackedWeights Binder::pack(const Tensor& tensor, Precision precision) {
-  return pack_weights(runtime_.kernels, precision, {tensor}, tensor.dims()[1], *runtime_.pool, cache_);
+PackedWeights Binder::pack(const Tensor& tensor, Precision precision, Index channels) {
+  return pack_weights(runtime_.kernels, precision, {tensor}, channels, *runtime_.pool, cache_);
 }
 
 float* Binder::kept_memory(graph::ValueId name, Index floats) {

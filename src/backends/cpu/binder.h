@@ -76,7 +76,7 @@ class Binder {
   /// Returns the packed weights. They are packed once, however many nodes use them.
   const PackedWeights& packed(const std::vector<graph::ValueId>& ids, Precision precision, Index channels);
   /// Packs weights that a step has made for itself.
-  PackedWeights pack(const Tensor& tensor, Precision precision);
+  PackedWeights pack(const Tensor& tensor, Precision precision, Index channels);
   /// Returns memory that lasts from one step to another. Steps that give the same `name` share it.
   float* kept_memory(graph::ValueId name, Index floats);
   void reserve_scratch(Index shared_floats, Index thread_floats);

@@ -24,7 +24,7 @@ class Packer {
         group_(channels) {
     const bool is_int8 = precision == Precision::int8;
     ensure(!is_int8 || depth_ <= kMaxInt8Depth, "a layer in int8 must have at most 65536 inputs");
-    reserve(is_int8 ? depth_ : 0);
+    reserve(is_integer(precision) ? depth_ : 0);
     for (const Tensor& tensor : tensors) {
       const Index panels = ceil_div(tensor.dims()[0], matmul_.panel_cols);
       const Index scales = reserve(is_integer(precision) ? tensor.dims()[0] : 0);
@@ -94,7 +94,7 @@ class Packer {
 
   std::string key() const {
     std::string key = fmt::format("{} {} {}", SINEW_VERSION, kernels_.name, static_cast<int>(precision_));
-    if (precision_ == Precision::int8 && group_ < depth_) key += fmt::format(" by {}", group_);
+    if (is_integer(precision_) && group_ < depth_) key += fmt::format(" by {}", group_);
     for (const Tensor& tensor : tensors_) key += " " + tensor.fingerprint();
     return key;
   }
@@ -170,6 +170,8 @@ class Packer {
       return set(values, 2 * depth_);
     }
     if (precision_ == Precision::int16) {
+      for (Index at = 0; at < depth_; at += group_)
+        kernels_.scale_shift(values + at, inverses, nullptr, group_, values + at);
       floats_at(places_[weight].scales)[row] = kernels_.narrow_to_int16(values, depth_, values).scale;
       return set(values, 2 * depth_);
     }
@@ -187,7 +189,7 @@ class Packer {
   void fill() {
     std::vector<Tensor> loaded;
     for (const Tensor& tensor : tensors_) loaded.push_back(tensor.loaded());
-    const std::vector<float> inverses = precision_ == Precision::int8 ? balance(loaded) : std::vector<float>();
+    const std::vector<float> inverses = is_integer(precision_) ? balance(loaded) : std::vector<float>();
     for (std::size_t i = 0; i < loaded.size(); ++i) {
       // Each thread takes one long range, so that threads do not wait on each other's huge-page faults.
       for_each_row(loaded[i], pool_.threads(), [&](Index /*part*/, Index row, float* values) {
@@ -203,7 +205,7 @@ class Packer {
   const std::vector<Tensor>& tensors_;
   ThreadPool& pool_;
   Index depth_;
-  Index group_;  ///< In int8, this many inputs are rotated together. A convolution rotates each pixel alone.
+  Index group_;  ///< This many inputs are balanced, and in int8 rotated, together. In a convolution that is one pixel.
   Index bytes_ = 0;
   std::vector<Place> places_;
   Buffer buffer_;

@@ -18,7 +18,7 @@ struct PackedWeight {
 struct PackedWeights {
   Buffer buffer;
   std::vector<PackedWeight> weights;
-  const float* factors = nullptr;  ///< In int8, the input's channels are multiplied by these factors.
+  const float* factors = nullptr;  ///< In int8 and int16, the input's channels are multiplied by these factors.
 };
 
 /// Packs tensors of the shape [outputs, depth]. In the precision f32, 16-bit weights stay 16-bit in memory.

@@ -63,16 +63,17 @@ class WinogradStep {
         image_size_(binder.matrix(node.inputs[3])),
         residual_(binder.matrix(node.inputs[4]).data),
         out_(binder.matrix(node.outputs[0])),
-        point_words_(matmul_.chunks_for(in_.cols) * matmul_.chunk_words),
-        weights_(binder.pack(weights_to_points(binder.graph().values[node.inputs[1]].constant, out_.cols,
-                                               point_words_ * matmul_.values_per_word()),
-                             matmul_.precision)),
+        padded_channels_(matmul_.chunks_for(in_.cols) * matmul_.chunk_words * matmul_.values_per_word()),
+        weights_(
+            binder.pack(weights_to_points(binder.graph().values[node.inputs[1]].constant, out_.cols, padded_channels_),
+                        matmul_.precision, padded_channels_)),
         row_floats_(aligned_floats(in_.cols) + in_.cols / 256 * 16),
         point_floats_(PackedRows::floats_for(matmul_, kTaskSquares, in_.cols) + 16) {
     binder.reserve_scratch(0, kWinogradPoints * (kPointSums + point_floats_ + 2 * row_floats_) + row_floats_);
+    const Index point_bytes = padded_channels_ / matmul_.values_per_word() * matmul_.panel_cols * Index{sizeof(float)};
     for (Index point = 0; point < kWinogradPoints; ++point) {
       for (const Panel& panel : weights_.weights[0].panels) {
-        panels_[point].push_back({panel.data + point * point_words_ * matmul_.panel_cols * sizeof(float), panel.dtype});
+        panels_[point].push_back({panel.data + point * point_bytes, panel.dtype});
       }
     }
   }
@@ -152,6 +153,7 @@ class WinogradStep {
     std::fill(points, zeros + in_.cols, 0.0F);
     const PackedRows first_point(matmul_, squares.size(), in_.cols, packed);
 
+    const float* const factors = is_integer(matmul_.precision) ? weights_.factors : nullptr;
     std::array<Places, kTaskSquares> places{};
     std::array<float, kTaskSquares> scales{};
     Square square = square_at(squares.begin);
@@ -161,7 +163,7 @@ class WinogradStep {
       std::array<const float*, kWinogradPoints> pixels{};
       places[i] = locate(square, zeros, pixels);
       for (Index y = 0; y < 4; ++y) prefetch(pixels[4 * y + 3] + 3 * in_.cols, 2 * std::min(in_.cols, kGroupCols));
-      runtime_.kernels.to_points(pixels.data(), in_.cols, points, row_floats_);
+      runtime_.kernels.to_points(pixels.data(), factors, in_.cols, points, row_floats_);
       const Words words = narrowed(points, room);
       first_point.set_row(i, words.data, {kWinogradPoints, words.count / kWinogradPoints, point_floats_});
       scales[i] = words.scale;
@@ -201,7 +203,7 @@ class WinogradStep {
   Matrix image_size_;
   const float* residual_;
   Matrix out_;
-  Index point_words_;  ///< Each point takes this many words of a column of weights.
+  Index padded_channels_;  ///< Each point's weights fill whole chunks.
   PackedWeights weights_;
   std::array<std::vector<Panel>, kWinogradPoints> panels_;
   Index row_floats_;  ///< Long rows of points have a gap between them, or they would share a cache set.

@@ -122,13 +122,16 @@ void fuse_epilogues(Graph& graph) {
 }
 
 void fuse_convolutions(Graph& graph) {
-  Rewriter::apply(graph, [](Rewriter& rewriter, Node& node) {
+  // A layer shares its windows with the probe that measures its error, and the probe must run the same kernel.
+  std::vector<int> fused_readers(graph.values.size());
+  Rewriter::apply(graph, [&](Rewriter& rewriter, Node& node) {
     const auto* linear = node.as<op::Linear>();
-    Node* unfold = linear != nullptr ? rewriter.private_producer<op::Unfold>(node.inputs[0]) : nullptr;
+    Node* unfold = linear != nullptr ? rewriter.producer<op::Unfold>(node.inputs[0]) : nullptr;
     if (unfold == nullptr || node.outputs.size() != 1) return;
     const op::Convolution fused{unfold->as<op::Unfold>()->window, linear->activation, linear->precision};
     const std::vector inputs = {unfold->inputs[0], node.inputs[1], node.inputs[2], unfold->inputs[1], kNone};
-    rewriter.replace(node, {fused, inputs, node.outputs}, {unfold});
+    const bool is_last_reader = ++fused_readers[node.inputs[0]] == rewriter.readers(node.inputs[0]);
+    rewriter.replace(node, {fused, inputs, node.outputs}, {is_last_reader ? unfold : nullptr});
   });
 }
 

@@ -31,6 +31,9 @@ class Rewriter {
     return id != kNone && readers_[id] == 1 ? producer<Kind>(id) : nullptr;
   }
 
+  /// Counts the readers that `id` had before the pass.
+  int readers(ValueId id) const { return readers_[id]; }
+
   /// Replaces `place` with `fused`, and removes the `absorbed` nodes.
   void replace(Node& place, Node fused, std::initializer_list<Node*> absorbed) {
     for (Node* node : absorbed) {

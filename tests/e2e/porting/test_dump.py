@@ -154,6 +154,10 @@ def test_names_and_refusals(tmp_path):
     assert_refused(case.run("--dump", tmp_path / "a"), "holds a dump already")
     assert_refused(case.run("--dump", tmp_path / "b", "--dump-names", "layers"), "matches no module")
     assert "nothing was dumped" in case.assert_matches("--dump", tmp_path / "c", "--dump-steps", 4).stderr
+    fused = ["--dump-names", "*.mlp.fc1"]
+    assert "the dump is empty" in case.assert_matches("--dump", tmp_path / "d", *fused).stderr
+    assert not case.assert_matches("--dump", tmp_path / "e", *fused, "--disable-pass", "epilogues").stderr
+    assert entries_of(tmp_path / "e")
     assert_refused(case.run("--dump-tensors"), "requires --dump")
 
 

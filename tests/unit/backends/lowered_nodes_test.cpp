@@ -217,9 +217,23 @@ TEST_P(LoweredNodes, AConvolutionAddsItsResidualBeforeTheActivation) {
   const Tensor weights({residual.cols(), windows.cols()}, random.normal(residual.cols() * windows.cols(), deviation));
   const Value bias = random_constant(g, random, 1, residual.cols());
   graph = g.finish({relu(linear(windows, g.constant(weights).named("layer.weight"), bias) + residual)});
+  expect_error(Precision::f32, 1e-6);
   expect_error(Precision::bf16, 0.004);
   expect_error(Precision::int8, 0.02);
   expect_a_bad_value_to_show(Precision::int8);
+}
+
+TEST_P(LoweredNodes, AConvolutionBalancesHugeChannelsThatHaveTinyWeights) {
+  const Index channels = std::array{64, 128, 192, 320, 64}[GetParam()];
+  const Value map = input({25}, channels);
+  const std::vector<std::int32_t> size = {5, 5};
+  const Value windows =
+      unfold(map, g.constant({DType::i32, {2}, std::as_bytes(std::span(size))}), {.side = 3, .alignment = 1});
+  std::vector<float> weights = random.normal(24 * windows.cols());
+  for (Index i = GetParam(); i < std::ssize(inputs[0]); i += 16) inputs[0][i] *= 1000;
+  for (Index i = GetParam(); i < std::ssize(weights); i += 16) weights[i] /= 1000;
+  graph = g.finish({linear(windows, g.constant(Tensor({24, windows.cols()}, weights)).named("layer.weight"))});
+  expect_error(Precision::int8, 0.02);
 }
 
 TEST_P(LoweredNodes, AConvolutionsIntegerSumsDoNotOverflow) {

@@ -212,8 +212,8 @@ struct Kernels {
   void (*rows_to_columns)(const float* const* rows, Index width, float* panel);
   /// Copies `width` floats into one row of panels that start `step` apart. A null row gives zeros.
   void (*row_to_panels)(const float* row, Index width, float* out, Index step);
-  /// Transforms `count` channels of 4 x 4 pixels into rows of points, which start `step` apart.
-  void (*to_points)(const float* const* pixels, Index count, float* points, Index step);
+  /// Transforms `count` channels of 4 x 4 pixels, times `factors?`, into rows of points, which start `step` apart.
+  void (*to_points)(const float* const* pixels, const float* factors, Index count, float* points, Index step);
   /// Transforms the sums of the points into 2 x 2 results, and finishes those in the same pass.
   void (*from_points)(const SquareArgs& args);
   /// Applies RoPE to one head.

@@ -22,16 +22,18 @@ HWY_INLINE std::array<Sums, 2> points_to_results(Sums a, Sums b, Sums c, Sums d)
   return {hn::Add(a, hn::Add(b, c)), hn::Sub(hn::Sub(b, c), d)};
 }
 
-HWY_FLATTEN inline void to_points(const float* const* pixels, Index count, float* points, Index step) {
+HWY_FLATTEN inline void to_points(const float* const* pixels, const float* factors, Index count, float* points,
+                                  Index step) {
   for_each_slice(count, [&](auto slice) HWY_ATTR {
     std::array<Vector, 4> rows[4];
     SINEW_UNROLLED for (Index y = 0; y < 4; ++y) {
       const float* const* row = pixels + 4 * y;
       rows[y] = pixels_to_points(slice.load(row[0]), slice.load(row[1]), slice.load(row[2]), slice.load(row[3]));
     }
+    const Vector factor = factors != nullptr ? slice.load(factors) : all(1);
     SINEW_UNROLLED for (Index x = 0; x < 4; ++x) {
       const std::array<Vector, 4> column = pixels_to_points(rows[0][x], rows[1][x], rows[2][x], rows[3][x]);
-      SINEW_UNROLLED for (Index y = 0; y < 4; ++y) slice.store(column[y], points + (4 * y + x) * step);
+      SINEW_UNROLLED for (Index y = 0; y < 4; ++y) slice.store(hn::Mul(column[y], factor), points + (4 * y + x) * step);
     }
   });
 }

@@ -114,7 +114,7 @@ class Lowering {
     const ValueId residual = node.inputs[4];
     if (residual == kNone)
       return v_.define(node.outputs[0], convolve(node, convolution.window, type, activation), type);
-    const Type of_sum = at::promote_types(type, v_.type(residual));
+    const Type of_sum = promoted(type, v_.type(residual));
     emit(node, of_sum, {convolve(node, convolution.window, type, graph::Activation::none), v_.as(residual, of_sum)},
          [activation](const Tensors& in) { return activate(activation, in[0] + in[1]); });
   }
@@ -197,10 +197,12 @@ class Lowering {
     emit(node, v_.type(node.inputs[0]), {v_[node.inputs[0]]}, [step](const Tensors& in) { return step(in[0]); });
   }
 
-  Type promoted_type(ValueId a, ValueId b) const {
-    if (b == kNone || v_.type(a) == v_.type(b)) return v_.type(a);
-    return !device_.vendor.narrows ? at::kFloat : v_.type(v_.type(a) == at::kFloat ? b : a);
+  Type promoted(Type a, Type b) const {
+    if (a == b) return a;
+    return !device_.vendor.narrows ? at::kFloat : (a == at::kFloat ? b : a);
   }
+
+  Type promoted_type(ValueId a, ValueId b) const { return promoted(v_.type(a), v_.type(b == kNone ? a : b)); }
 
   /// Broadcasts an operand to the rows of `whole`. It is cast to `type` only if the vendor cannot mix types.
   Slot broadcast_operand(ValueId id, ValueId whole, Type type) {
