@@ -27,13 +27,6 @@ Index work_per_row(const Graph& graph, const Node& node, const Counts& counts) {
 
 }  // namespace
 
-std::vector<ValueId> Node::weights() const {
-  if (as<op::Convolution>() != nullptr) return {inputs[1]};
-  std::vector<ValueId> ids;
-  for (std::size_t i = 1; i < inputs.size() && weights_precision(); i += 2) ids.push_back(inputs[i]);
-  return ids;
-}
-
 Precision precision_of(const Node& node) {
   const auto* attention = node.as<op::Attention>();
   return attention != nullptr ? attention->precision : node.weights_precision().value_or(Precision::f32);

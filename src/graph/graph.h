@@ -51,7 +51,12 @@ struct Node {
   }
 
   /// Returns the weights that the node multiplies by, if any. Among its inputs, each is followed by its bias.
-  std::vector<ValueId> weights() const;
+  std::vector<ValueId> weights() const {
+    if (as<op::Convolution>() != nullptr) return {inputs[1]};
+    std::vector<ValueId> ids;
+    for (std::size_t i = 1; i < inputs.size() && weights_precision(); i += 2) ids.push_back(inputs[i]);
+    return ids;
+  }
 };
 
 /// A computation on a batch of samples. The nodes are in topological order.

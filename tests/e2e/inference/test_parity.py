@@ -52,7 +52,7 @@ def test_each_instruction_set_and_thread_count(case, build):
 
 @every_case
 def test_each_pass_off_and_all_off(case, build):
-    assert len(build["passes"]) == 9
+    assert len(build["passes"]) == 10
     for names in [*build["passes"], ",".join(build["passes"])]:
         case.assert_matches("--disable-pass", names)
 

@@ -112,8 +112,9 @@ class Lowering {
     const Type type = v_.constants.type_of(convolution.precision);
     const graph::Activation activation = convolution.activation;
     const ValueId residual = node.inputs[4];
-    if (residual == kNone)
+    if (residual == kNone) {
       return v_.define(node.outputs[0], convolve(node, convolution.window, type, activation), type);
+    }
     const Type of_sum = promoted(type, v_.type(residual));
     emit(node, of_sum, {convolve(node, convolution.window, type, graph::Activation::none), v_.as(residual, of_sum)},
          [activation](const Tensors& in) { return activate(activation, in[0] + in[1]); });
