@@ -170,8 +170,9 @@ class Packer {
       return set(values, 2 * depth_);
     }
     if (precision_ == Precision::int16) {
-      for (Index at = 0; at < depth_; at += group_)
+      for (Index at = 0; at < depth_; at += group_) {
         kernels_.scale_shift(values + at, inverses, nullptr, group_, values + at);
+      }
       floats_at(places_[weight].scales)[row] = kernels_.narrow_to_int16(values, depth_, values).scale;
       return set(values, 2 * depth_);
     }
