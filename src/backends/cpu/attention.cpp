@@ -1,21 +1,13 @@
 // Attention is computed a few queries at a time, so that their scores stay in the cache. The query heads that share a
 // K/V head are stacked into one matmul. The unfused Scores and Mix nodes each run one half of the same step.
-#include <array>
-#include <cmath>
-#include <limits>
-
 #include "backends/cpu/binder.h"
-#include "backends/cpu/packed_head.h"
+#include "backends/cpu/query_group.h"
 
 namespace sinew::cpu {
 namespace {
 
 using graph::AttentionLayout;
 using graph::ValueId;
-
-/// A task's queries are few enough that their scores stay in the cache. They are rounded up to whole tiles.
-constexpr Index kTaskQueries = 48;
-constexpr Index kMostTaskQueries = 64;
 
 /// Each denoising step attends to the same prefix. Such nodes share their packed heads, and each packs only the keys
 /// that differ from those of the node before it.
@@ -66,13 +58,12 @@ class AttentionStep {
         stacked_(layout.heads / layout.kv_heads),
         most_keys_(key_count(binder.graph(), keys.empty() ? values : keys, binder.graph().limits)),
         packing_(runtime_.kernels, attention_, head_dim_, most_keys_),
-        task_queries_(round_up(kTaskQueries, matmul_.tile_rows)),
         stride_(aligned_floats(packing_.widest_result()) + 16) {
     const Index floats = binder.max_samples(node.outputs[0]) * layout.kv_heads * packing_.floats();
     const Sharing sharing = sharing_of(binder.graph(), node);
     if (sharing.first != nullptr) kept_ = binder.kept_memory(sharing.first->outputs[0], floats);
     packed_segments_ = sharing.packed_segments;
-    binder.reserve_scratch(kept_ != nullptr ? 0 : floats, 2 * task_queries_ * stride_);
+    binder.reserve_scratch(kept_ != nullptr ? 0 : floats, QueryGroup::floats_for(matmul_, stride_));
   }
 
   void operator()() const {
@@ -85,7 +76,8 @@ class AttentionStep {
       panels = std::max(panels, head.new_panels.size());
     }
     const Index threads = runtime_.pool->threads();
-    const QuerySplit split = split_queries(most_rows, heads, matmul_.tile_rows, task_queries_, threads);
+    const QuerySplit split =
+        split_queries(most_rows, heads, matmul_.tile_rows, QueryGroup::most_queries(matmul_), threads);
     if (heads >= 4 * threads) {
       // There are enough heads to give each task a whole one, which then stays in one core's cache after it is packed.
       return runtime_.pool->run(heads, [&](Index number, int thread) {
@@ -133,58 +125,26 @@ class AttentionStep {
     head.packed.pack(head.source, head.new_panels.begin + new_panel, runtime_.thread_scratch(thread));
   }
 
-  /// Returns the part of `matrix` that belongs to a row of the stacked queries.
-  float* slot(const Matrix& matrix, const Head& head, Index row) const {
-    const Index query_head = head.source.head * stacked_ + row % stacked_;
-    return matrix[{head.source.sample, row / stacked_}] + query_head * (matrix.cols / layout_.heads);
-  }
-
   void attend(const Head& head, const QuerySplit& split, Index part, int thread) const {
     const Range units = Split{ceil_div(head.rows, split.unit), split.parts}[part];
-    const Index first = units.begin * split.unit;
-    const Index rows = std::min(head.rows, units.end * split.unit) - first;
-    if (rows <= 0) return;
-    const Index keys = head.source.count;
-    float* const scratch = runtime_.thread_scratch(thread);
-    float* const sums = scratch + task_queries_ * stride_;
-    // Each row's factor is first that of its scores, and then that of its result.
-    std::array<float, kMostTaskQueries> factors{};
-    factors.fill(1);
-    if (!keys_.empty()) {
-      const PackedRows queries(matmul_, rows, head_dim_, scratch);
-      for (Index r = 0; r < rows; ++r) {
-        const Words words = attention_.convert_key(slot(in_, head, first + r), head_dim_, sums);
-        queries.set_row(r, words.data);
-        factors[r] = words.scale / std::sqrt(static_cast<float>(head_dim_));
-      }
-      head.packed.multiply_keys(queries, keys, sums, stride_);
+    const Range rows{units.begin * split.unit, std::min(head.rows, units.end * split.unit)};
+    if (rows.size() <= 0) return;
+    QueryGroup group(attention_, head.packed, head.source.count, stride_, runtime_.thread_scratch(thread));
+    const Index in_width = in_.cols / layout_.heads;
+    const Index out_width = out_.cols / layout_.heads;
+    const Index earlier_keys = head.source.count - head.rows / stacked_;
+    RowRef ref{head.source.sample, rows.begin / stacked_};
+    for (Index row = rows.begin, member = row % stacked_; row < rows.end; ++row) {
+      const Index query_head = head.source.head * stacked_ + member;
+      group.add(in_[ref] + query_head * in_width, out_[ref] + query_head * out_width,
+                layout_.causal ? earlier_keys + ref.row + 1 : head.source.count);
+      if (++member < stacked_) continue;
+      member = 0;
+      ++ref.row;
     }
-
-    const PackedRows weights(matmul_, rows, keys, scratch);
-    for (Index r = 0; r < rows; ++r) {
-      float* scores = sums + r * stride_;
-      const Index seen = layout_.causal ? keys - head.rows / stacked_ + (first + r) / stacked_ + 1 : keys;
-      // A head's rows are too far apart for the hardware to prefetch.
-      prefetch(slot(in_, head, first + r) + task_queries_ / stacked_ * in_.cols, head_dim_);
-      prefetch(slot(out_, head, first + r), head_dim_);
-      if (values_.empty()) {
-        float* out = slot(out_, head, first + r);
-        attention_.unscale(scores, factors[r], seen, out);
-        std::fill(out + seen, out + most_keys_, -std::numeric_limits<float>::infinity());
-      } else if (keys_.empty()) {
-        weights.set_row(r, slot(in_, head, first + r));
-      } else {
-        factors[r] =
-            attention_.weigh({scores, seen, keys, factors[r], head.packed.key_scales(), head.packed.value_scales()});
-        weights.set_row(r, scores);
-      }
-    }
-    if (values_.empty()) return;
-
-    head.packed.multiply_values(weights, sums, stride_);
-    for (Index r = 0; r < rows; ++r) {
-      attention_.unscale(sums + r * stride_, factors[r], head_dim_, slot(out_, head, first + r));
-    }
+    if (keys_.empty()) return group.mix();
+    if (values_.empty()) return group.write_scores(most_keys_);
+    group.attend(rows.size() / stacked_ * in_.cols);
   }
 
   const Runtime& runtime_;
@@ -199,7 +159,6 @@ class AttentionStep {
   Index stacked_;
   Index most_keys_;
   PackedHead packing_;
-  Index task_queries_;
   Index stride_;
   float* kept_ = nullptr;  ///< The packed heads are here if they are shared, and otherwise in the scratch memory.
   Index packed_segments_ = 0;

@@ -21,6 +21,17 @@ void PackedRows::set_row(Index row, const float* words, Repeats repeats) const {
   }
 }
 
+void PackedRows::list_pieces(Index tile, float** pieces) const {
+  const Index step = matmul_.tile_rows * matmul_.chunk_stride;
+  for (Index first = 0; first < chunks_; first += matmul_.block_chunks) {
+    float* chunk = block(tile, first);
+    for (Index left = block_chunks(first); left > 0; --left, chunk += step) {
+      for (Index word = 0; word < matmul_.chunk_words; word += kPieceWords) *pieces++ = chunk + word;
+    }
+  }
+  *pieces = pieces[-1];
+}
+
 PackedRows::RowWriter::RowWriter(const PackedRows& rows, Index row)
     : rows_(rows),
       tile_(row / rows.matmul_.tile_rows),
@@ -64,6 +75,7 @@ void multiply(const PackedRows& a, Range tiles, std::span<const Panel> panels, f
     return std::span(panel.data + chunk * chunk_bytes, a.block_chunks(chunk) * chunk_bytes);
   };
 
+  const ConfiguredRegisters registers(matmul);
   // A block of `a` stays in L2 across all panels, and a block of one panel stays in L1 across all tiles.
   for (Index chunk = 0; chunk < a.chunks(); chunk += matmul.block_chunks) {
     const Index chunks = a.block_chunks(chunk);

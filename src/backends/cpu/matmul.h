@@ -54,6 +54,9 @@ class PackedRows {
 
   void set_row(Index row, const float* words, Repeats repeats = {}) const;
 
+  /// Lists where the pieces of a tile's first row lie, as ScoreTile describes.
+  void list_pieces(Index tile, float** pieces) const;
+
   /// Writes one row in parts. Each part but the last must be a whole number of chunks.
   class RowWriter {
    public:

@@ -39,6 +39,7 @@ void PackedHead::pack(const Source& source, Index panel, float* room) const {
   const Index first = panel * cols;
   const Index count = std::min(cols, source.count - first);
   if (count <= 0) return;
+  const bool is_last = first + count == source.count;
   const Index pitch = value_panels() * cols;
   std::array<const float*, kWidestPanel> rows{};
   const auto convert_rows = [&](std::span<const Matrix> segments, auto* convert, float* scales) {
@@ -50,7 +51,7 @@ void PackedHead::pack(const Source& source, Index panel, float* room) const {
       rows[i] = words.data;
       scales[first + i] = words.scale;
     }
-    std::fill(scales + first + count, scales + first + cols, 0.0F);
+    if (is_last) std::fill(scales + source.count, scales + round_up(source.count, kWidestPanel), 0.0F);
     return words.count;
   };
 

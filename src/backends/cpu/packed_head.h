@@ -21,6 +21,7 @@ class PackedHead {
   PackedHead(const Kernels& kernels, const AttentionKernels& attention, Index head_dim, Index most_keys);
 
   PackedHead at(float* memory) const;
+  Index head_dim() const { return head_dim_; }
   Index floats() const {
     return 2 * most_keys_ + key_panels() * key_panel_floats() + value_panels() * value_panel_floats();
   }

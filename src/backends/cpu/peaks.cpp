@@ -79,6 +79,7 @@ Rate measure_peak(const MatmulKernel& matmul, ThreadPool& pool, double seconds, 
   for (int thread = 0; thread < pool.threads(); ++thread) by_thread.emplace_back(matmul);
   return measure(pool, Index{40} * pool.threads(), kRepeats * by_thread[0].operations(), seconds, earlier,
                  [&](Index /*task*/, int thread) {
+                   const ConfiguredRegisters registers(matmul);
                    for (int repeat = 0; repeat < kRepeats; ++repeat) by_thread[thread].run();
                  });
 }

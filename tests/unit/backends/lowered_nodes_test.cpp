@@ -25,35 +25,42 @@ class LoweredNodes : public ::testing::TestWithParam<int> {
     return value;
   }
 
-  /// Returns the outputs of the batch's last sample. The samples before it have fewer rows, and other values.
-  Matrices run(Precision precision, const cpu::Kernels& kernels, int threads = 2, Index batch = 1) const {
-    cpu::Backend backend(threads, kernels);
+  std::unique_ptr<Plan> compile(cpu::Backend& backend, Precision precision, Index batch) const {
     Graph lowered = graph;
     lower_precision(lowered, {precision, {"layer"}});
     for (Node& node : lowered.nodes) {
       if (auto* mix = std::get_if<op::Mix>(&node.op)) mix->precision = precision;
     }
     run_passes(lowered, backend, {});
+    return backend.compile(lowered, batch, {});
+  }
+
+  Matrices empty_outputs() const {
     Matrices outputs;
     for (const ValueId id : graph.outputs) outputs.emplace_back(graph.max_rows(id) * graph.shape(id).cols);
+    return outputs;
+  }
+
+  static Sample sample_of(const Counts& counts, const Matrices& given, Matrices& outputs) {
+    Sample sample{counts};
+    for (const std::vector<float>& values : given) sample.inputs.push_back(values.data());
+    for (std::vector<float>& values : outputs) sample.outputs.push_back(values.data());
+    return sample;
+  }
+
+  /// Returns the outputs of the batch's last sample. The samples before it have fewer rows, and other values.
+  Matrices run(Precision precision, const cpu::Kernels& kernels, int threads = 2, Index batch = 1) const {
+    cpu::Backend backend(threads, kernels);
+    Matrices outputs = empty_outputs();
     Matrices other_outputs = outputs;
     Matrices other_inputs = inputs;
-    Sample own{graph.limits};
-    Sample other{graph.limits};
+    for (std::vector<float>& values : other_inputs) std::ranges::reverse(values);
+    Sample other = sample_of(graph.limits, other_inputs, other_outputs);
     for (Index& count : other.counts) count = ceil_div(count, 3);
-    for (std::size_t i = 0; i < inputs.size(); ++i) {
-      std::ranges::reverse(other_inputs[i]);
-      own.inputs.push_back(inputs[i].data());
-      other.inputs.push_back(other_inputs[i].data());
-    }
-    for (std::size_t i = 0; i < outputs.size(); ++i) {
-      own.outputs.push_back(outputs[i].data());
-      other.outputs.push_back(other_outputs[i].data());
-    }
-    const auto plan = backend.compile(lowered, batch, {});
+    const auto plan = compile(backend, precision, batch);
     std::vector<Sample> samples(batch, other);
     plan->run(samples);  // Nothing may be left over from an earlier call.
-    samples.back() = own;
+    samples.back() = sample_of(graph.limits, inputs, outputs);
     plan->run(samples);
     return outputs;
   }
@@ -144,6 +151,29 @@ TEST_P(LoweredNodes, AttentionSurvivesAHugeValueAndZeros) {
 TEST_P(LoweredNodes, AttentionShowsWhatIsNotFinite) {
   build_self_attention(random.between(20, 40), random.between(1, 40));
   expect_a_bad_value_to_show(Precision::int8);
+}
+
+/// Rows are padded to whole vectors, and the padding lies where a longer call has left its values.
+TEST_P(LoweredNodes, AttentionKeepsNothingOfAnEarlierCall) {
+  build_self_attention(40, random.between(1, 40));
+  Matrices broken = inputs;
+  for (std::vector<float>& values : broken) std::ranges::fill(values, NAN);
+  Counts fewer = graph.limits;
+  fewer[0] = 7 * GetParam() + 1;
+  for (const cpu::Kernels& kernels : tested_kernels()) {
+    for (const Precision precision : {Precision::f32, Precision::int8}) {
+      cpu::Backend backend(1, kernels);
+      const auto plan = compile(backend, precision, 1);
+      const auto call = [&](const Counts& counts, const Matrices& given) {
+        Matrices outputs = empty_outputs();
+        plan->run(std::vector{sample_of(counts, given, outputs)});
+        return outputs;
+      };
+      const Matrices first = call(fewer, inputs);
+      call(graph.limits, broken);
+      EXPECT_TRUE(call(fewer, inputs) == first) << kernels.name;
+    }
+  }
 }
 
 TEST_P(LoweredNodes, StepsThatShareAPrefixSeeTheirOwnKeys) {

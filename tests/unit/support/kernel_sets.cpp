@@ -1,5 +1,7 @@
 #include "support/kernel_sets.h"
 
+#include <gtest/gtest.h>
+
 #include <bit>
 #include <cstring>
 
@@ -13,6 +15,8 @@ using cpu::Precision;
 #ifdef __x86_64__
 constexpr Index kTileSide = 32;
 constexpr Index kTileDepth = 16;
+
+thread_local bool has_configured_tiles = false;
 
 template <Precision kPrecision>
 std::uint32_t add_word(std::uint32_t sum, std::uint32_t a, std::uint32_t b) {
@@ -33,6 +37,7 @@ std::uint32_t add_word(std::uint32_t sum, std::uint32_t a, std::uint32_t b) {
 /// The real kernel computes whole tiles, so this one fills the rows past the last with NaN.
 template <Precision kPrecision>
 void multiply_like_amx(const cpu::PanelArgs& args) {
+  ASSERT_TRUE(has_configured_tiles);
   const auto* b = reinterpret_cast<const std::uint32_t*>(args.b);
   for (Index row = 0; row < round_up(args.rows, kTileSide); ++row) {
     std::uint32_t sums[kTileSide] = {};
@@ -55,6 +60,10 @@ cpu::Kernels with_simulated_amx(const cpu::Kernels& best) {
   kernels.name = "simulated amx";
   kernels.bf16.multiply = kernels.fast_attention.matmul.multiply = multiply_like_amx<Precision::bf16>;
   kernels.int8.multiply = multiply_like_amx<Precision::int8>;
+  for (cpu::MatmulKernel* matmul : {&kernels.bf16, &kernels.int8, &kernels.fast_attention.matmul}) {
+    matmul->configure = [] { has_configured_tiles = true; };
+    matmul->release = [] { has_configured_tiles = false; };
+  }
   return kernels;
 }
 #endif

@@ -15,25 +15,19 @@ constexpr Index kSide = 16;
 constexpr Index kTileWords = kSide * kSide;
 constexpr Index kWordBytes = sizeof(float);
 
-/// Configures the tiles for this object's lifetime only, since another library in the process may configure them
-/// differently.
-class Tiles {
- public:
-  Tiles() {
-    alignas(kCacheLine) static constexpr std::array<std::uint8_t, 64> kConfig = [] {
-      std::array<std::uint8_t, 64> config{1};
-      for (int tile = 0; tile < 8; ++tile) {
-        config[16 + 2 * tile] = kSide * kWordBytes;
-        config[48 + tile] = kSide;
-      }
-      return config;
-    }();
-    asm volatile("ldtilecfg %0" : : "m"(kConfig));
-  }
-  Tiles(const Tiles&) = delete;
-  Tiles& operator=(const Tiles&) = delete;
-  ~Tiles() { asm volatile("tilerelease"); }
-};
+void configure_tiles() {
+  alignas(kCacheLine) static constexpr std::array<std::uint8_t, 64> kConfig = [] {
+    std::array<std::uint8_t, 64> config{1};
+    for (int tile = 0; tile < 8; ++tile) {
+      config[16 + 2 * tile] = kSide * kWordBytes;
+      config[48 + tile] = kSide;
+    }
+    return config;
+  }();
+  asm volatile("ldtilecfg %0" : : "m"(kConfig));
+}
+
+void release_tiles() { asm volatile("tilerelease"); }
 
 // These use inline assembly, because GCC's intrinsics do not declare which memory they access.
 template <int kTile>
@@ -78,16 +72,18 @@ template <Precision kPrecision>
 void multiply_tiles(const PanelArgs& args) {
   // With this much prefetched for each chunk, 64 rows fetch a whole block.
   constexpr Index kPrefetchBytes = kTileWords * kWordBytes;
-  const Tiles tiles;
   const float* a = args.a;
   Index fetched = 0;
   for (Index row = 0; row < args.rows; row += 2 * kSide) {
     float* upper = args.c + row * args.c_stride;
     float* lower = upper + kSide * args.c_stride;
+    const bool has_lower = row + kSide < args.rows;
     start<0>(args, upper);
     start<1>(args, upper + kSide);
-    start<2>(args, lower);
-    start<3>(args, lower + kSide);
+    if (has_lower) {
+      start<2>(args, lower);
+      start<3>(args, lower + kSide);
+    }
     const auto* b = reinterpret_cast<const float*>(args.b);
     for (Index chunk = 0; chunk < args.chunks; ++chunk, a += 2 * kTileWords, b += 2 * kTileWords) {
       stream<4>(a);
@@ -95,9 +91,11 @@ void multiply_tiles(const PanelArgs& args) {
       add<kPrecision, 0>();
       load<7>(b + kSide, 2 * kSide);
       add<kPrecision, 1>();
-      stream<5>(a + kTileWords);
-      add<kPrecision, 2>();
-      add<kPrecision, 3>();
+      if (has_lower) {
+        stream<5>(a + kTileWords);
+        add<kPrecision, 2>();
+        add<kPrecision, 3>();
+      }
       for (const Index end = std::min(fetched + kPrefetchBytes, args.upcoming_bytes); fetched < end;
            fetched += kCacheLine) {
         __builtin_prefetch(args.upcoming + fetched, 0, 2);
@@ -105,8 +103,10 @@ void multiply_tiles(const PanelArgs& args) {
     }
     store<0>(upper, args.c_stride);
     store<1>(upper + kSide, args.c_stride);
-    store<2>(lower, args.c_stride);
-    store<3>(lower + kSide, args.c_stride);
+    if (has_lower) {
+      store<2>(lower, args.c_stride);
+      store<3>(lower + kSide, args.c_stride);
+    }
   }
 }
 
@@ -120,7 +120,9 @@ MatmulKernel amx_matmul(Precision precision) {
           .chunk_stride = kSide,
           .block_chunks = 16,
           .spread = spread,
-          .multiply = is_int8 ? multiply_tiles<Precision::int8> : multiply_tiles<Precision::bf16>};
+          .multiply = is_int8 ? multiply_tiles<Precision::int8> : multiply_tiles<Precision::bf16>,
+          .configure = configure_tiles,
+          .release = release_tiles};
 }
 
 }  // namespace

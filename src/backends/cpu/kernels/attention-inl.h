@@ -12,6 +12,76 @@
 HWY_BEFORE_NAMESPACE();
 namespace sinew::cpu::HWY_NAMESPACE {
 
+/// One row of a tile of scores, and the place of its weights.
+class ScoreRow {
+ public:
+  HWY_INLINE ScoreRow(const ScoreTile& tile, Index row, Precision precision)
+      : scores(tile.scores + row * tile.stride),
+        padded(round_up(tile.keys, std::max(kPieceWords, kLanes) * values_per_word(precision))),
+        seen_(tile.seen[row]),
+        pieces_(tile.pieces),
+        offset_(row * tile.row_step) {}
+
+  /// Returns the highest score, and masks the row in place. `score(at)` gives the scores as floats.
+  template <class Score>
+  HWY_INLINE float highest(const Score& score) const {
+    const Vector masked = all(-std::numeric_limits<float>::infinity());
+    Vector even = masked;
+    Vector odd = masked;
+    Index at = 0;
+    for (; at + 2 * kLanes <= seen_; at += 2 * kLanes) {
+      even = hn::Max(even, score(at));
+      odd = hn::Max(odd, score(at + kLanes));
+    }
+    for (; at < padded; at += kLanes) {
+      const Vector v = hn::IfThenElse(hn::FirstN(Floats(), std::max<Index>(0, seen_ - at)), score(at), masked);
+      hn::Store(v, Floats(), scores + at);
+      even = hn::Max(even, v);
+    }
+    return hn::ReduceMax(Floats(), hn::Max(even, odd));
+  }
+
+  HWY_INLINE Vector load(Index at) const { return hn::Load(Floats(), scores + at); }
+
+  HWY_INLINE void store_weights(Vector words, std::size_t at) const {
+    if constexpr (kLanes > kPieceWords) {
+      const hn::Half<Floats> d;
+      // The lower half comes second, so that it overwrites an upper half that lies past the last piece.
+      hn::Store(hn::UpperHalf(d, words), d, pieces_[at / kPieceWords + 1] + offset_);
+      hn::Store(hn::LowerHalf(d, words), d, pieces_[at / kPieceWords] + offset_);
+    } else {
+      hn::Store(words, Floats(), pieces_[at / kPieceWords] + offset_ + at % kPieceWords);
+    }
+  }
+
+  float* const scores;
+  const Index padded;  ///< The weights of this many keys fill whole vectors and whole chunks.
+
+ private:
+  Index seen_;
+  float* const* pieces_;
+  Index offset_;
+};
+
+/// It finds the highest scores of several rows first, so that no row has to wait for its own.
+template <class Steps, Precision kPrecision>
+HWY_FLATTEN void weigh(const ScoreTile& shared) {
+  constexpr Index kCachedScores = 2048;
+  const ScoreTile tile = shared;  // The compiler knows that no store changes a copy.
+  const Index together = std::max<Index>(1, kCachedScores / tile.keys);
+  float highest[kMostTileRows];
+  for (Index first = 0; first < tile.rows; first += together) {
+    const Index end = std::min(tile.rows, first + together);
+    for (Index r = first; r < end; ++r) {
+      const ScoreRow row(tile, r, kPrecision);
+      highest[r] = row.highest([&](Index at) HWY_ATTR { return Steps::score(tile, row, at); });
+    }
+    for (Index r = first; r < end; ++r) {
+      tile.factors[r] = Steps::weigh_row(tile, ScoreRow(tile, r, kPrecision), all(highest[r]), tile.factors[r]);
+    }
+  }
+}
+
 struct FloatAttention {
   static Words convert_key(const float* x, Index count, float* /*room*/) { return {x, count}; }
   static Words convert_value(const float* x, Index count, float* room) { return convert_key(x, count, room); }
@@ -20,10 +90,16 @@ struct FloatAttention {
     multiply_by(sums, factor, count, out);
   }
 
-  static float weigh(const ScoreRow& row) {
-    const float total = exponentiate(row.scores, row.scale, row.seen, row.scores);
-    std::fill(row.scores + row.seen, row.scores + row.keys, 0.0F);
-    return 1 / total;
+  HWY_INLINE static Vector score(const ScoreTile& /*tile*/, const ScoreRow& row, Index at) { return row.load(at); }
+
+  HWY_INLINE static float weigh_row(const ScoreTile& /*tile*/, const ScoreRow& row, Vector highest, float scale) {
+    Vector total = all(0);
+    for (Index at = 0; at < row.padded; at += kLanes) {
+      const Vector weights = softmax_numerator(hn::Mul(hn::Sub(row.load(at), highest), all(scale)));
+      total = hn::Add(total, weights);
+      row.store_weights(weights, at);
+    }
+    return 1 / hn::ReduceSum(Floats(), total);
   }
 };
 
@@ -34,28 +110,11 @@ struct NarrowAttention {
   /// Computes a softmax's numerators to within 1e-4, which is finer than they are rounded afterwards.
   class Numerators {
    public:
-    /// `score(at)` gives the scores as floats. The row is masked in place, up to a whole step.
-    template <class Score>
-    HWY_INLINE Numerators(const ScoreRow& row, const Score& score)
-        : scale_(all(row.scale * std::numbers::log2e_v<float>)), lowest_(hn::Div(all(-40), scale_)) {
-      const Vector masked = all(-std::numeric_limits<float>::infinity());
-      Vector even = masked;
-      Vector odd = masked;
-      Index at = 0;
-      for (; at + kStep <= row.seen; at += kStep) {
-        even = hn::Max(even, score(at));
-        odd = hn::Max(odd, score(at + kLanes));
-      }
-      for (; at < round_up(row.keys, kStep); at += kLanes) {
-        const Vector v = hn::IfThenElse(hn::FirstN(Floats(), std::max<Index>(0, row.seen - at)), score(at), masked);
-        hn::Store(v, Floats(), row.scores + at);
-        even = hn::Max(even, v);
-      }
-      highest_ = hn::MaxOfLanes(Floats(), hn::Max(even, odd));
-    }
+    HWY_INLINE Numerators(Vector highest, float scale)
+        : scale_(all(scale * std::numbers::log2e_v<float>)), lowest_(hn::Div(all(-40), scale_)), highest_(highest) {}
 
-    HWY_INLINE Vector operator()(const float* scores) {
-      const Vector x = hn::Sub(hn::Load(Floats(), scores), highest_);
+    HWY_INLINE Vector operator()(Vector scores) {
+      const Vector x = hn::Sub(scores, highest_);
       // A NaN does not compare below the limit, so it reaches the total.
       const Vector numerator = hn::IfThenZeroElse(hn::Lt(x, lowest_), rough_exp2(x, scale_));
       total_ = hn::Add(total_, numerator);
@@ -93,12 +152,13 @@ struct Bf16Attention : NarrowAttention {
     multiply_by(sums, factor, count, out);
   }
 
-  static float weigh(const ScoreRow& row) {
-    float* const scores = row.scores;
-    Numerators numerators(row, [&](Index at) HWY_ATTR { return hn::Load(Floats(), scores + at); });
-    for (Index at = 0, keys = row.keys; at < keys; at += kStep) {
-      const Vector first = numerators(scores + at);
-      hn::Store(Dot::narrow(first, numerators(scores + at + kLanes)), Floats(), scores + at / 2);
+  HWY_INLINE static Vector score(const ScoreTile& /*tile*/, const ScoreRow& row, Index at) { return row.load(at); }
+
+  HWY_INLINE static float weigh_row(const ScoreTile& /*tile*/, const ScoreRow& row, Vector highest, float scale) {
+    Numerators numerators(highest, scale);
+    for (Index at = 0; at < row.padded; at += kStep) {
+      const Vector first = numerators(row.load(at));
+      row.store_weights(Dot::narrow(first, numerators(row.load(at + kLanes))), at / 2);
     }
     return 1 / numerators.total();
   }
@@ -115,29 +175,32 @@ struct Int16Attention : NarrowAttention {
     return int16_of_norm(x, count, kValueNorm, room);
   }
 
-  HWY_FLATTEN static float weigh(const ScoreRow& shared) {
-    const ScoreRow row = shared;
-    Numerators numerators(row, [&](Index at) HWY_ATTR {
-      const Vector sums = hn::ConvertTo(Floats(), as<std::int32_t>(hn::Load(Floats(), row.scores + at)));
-      const Vector scores = hn::Mul(sums, hn::Load(Floats(), row.key_scales + at));
-      hn::Store(scores, Floats(), row.scores + at);
-      return scores;
-    });
+  HWY_INLINE static Vector score(const ScoreTile& tile, const ScoreRow& row, Index at) {
+    const Vector sums = hn::ConvertTo(Floats(), as<std::int32_t>(row.load(at)));
+    const Vector scores = hn::Mul(sums, hn::Load(Floats(), tile.key_scales + at));
+    hn::Store(scores, Floats(), row.scores + at);
+    return scores;
+  }
+
+  HWY_INLINE static float weigh_row(const ScoreTile& tile, const ScoreRow& row, Vector highest, float score_scale) {
+    Numerators numerators(highest, score_scale);
     // The values' scales move into the weights, because the matmul sums over the values.
-    const Index padded = round_up(row.keys, kStep);
     Vector total = all(0);
-    Vector highest = all(0);
-    for (Index at = 0; at < padded; at += kLanes) {
-      const Vector weights = hn::Mul(numerators(row.scores + at), hn::Load(Floats(), row.value_scales + at));
+    Vector heaviest = all(0);
+    for (Index at = 0; at < row.padded; at += kLanes) {
+      const Vector weights = hn::Mul(numerators(row.load(at)), hn::Load(Floats(), tile.value_scales + at));
       hn::Store(weights, Floats(), row.scores + at);
       total = hn::Add(total, weights);
-      highest = hn::Max(highest, weights);
+      heaviest = hn::Max(heaviest, weights);
     }
     // Rounding at most doubles a weight, and adds at most a half to it.
-    const float room = std::max(kWeightTotal - static_cast<float>(row.keys) / 2, kWeightTotal / 2);
+    const float room = std::max(kWeightTotal - static_cast<float>(tile.keys) / 2, kWeightTotal / 2);
     const float scale =
-        std::max(hn::ReduceSum(Floats(), total) / room, hn::ReduceMax(Floats(), highest) / kLargestInt16);
-    store_int16(row.scores, padded, scale, row.scores);
+        std::max(hn::ReduceSum(Floats(), total) / room, hn::ReduceMax(Floats(), heaviest) / kLargestInt16);
+    const Vector inverse = all(1 / scale);
+    for (Index at = 0; at < row.padded; at += kStep) {
+      row.store_weights(to_int16(row.load(at), row.load(at + kLanes), inverse), at / 2);
+    }
     return scale / numerators.total();
   }
 
@@ -152,7 +215,8 @@ template <class Dot>
 AttentionKernels attention_around() {
   using Narrow = std::conditional_t<Dot::kPrecision == Precision::bf16, Bf16Attention<Dot>, Int16Attention>;
   using Steps = std::conditional_t<Dot::kPrecision == Precision::f32, FloatAttention, Narrow>;
-  return {kMatmul<Dot>, Steps::convert_key, Steps::convert_value, Steps::join_values, Steps::weigh, Steps::unscale};
+  return {kMatmul<Dot>,  Steps::convert_key, Steps::convert_value, Steps::join_values, weigh<Steps, Dot::kPrecision>,
+          Steps::unscale};
 }
 
 }  // namespace sinew::cpu::HWY_NAMESPACE

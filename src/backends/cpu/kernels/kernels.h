@@ -82,6 +82,9 @@ struct MatmulKernel {
   /// the last whole chunk.
   float* (*spread)(const float* row, Index words, float* out, Index step);
   void (*multiply)(const PanelArgs& args);
+  /// If a kernel's registers must be configured, it has these, and `multiply` needs a ConfiguredRegisters.
+  void (*configure)();
+  void (*release)();
 
   Index values_per_word() const { return cpu::values_per_word(precision); }
   /// Whether the sums are widened after each chunk, as x86 without VNNI must do for int8.
@@ -91,6 +94,23 @@ struct MatmulKernel {
   }
 };
 
+/// Configuring takes about as long as a small matmul, so it is done once for many. It does not last any longer, since
+/// another library on the same thread may configure the registers differently.
+class ConfiguredRegisters {
+ public:
+  explicit ConfiguredRegisters(const MatmulKernel& matmul) : release_(matmul.release) {
+    if (matmul.configure != nullptr) matmul.configure();
+  }
+  ConfiguredRegisters(const ConfiguredRegisters&) = delete;
+  ConfiguredRegisters& operator=(const ConfiguredRegisters&) = delete;
+  ~ConfiguredRegisters() {
+    if (release_ != nullptr) release_();
+  }
+
+ private:
+  void (*release_)();
+};
+
 /// A row as a matmul takes it. Its values, times `scale`, are those of the original.
 struct Words {
   const float* data;
@@ -98,14 +118,23 @@ struct Words {
   float scale = 1;
 };
 
-/// One query's scores, as the matmul left them.
-struct ScoreRow {
+/// Every kernel's chunk is a whole number of pieces of this many words.
+constexpr Index kPieceWords = 8;
+constexpr Index kMostTileRows = 32;
+
+/// The scores of one tile of queries, as the matmul left them.
+struct ScoreTile {
   float* scores;
-  Index seen;  ///< The query sees this many of the keys.
+  Index stride;
+  Index rows;
+  const Index* seen;  ///< Each query sees this many of the keys.
   Index keys;
-  float scale;
+  float* factors;  ///< Each row's factor is first that of its scores, and afterwards that of its result.
   const float* key_scales;
   const float* value_scales;
+  /// The pieces of the first row's weights go here. The last is listed twice, for a vector that reaches past it.
+  float* const* pieces;
+  Index row_step;  ///< Each further row's pieces lie this many floats further on.
 };
 
 /// The steps of attention around its two matmuls, for one type of operand.
@@ -117,8 +146,8 @@ struct AttentionKernels {
   Words (*convert_value)(const float* x, Index count, float* room);
   /// Makes a word of each column of as many converted values as fit in one. A null row gives zeros.
   const float* (*join_values)(const float* const* rows, Index count, float* room);
-  /// Replaces the scores with the words of the softmax's numerators. Returns the factor for `unscale`.
-  float (*weigh)(const ScoreRow& row);
+  /// Writes the softmax's numerators as the left operand of the second matmul, and overwrites the scores.
+  void (*weigh)(const ScoreTile& tile);
   void (*unscale)(const float* sums, float factor, Index count, float* out);
 };
 

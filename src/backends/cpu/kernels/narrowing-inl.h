@@ -63,18 +63,17 @@ HWY_INLINE auto nearest_to_product(Vector x, Vector factor) {
 /// This leaves room for rounding, which may lengthen a row.
 constexpr float kLargestInt16 = 32000;
 
-HWY_INLINE Index store_int16(const float* x, Index count, float scale, float* out) {
-  const Vector inverse = all(1 / scale);
-  return store_padded_pairs(x, count, out, [&](Vector a, Vector b) HWY_ATTR {
-    return hn::OrderedDemote2To(Tag<std::int16_t>(), nearest_to_product(a, inverse), nearest_to_product(b, inverse));
-  });
+HWY_INLINE Vector to_int16(Vector first, Vector second, Vector factor) {
+  return as<float>(
+      hn::OrderedDemote2To(Tag<std::int16_t>(), nearest_to_product(first, factor), nearest_to_product(second, factor)));
 }
 
 HWY_INLINE Words int16_of_norm(const float* x, Index count, float norm, float* room) {
   // Below this norm, the squares would underflow. A NaN is kept, so that it reaches the result through the scale.
   constexpr float kShortest = 1e-15F;
   const float scale = std::max(std::sqrt(dot(x, x, count)), kShortest) / norm;
-  return {room, store_int16(x, count, scale, room), scale};
+  const auto narrow = [inverse = all(1 / scale)](Vector a, Vector b) HWY_ATTR { return to_int16(a, b, inverse); };
+  return {room, store_padded_pairs(x, count, room, narrow), scale};
 }
 
 HWY_FLATTEN inline Words narrow_to_int16(const float* x, Index count, float* room) {

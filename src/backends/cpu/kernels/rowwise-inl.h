@@ -201,6 +201,13 @@ inline void norm(graph::op::Norm norm, const float* x, const float* scale, const
   });
 }
 
+/// Computes e^exponent, for an exponent that is not positive.
+HWY_INLINE Vector softmax_numerator(Vector exponent) {
+  // A NaN does not compare below the limit, so it reaches the result.
+  const auto is_lost = hn::Lt(exponent, all(-kExponentLimit));
+  return hn::IfThenZeroElse(is_lost, limited_exp(hn::IfThenZeroElse(is_lost, exponent)));
+}
+
 inline float exponentiate(const float* x, float scale, Index count, float* out) {
   constexpr float kMasked = -std::numeric_limits<float>::infinity();
   Vector highest = all(kMasked);
@@ -209,10 +216,7 @@ inline float exponentiate(const float* x, float scale, Index count, float* out) 
 
   Vector sum = all(0);
   for_each_slice(count, [&](auto slice) HWY_ATTR {
-    const Vector exponent = hn::Mul(hn::Sub(slice.load(x, kMasked), highest), all(scale));
-    // A NaN does not compare below the limit, so it reaches the result.
-    const auto is_lost = hn::Lt(exponent, all(-kExponentLimit));
-    const Vector weight = hn::IfThenZeroElse(is_lost, limited_exp(hn::IfThenZeroElse(is_lost, exponent)));
+    const Vector weight = softmax_numerator(hn::Mul(hn::Sub(slice.load(x, kMasked), highest), all(scale)));
     slice.store(weight, out);
     sum = hn::Add(sum, weight);
   });
