@@ -42,7 +42,7 @@ test_arm() {
 
 test_x86() {
   build_with "$tools/g++"
-  local filter=${GTEST_FILTER:-*Offered*:*Limits*:*Int8Steps*:*LowPrecision*/1:*LowPrecision*/2:*LowPrecision*/3:*SelfAttention*/1}
+  local filter=${GTEST_FILTER:-*Offered*:*Limits*:*Int8Steps*:*LowPrecision*/1:*LowPrecision*/2:*LowPrecision*/3:*SelfAttention*/1:*AttentionErrs*/1:*AttentionKeeps*}
   "$tools/gcc" -nostdlib -static -no-pie -Wl,-Ttext=0x7c00,--oformat=binary,--build-id=none,-e0 "-DFILTER=\"$filter\"" \
     "$root/tests/emulated/boot.S" -o disk
   truncate -s 1440K disk

@@ -2,6 +2,7 @@
 // K/V head are stacked into one matmul. The unfused Scores and Mix nodes each run one half of the same step.
 #include "backends/cpu/binder.h"
 #include "backends/cpu/query_group.h"
+#include "base/error.h"
 
 namespace sinew::cpu {
 namespace {
@@ -129,6 +130,7 @@ class AttentionStep {
     const Range units = Split{ceil_div(head.rows, split.unit), split.parts}[part];
     const Range rows{units.begin * split.unit, std::min(head.rows, units.end * split.unit)};
     if (rows.size() <= 0) return;
+    ensure(head.source.count > 0, "attention needs at least one key");
     QueryGroup group(attention_, head.packed, head.source.count, stride_, runtime_.thread_scratch(thread));
     const Index in_width = in_.cols / layout_.heads;
     const Index out_width = out_.cols / layout_.heads;

@@ -34,7 +34,7 @@ std::uint32_t add_word(std::uint32_t sum, std::uint32_t a, std::uint32_t b) {
   }
 }
 
-/// The real kernel computes whole tiles, so this one fills the rows past the last with NaN.
+/// The real kernel may write garbage to the rows past the last, so this one fills them with NaN.
 template <Precision kPrecision>
 void multiply_like_amx(const cpu::PanelArgs& args) {
   ASSERT_TRUE(has_configured_tiles);

@@ -67,7 +67,7 @@ float* spread(const float* row, Index words, float* out, Index step) {
   return out;
 }
 
-/// Whole tiles are computed, so the sums past the last row are garbage.
+/// Rows are computed 16 at a time, so the sums past the last row may be overwritten with garbage.
 template <Precision kPrecision>
 void multiply_tiles(const PanelArgs& args) {
   // With this much prefetched for each chunk, 64 rows fetch a whole block.

@@ -63,7 +63,7 @@ class ScoreRow {
   Index offset_;
 };
 
-/// It finds the highest scores of several rows first, so that no row has to wait for its own.
+/// Computes the softmax of a tile. The highest scores of several rows are found first, so that their latencies overlap.
 template <class Steps, Precision kPrecision>
 HWY_FLATTEN void weigh(const ScoreTile& shared) {
   constexpr Index kCachedScores = 2048;

@@ -59,6 +59,7 @@ Kernels kernels_of(std::string_view name) {
 /// Appends the kernel sets that this CPU supports for the current Highway target, best first.
 void offer([[maybe_unused]] const Features& features, std::vector<Kernels>& found) {
 #if HWY_TARGET == HWY_AVX3
+  // AMX needs these kernels around it, whose vector is as long as its chunk.
   if (features.amx) found.push_back(with_amx(kernels_of<Bf16Dot, VnniDot, Bf16Dot>("amx")));
   if (features.avx512_bf16) found.push_back(kernels_of<Bf16Dot, VnniDot, Bf16Dot>("avx512-bf16"));
   if (features.avx512_vnni) found.push_back(kernels_of<FloatDot, VnniDot, VnniInt16Dot>("avx512-vnni"));

@@ -94,8 +94,8 @@ struct MatmulKernel {
   }
 };
 
-/// Configuring takes about as long as a small matmul, so it is done once for many. It does not last any longer, since
-/// another library on the same thread may configure the registers differently.
+/// Keeps a kernel's registers configured across many of its calls. It releases them afterwards, since another library
+/// on the same thread may configure them differently.
 class ConfiguredRegisters {
  public:
   explicit ConfiguredRegisters(const MatmulKernel& matmul) : release_(matmul.release) {
@@ -118,7 +118,7 @@ struct Words {
   float scale = 1;
 };
 
-/// Every kernel's chunk is a whole number of pieces of this many words.
+/// A piece is a run of this many words of a packed row. Every kernel's chunk is a whole number of pieces.
 constexpr Index kPieceWords = 8;
 constexpr Index kMostTileRows = 32;
 
@@ -128,11 +128,11 @@ struct ScoreTile {
   Index stride;
   Index rows;
   const Index* seen;  ///< Each query sees this many of the keys.
-  Index keys;
-  float* factors;  ///< Each row's factor is first that of its scores, and afterwards that of its result.
+  Index keys;         ///< There is at least one.
+  float* factors;     ///< Each row's factor is first that of its scores, and afterwards that of its result.
   const float* key_scales;
   const float* value_scales;
-  /// The pieces of the first row's weights go here. The last is listed twice, for a vector that reaches past it.
+  /// This lists where the first row's weights go, piece by piece. The last is repeated for a vector that overhangs it.
   float* const* pieces;
   Index row_step;  ///< Each further row's pieces lie this many floats further on.
 };
