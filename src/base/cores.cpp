@@ -1,6 +1,7 @@
 #include "base/cores.h"
 
 #include <sched.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <fstream>
@@ -63,6 +64,24 @@ std::vector<std::vector<int>> physical_cores(std::span<const int> cpus, const Pa
 
 int count_cores(std::span<const int> cpus, const Path& root) {
   return static_cast<int>(std::max(1L, std::min<long>(std::ssize(physical_cores(cpus, root)), lowest_quota(root))));
+}
+
+double busy_seconds(std::span<const int> cpus, const Path& root) {
+  std::ifstream stat(root / "proc/stat");
+  double ticks = 0;
+  for (std::string line; std::getline(stat, line);) {
+    std::istringstream fields(line);
+    std::string name;
+    fields >> name;
+    if (std::ranges::none_of(cpus, [&](int cpu) { return name == fmt::format("cpu{}", cpu); })) continue;
+    // The fields are user, nice, system, idle, iowait, irq, softirq and steal.
+    for (const bool is_busy : {true, true, true, false, false, true, true, true}) {
+      double count = 0;
+      fields >> count;
+      if (is_busy) ticks += count;
+    }
+  }
+  return ticks / static_cast<double>(sysconf(_SC_CLK_TCK));
 }
 
 int available_cores() { return count_cores(allowed_cpus(), "/"); }

@@ -24,4 +24,8 @@ void pin_thread(pthread_t thread, std::span<const int> cpus);
 /// Counts the cores for a process that may run on `cpus`, in a system whose /proc and /sys are under `root`.
 int count_cores(std::span<const int> cpus, const Path& root);
 
+/// Returns the total time for which these CPUs have been busy, in a system whose /proc is under `root`. That includes
+/// the time which a hypervisor gave to other machines.
+double busy_seconds(std::span<const int> cpus, const Path& root);
+
 }  // namespace sinew

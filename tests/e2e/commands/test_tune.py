@@ -2,6 +2,8 @@
 
 import json
 import re
+import subprocess
+import sys
 from xml.etree import ElementTree
 
 import numpy as np
@@ -119,9 +121,20 @@ def test_the_table_and_the_plot(pi05, tmp_path):
     texts = [element.text for element in ElementTree.parse(tmp_path / "a.svg").iter()]
     assert texts.count("2") >= 3
     assert {"f32", "bf16", "Best within the budget"} <= set(texts)
+    assert any(text.startswith("Use --precision bf16 --steps 2") for text in texts if text)
     circles = [element.attrib for element in ElementTree.parse(tmp_path / "a.svg").iter() if "cx" in element.attrib]
     ring = next(place for place, circle in enumerate(circles) if circle["fill"] == "none")
     assert (circles[ring - 1]["cx"], circles[ring - 1]["cy"]) == (circles[ring]["cx"], circles[ring]["cy"])
+
+
+def test_a_busy_machine_is_reported(pi05):
+    with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as rival:
+        try:
+            outputs = [pi05.run("--runs", 100, command="bench"), pi05.run("--runs", 3, command="tune")]
+        finally:
+            rival.kill()
+    for result in outputs:
+        assert "other programs kept" in result.stdout
 
 
 def test_choosing_an_experimental_precision_gives_a_warning(pi05):

@@ -33,6 +33,17 @@ TEST_F(Cores, CountsPhysicalOnesWithinTheAffinity) {
   EXPECT_EQ(count({20, 21, 22}), 3) << "with no topology, each CPU is a core";
 }
 
+TEST_F(Cores, AreBusyUnlessTheyIdleOrWaitForTheDisk) {
+  EXPECT_EQ(busy_seconds(all, root.folder()), 0);
+  write("proc/stat",
+        "cpu  9000 9000 9000 9000 9000 9000 9000 9000 0 0\n"
+        "cpu1 100 200 300 5000 7000 10 20 70 40 0\n"
+        "cpu10 1000 0 0 5000 0 0 0 0 0 0\n"
+        "intr 12345 1");
+  EXPECT_DOUBLE_EQ(busy_seconds(std::vector{1}, root.folder()), 7);
+  EXPECT_DOUBLE_EQ(busy_seconds(all, root.folder()), 17);
+}
+
 TEST_F(Cores, HeedsTheLowestQuotaOfCgroupsV2) {
   write("proc/self/cgroup", "0::/pod/robot");
   write("sys/fs/cgroup/pod/robot/cpu.max", "max 100000");

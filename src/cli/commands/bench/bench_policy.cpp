@@ -155,9 +155,10 @@ void print_timings(const Report& r) {
                 text("precision") == "int8" ? "GOP" : "GFLOP");
     print_field("Roofline", "the matmuls need at least {:.1f} ms on this hardware, which is {:.0f}% of the median",
                 number("roofline_ms"), 100 * number("share_of_roofline"));
-    print_field("Machine load", "the machine ran at {:.0f}% of its best speed during this benchmark",
+    print_field("Steadiness", "the machine averaged {:.0f}% of the best speed that it reached during this benchmark",
                 100 * number("mean_peak_gflops") / number("peak_gflops"));
   }
+  print_other_load(number("other_cpu_load"));
   print_field("Loading", "{:.0f} ms", number("load_ms"));
   print_field("Peak memory", "{:.0f} MB", number("peak_rss_mb"));
   for (const Report& prediction : r.value("predictions", Report())) {
@@ -201,7 +202,9 @@ void bench_policy(const BenchArguments& arguments) {
     if (roofline != nullptr && ms > 200) peak = roofline->measure_peak(precision, ms / 1e4, peak);
   };
   const Change change = arguments.moving_state ? Change::state : Change::nothing;
+  const OtherPrograms others;
   const Runs runs = time_runs(request, arguments, change, nullptr, "Timing", try_peak);
+  const double other_cpu_load = others.busy_cpus();
   request.save(runs.actions);
 
   const double flops = engine.runner().count_flops(inputs);
@@ -209,6 +212,7 @@ void bench_policy(const BenchArguments& arguments) {
                    {"p99_ms", quantile(runs.ms, 0.99)},
                    {"peak_rss_mb", static_cast<double>(peak_resident_bytes()) / 1e6},
                    {"load_ms", load_ms},
+                   {"other_cpu_load", other_cpu_load},
                    {"runs_ms", runs.ms},
                    {"runs_tokens", runs.tokens},
                    {"gflop", flops / 1e9},

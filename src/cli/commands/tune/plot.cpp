@@ -13,6 +13,8 @@ constexpr double kTop = 80;
 constexpr double kBottom = 440;
 /// An error of zero has no place on a logarithmic axis, so it gets a line of its own, this far below.
 constexpr double kZeroGap = 40;
+/// Settings that are not worth choosing are pale, so that the others stand out where the markers overlap.
+constexpr double kPale = 0.35;
 
 std::string_view colour_of(graph::Precision precision) {
   if (precision == graph::Precision::f32) return "#0969da";
@@ -92,6 +94,7 @@ std::string legend(const TradeOff& trade_off) {
   if (std::ranges::any_of(trade_off.rows, [](const TradeOff::Row& row) { return !row.ignored_cameras.empty(); })) {
     add(marker(kX, y, kGrey, true, ""), "A camera is ignored");
   }
+  add(fmt::format(R"(<g opacity="{}">{}</g>)", kPale, marker(kX, y, kGrey, false, "")), "Outdone, or ruled out");
   add(fmt::format(R"(<path d="M{} {}h20" stroke="#8c959f"/>)", kX - 10, y), "Best error for the time");
   if (trade_off.chosen() != nullptr) add(ring(kX, y), "Best within the budget");
   return svg;
@@ -113,6 +116,7 @@ std::string plot_trade_off(const TradeOff& trade_off) {
   };
   std::string front;
   std::string markers;
+  std::string outdone;
   for (const TradeOff::Row& row : trade_off.rows) {
     if (!std::isfinite(row.rms_error)) continue;
     const double x = axes.x(row.median_ms);
@@ -120,14 +124,17 @@ std::string plot_trade_off(const TradeOff& trade_off) {
     if (row.is_pareto_optimal) {
       front += front.empty() ? fmt::format("M{:.1f} {:.1f}", x, y) : fmt::format("H{:.1f}V{:.1f}", x, y);
     }
-    markers += marker_of(row) + "\n";
+    (row.is_pareto_optimal ? markers : outdone) += marker_of(row) + "\n";
   }
-  svg += fmt::format(R"(<path d="{}" fill="none" stroke="#8c959f"/>)", front) + markers;
+  svg += fmt::format(R"(<g opacity="{}">{}</g><path d="{}" fill="none" stroke="#8c959f"/>{})", kPale, outdone, front,
+                     markers);
   if (const TradeOff::Row* chosen = trade_off.chosen()) {
     // Another marker may have covered the chosen one.
     svg += marker_of(*chosen) + ring(axes.x(chosen->median_ms), axes.y(chosen->rms_error));
+    svg += fmt::format(R"(<text x="20" y="{}" fill="#cf222e">Use {}</text>)", kBottom + 72,
+                       caption(chosen->command_line(), 120));
   }
-  return svg_page(820, 500, "Action error against latency", caption(trade_off.subject, 130), svg + legend(trade_off));
+  return svg_page(820, 530, "Action error against latency", caption(trade_off.subject, 130), svg + legend(trade_off));
 }
 
 }  // namespace sinew::cli

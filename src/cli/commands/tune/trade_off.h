@@ -13,11 +13,14 @@ struct TradeOff {
     double median_ms;
     std::vector<std::string> flags;  ///< These flags select the setting.
     bool is_pareto_optimal = false;  ///< No other setting is both as fast and more accurate.
+
+    std::string command_line() const;
   };
 
   std::string subject;    ///< Names the model and the hardware.
   std::vector<Row> rows;  ///< The fastest comes first.
   std::optional<double> budget_ms;
+  double other_cpu_load;  ///< Other programs kept this many CPUs busy.
 
   /// Returns the most accurate setting within the budget, or null if there is none.
   const Row* chosen() const;

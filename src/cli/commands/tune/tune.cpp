@@ -56,12 +56,14 @@ int run_tune(const TuneArguments& arguments) {
   trials.noises.resize(trials.judged_noises);
   const TuningJob job{arguments.checkpoint, options, std::move(trials.observations), trials.noises, arguments.runs};
   const std::string arithmetic = open_device(options)->arithmetic();
+  const OtherPrograms others;
   const TradeOff trade_off{.subject = fmt::format("The latency and the error of {} on {} ({})", reference.model.name,
                                                   options.device == "cpu" ? cpu_name() : options.device, arithmetic),
                            .rows = rank(tune(reference, job), options),
                            .budget_ms = arguments.rate
                                             ? latency_budget_ms(reference.processing.horizon, *arguments.rate)
-                                            : arguments.budget_ms};
+                                            : arguments.budget_ms,
+                           .other_cpu_load = others.busy_cpus()};
   if (const TradeOff::Row* chosen = trade_off.chosen()) {
     warn_if_experimental(reference.model, chosen->precision, arguments.reporter());
   }
