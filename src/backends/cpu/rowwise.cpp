@@ -231,7 +231,7 @@ Step bind(Binder& binder, const Node& node, const op::Softmax& op) {
     const Index width = o.cols / op.groups;
     for (Index col = 0; col < o.cols; col += width) {
       float* out = o.out[0][ref] + col;
-      o.kernels.multiply_by(out, 1 / o.kernels.exponentiate(o.in[0][ref] + col, 1, width, out), width, out);
+      o.kernels.multiply_by(out, 1 / o.kernels.exponentiate(o.in[0][ref] + col, width, out), width, out);
     }
   });
 }

@@ -148,7 +148,7 @@ TEST(CpuKernelLimits, NaNAndOverflowAlwaysShow) {
       const std::vector<float> ones = x;
       std::vector<float> out(x.size());
       x[at] = kNaN;
-      EXPECT_TRUE(std::isnan(kernels.exponentiate(x.data(), 1, 37, out.data()))) << kernels.name << at;
+      EXPECT_TRUE(std::isnan(kernels.exponentiate(x.data(), 37, out.data()))) << kernels.name << at;
       for (const Activation activation :
            {Activation::gelu_tanh, Activation::gelu_erf, Activation::silu, Activation::relu}) {
         kernels.activate(activation, x.data(), 37, out.data());
@@ -166,7 +166,7 @@ TEST(CpuKernelLimits, TheExponentialIsAsExactAsFloat32) {
   for (std::size_t i = 0; i < x.size(); ++i) x[i] = -0.01F * static_cast<float>(i);
   for (const cpu::Kernels& kernels : cpu::supported_kernels()) {
     std::vector<float> out(x.size());
-    kernels.exponentiate(x.data(), 1, std::ssize(x), out.data());
+    kernels.exponentiate(x.data(), std::ssize(x), out.data());
     for (std::size_t i = 0; i < x.size(); ++i) ASSERT_NEAR(out[i] / std::exp(double{x[i]}), 1, 3e-7) << kernels.name;
   }
 }

@@ -233,8 +233,8 @@ struct Kernels {
   void (*finish)(const FinishArgs& args);
   /// Computes norm(x) * scale + shift?.
   void (*norm)(graph::op::Norm norm, const float* x, const float* scale, const float* shift, Index count, float* out);
-  /// Computes a softmax's numerators, exp((x - max(x)) * scale), for a positive scale. Returns their sum.
-  float (*exponentiate)(const float* x, float scale, Index count, float* out);
+  /// Computes a softmax's numerators, exp(x - max(x)). Returns their sum.
+  float (*exponentiate)(const float* x, Index count, float* out);
   void (*multiply_by)(const float* x, float factor, Index count, float* out);
   /// Transposes `panel_cols` rows of `width` floats into a float32 panel, padded to whole chunks. A null row gives
   /// zeros.

@@ -208,7 +208,7 @@ HWY_INLINE Vector softmax_numerator(Vector exponent) {
   return hn::IfThenZeroElse(is_lost, limited_exp(hn::IfThenZeroElse(is_lost, exponent)));
 }
 
-inline float exponentiate(const float* x, float scale, Index count, float* out) {
+inline float exponentiate(const float* x, Index count, float* out) {
   constexpr float kMasked = -std::numeric_limits<float>::infinity();
   Vector highest = all(kMasked);
   for_each_slice(count, [&](auto slice) HWY_ATTR { highest = hn::Max(highest, slice.load(x, kMasked)); });
@@ -216,7 +216,7 @@ inline float exponentiate(const float* x, float scale, Index count, float* out) 
 
   Vector sum = all(0);
   for_each_slice(count, [&](auto slice) HWY_ATTR {
-    const Vector weight = softmax_numerator(hn::Mul(hn::Sub(slice.load(x, kMasked), highest), all(scale)));
+    const Vector weight = softmax_numerator(hn::Sub(slice.load(x, kMasked), highest));
     slice.store(weight, out);
     sum = hn::Add(sum, weight);
   });
